@@ -1,0 +1,1 @@
+//! Operator table, shape inference, interpreter and cost analyses of surgec.

@@ -1,0 +1,1 @@
+//! Writes the IR of surgec as ONNX protobuf and text.

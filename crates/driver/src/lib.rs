@@ -1,0 +1,1 @@
+//! A pass-manager compiler for ONNX graphs.

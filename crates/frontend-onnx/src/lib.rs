@@ -1,0 +1,1 @@
+//! Reads ONNX protobuf and text into the IR of surgec.

@@ -1,0 +1,231 @@
+//! Symbolic dims: interned canonical polynomials over symbols, floor division, min, max and broadcast.
+
+mod bounds;
+mod format;
+mod poly;
+mod simplify;
+
+use std::ops::{Add, Mul, Neg, Sub};
+
+use poly::{Atom, Poly, Term};
+
+use crate::ValueId;
+
+/// An integer that is not known until the model runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Symbol {
+    /// A dim that the model's inputs name with an identifier. It is never negative.
+    Named(&'static str),
+    /// The size of this axis of this value, where nothing better is known. It is never negative.
+    Size(ValueId, u32),
+    /// This element of this integer tensor. It may have any sign.
+    Entry(ValueId, u32),
+}
+
+impl Symbol {
+    /// The symbol of a named dim.
+    pub fn named(name: &str) -> Self {
+        Self::Named(poly::intern_name(name))
+    }
+
+    /// The value that a generated symbol belongs to.
+    pub fn source(self) -> Option<ValueId> {
+        match self {
+            Self::Named(_) => None,
+            Self::Size(value, _) | Self::Entry(value, _) => Some(value),
+        }
+    }
+}
+
+/// An integer formula: a size, or an element of a small integer tensor. It is cheap to copy and compare.
+///
+/// `==` means "provably equal", so `!=` does not mean "provably different". Arithmetic that overflows or passes
+/// [`FORMULA_SIZE`](crate::limits::FORMULA_SIZE) gives [`Dim::UNKNOWN`], which like NaN equals nothing.
+#[derive(Clone, Copy, Eq)]
+pub struct Dim(Repr);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Repr {
+    Int(i64),
+    Poly(poly::Interned),
+    Unknown,
+}
+
+impl PartialEq for Dim {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0 && self.is_known()
+    }
+}
+
+impl PartialEq<i64> for Dim {
+    #[inline]
+    fn eq(&self, other: &i64) -> bool {
+        self.0 == Repr::Int(*other)
+    }
+}
+
+impl std::hash::Hash for Dim {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
+impl Dim {
+    /// A number about which nothing can be said.
+    pub const UNKNOWN: Self = Self(Repr::Unknown);
+    /// 0.
+    pub const ZERO: Self = Self(Repr::Int(0));
+    /// 1.
+    pub const ONE: Self = Self(Repr::Int(1));
+
+    /// The number, if the formula is one.
+    #[inline]
+    pub fn as_int(self) -> Option<i64> {
+        if let Repr::Int(value) = self.0 { Some(value) } else { None }
+    }
+
+    /// The number, if the formula is one that is not negative.
+    pub fn as_size(self) -> Option<usize> {
+        self.as_int()?.try_into().ok()
+    }
+
+    /// The symbol, if the formula is one.
+    pub fn as_symbol(self) -> Option<Symbol> {
+        if let Atom::Symbol(symbol) = self.as_atom()? { Some(symbol) } else { None }
+    }
+
+    /// The two sides, if the formula is a broadcast.
+    pub fn as_broadcast(self) -> Option<(Self, Self)> {
+        if let Atom::Broadcast(a, b) = self.as_atom()? { Some((Self(a), Self(b))) } else { None }
+    }
+
+    /// Whether this is not [`Dim::UNKNOWN`].
+    #[inline]
+    pub fn is_known(self) -> bool {
+        !matches!(self.0, Repr::Unknown)
+    }
+
+    /// The symbols in the formula, each once.
+    pub fn symbols(self) -> &'static [Symbol] {
+        if let Repr::Poly(poly) = self.0 { &poly.0.symbols } else { &[] }
+    }
+
+    /// The formula with each symbol replaced by what `lookup` gives for it, if anything.
+    pub fn substitute(self, lookup: &dyn Fn(Symbol) -> Option<Dim>) -> Self {
+        if self.symbols().iter().all(|&symbol| lookup(symbol).is_none()) {
+            return self;
+        }
+        let inner = |repr| Self(repr).substitute(lookup);
+        let atom = |&atom: &Atom| match atom {
+            Atom::Symbol(symbol) => lookup(symbol).unwrap_or_else(|| symbol.into()),
+            Atom::FloorDiv(a, b) => inner(a).floor_div(inner(b)),
+            Atom::Min(a, b) => inner(a).min(inner(b)),
+            Atom::Max(a, b) => inner(a).max(inner(b)),
+            Atom::Broadcast(a, b) => inner(a).broadcast(inner(b)),
+        };
+        self.terms().iter().map(|term| term.atoms.iter().map(atom).product::<Self>() * term.factor).sum()
+    }
+
+    /// The formula's value, given that of each symbol.
+    pub fn evaluate(self, lookup: &dyn Fn(Symbol) -> Option<i64>) -> Option<i64> {
+        self.substitute(&|symbol| lookup(symbol).map(Self::from)).as_int()
+    }
+
+    fn combine(
+        self,
+        other: Self,
+        ints: fn(i64, i64) -> Option<i64>,
+        terms: fn(&[Term], &[Term]) -> Option<Vec<Term>>,
+    ) -> Self {
+        match (self.0, other.0) {
+            (Repr::Unknown, _) | (_, Repr::Unknown) => Self::UNKNOWN,
+            (Repr::Int(a), Repr::Int(b)) => ints(a, b).map_or(Self::UNKNOWN, Self::from),
+            _ => terms(&self.terms(), &other.terms()).map_or(Self::UNKNOWN, Poly::dim),
+        }
+    }
+}
+
+impl From<i64> for Dim {
+    #[inline]
+    fn from(value: i64) -> Self {
+        Self(Repr::Int(value))
+    }
+}
+
+impl From<i32> for Dim {
+    fn from(value: i32) -> Self {
+        i64::from(value).into()
+    }
+}
+
+impl From<usize> for Dim {
+    fn from(value: usize) -> Self {
+        i64::try_from(value).map_or(Self::UNKNOWN, Self::from)
+    }
+}
+
+impl From<Symbol> for Dim {
+    fn from(symbol: Symbol) -> Self {
+        Atom::Symbol(symbol).dim()
+    }
+}
+
+impl<D: Into<Dim>> Add<D> for Dim {
+    type Output = Self;
+
+    fn add(self, other: D) -> Self {
+        match other.into() {
+            other if other == 0 => self,
+            other if self == 0 => other,
+            other => self.combine(other, i64::checked_add, |a, b| Some([a, b].concat())),
+        }
+    }
+}
+
+impl<D: Into<Dim>> Mul<D> for Dim {
+    type Output = Self;
+
+    fn mul(self, other: D) -> Self {
+        match other.into() {
+            other if other == 1 => self,
+            other if self == 1 => other,
+            other => self
+                .combine(other, i64::checked_mul, |a, b| a.iter().flat_map(|a| b.iter().map(|b| a.times(b))).collect()),
+        }
+    }
+}
+
+impl<D: Into<Dim>> Sub<D> for Dim {
+    type Output = Self;
+
+    fn sub(self, other: D) -> Self {
+        let other = other.into();
+        match (self.0, other.0) {
+            _ if self == other => Self::ZERO,
+            (Repr::Int(a), Repr::Int(b)) => a.checked_sub(b).map_or(Self::UNKNOWN, Self::from),
+            _ => self + -other,
+        }
+    }
+}
+
+impl Neg for Dim {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self * -1
+    }
+}
+
+impl std::iter::Sum for Dim {
+    fn sum<I: Iterator<Item = Self>>(dims: I) -> Self {
+        dims.fold(Self::ZERO, Add::add)
+    }
+}
+
+impl std::iter::Product for Dim {
+    fn product<I: Iterator<Item = Self>>(dims: I) -> Self {
+        dims.fold(Self::ONE, Mul::mul)
+    }
+}

@@ -1,0 +1,95 @@
+//! What a model carries besides its computation.
+
+use crate::{Attributes, GraphId, OpName, Text};
+
+/// The doc string and metadata of an entity.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Notes {
+    pub doc: Text,
+    pub props: Vec<(Text, Text)>,
+    /// Encoded protobuf fields of the entity that are not modelled, written back as they came.
+    pub opaque: Vec<u8>,
+}
+
+impl Notes {
+    /// Sets one of the `metadata_props`.
+    pub fn set_prop(&mut self, key: &str, value: impl Into<Text>) {
+        match self.props.iter_mut().find(|(own, _)| own == key) {
+            Some(entry) => entry.1 = value.into(),
+            None => self.props.push((key.into(), value.into())),
+        }
+    }
+}
+
+/// The version of each imported domain, in the file's order. The default domain is `""`, also spelled `ai.onnx`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Opsets(Vec<(Text, i64)>);
+
+impl Opsets {
+    fn position(&self, domain: &str) -> Option<usize> {
+        let default = |domain: &[u8]| domain.is_empty() || domain == b"ai.onnx";
+        self.0.iter().position(|(own, _)| own == domain || (default(own.as_bytes()) && default(domain.as_bytes())))
+    }
+
+    /// The version of a domain.
+    pub fn get(&self, domain: &str) -> Option<i64> {
+        self.position(domain).map(|index| self.0[index].1)
+    }
+
+    /// Imports a domain, or changes its version.
+    pub fn set(&mut self, domain: &str, version: i64) {
+        match self.position(domain) {
+            Some(index) => self.0[index].1 = version,
+            None => self.0.push((domain.into(), version)),
+        }
+    }
+
+    /// Drops the import of a domain.
+    pub fn remove(&mut self, domain: &str) {
+        self.position(domain).map(|index| self.0.remove(index));
+    }
+
+    /// Each domain with its version.
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, i64)> {
+        self.0.iter().map(|(domain, version)| (domain, *version))
+    }
+}
+
+/// The header of a model.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ModelInfo {
+    pub ir_version: i64,
+    pub opsets: Opsets,
+    pub producer_name: Text,
+    pub producer_version: Text,
+    pub domain: Text,
+    pub model_version: Option<i64>,
+    pub notes: Notes,
+    /// Encoded `TrainingInfoProto`s. They refer to the graph's tensors by name.
+    pub training_info: Vec<Vec<u8>>,
+    /// Whether the model kept weights in other files, and so is written that way.
+    pub external_data: bool,
+}
+
+/// A local function. Its body is a graph that captures nothing but constants.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Function {
+    pub op: OpName,
+    pub graph: GraphId,
+    pub opsets: Opsets,
+    /// Attributes without a default.
+    pub parameters: Vec<Text>,
+    pub defaults: Attributes,
+}
+
+impl Function {
+    /// What the body's attribute references mean in a call with these attributes.
+    pub fn arguments(&self, call: &Attributes) -> Attributes {
+        let mut arguments = self.defaults.clone();
+        call.all_attrs().iter().for_each(|given| arguments.set(&given.name, given.value.clone()));
+        arguments
+    }
+}

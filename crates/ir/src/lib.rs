@@ -1,0 +1,28 @@
+//! The SSA graph, tensors and symbolic dims of surgec.
+//!
+//! A [`Module`] owns arenas of [`Node`]s, [`Value`]s and [`Graph`]s, addressed by 4-byte ids. Its editing methods
+//! refuse what would break an invariant, and [`verify`] checks them all from scratch.
+
+mod attribute;
+mod dim;
+mod elem;
+mod error;
+mod graph;
+mod id;
+pub mod limits;
+mod tensor;
+mod text;
+mod types;
+
+pub use attribute::{AttrValue, Attribute, Attributes};
+pub use dim::{Dim, Symbol};
+pub use elem::ElemType;
+pub use error::{IrError, TensorError};
+pub use graph::{
+    Fragment, Function, Graph, Input, ModelInfo, Module, NewNode, Node, Notes, OpName, Opsets, Origin, Output, Owner,
+    Position, Use, Value, verify,
+};
+pub use id::{GraphId, NodeId, SideTable, ValueId};
+pub use tensor::{Array, Element, Lane, Sparse, Tensor, WeightFile, element_count, strides_of};
+pub use text::Text;
+pub use types::{DeclaredDim, Extent, Type, TypeKind};

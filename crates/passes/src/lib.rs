@@ -1,0 +1,1 @@
+//! Pass manager, rewriter and passes of surgec.
