@@ -1,1 +1,20 @@
 //! Operator table, shape inference, interpreter and cost analyses of surgec.
+//!
+//! One [`Operator`] row holds all that is known of an operator. [`Facts`] runs the rows' shape rules over a module,
+//! the [`Interpreter`] runs their evaluators, and [`NodeRef`] and [`ValueRef`] read a graph together with its facts.
+
+mod fact;
+mod infer;
+mod interpreter;
+mod operator;
+mod ops;
+mod suggest;
+mod view;
+
+pub use fact::{Container, Datum, Fact};
+pub use infer::Facts;
+pub use interpreter::{Interpreter, RunError};
+pub use operator::{Budget, Call, Cost, Eval, Infer, OpError, OpResult, Operator, Operators, Traits, normal_axis};
+pub use ops::standard_operators;
+pub use suggest::did_you_mean;
+pub use view::{NodeRef, ValueRef, View};

@@ -1,0 +1,17 @@
+//! What a row of the operator table is, and the contexts in which its rules run.
+
+mod call;
+mod error;
+mod evaluation;
+mod inference;
+mod row;
+mod table;
+
+pub use call::{Call, normal_axis};
+pub use error::{OpError, OpResult};
+pub(crate) use evaluation::Machine;
+pub use evaluation::{Budget, Eval};
+pub use inference::Infer;
+pub(crate) use inference::Solver;
+pub use row::{Cost, Operator, Traits};
+pub use table::Operators;

@@ -1,0 +1,153 @@
+use std::ops::RangeInclusive;
+
+use surgec_ir::Dim;
+
+use super::{Call, Eval, Infer, OpResult};
+use crate::fact::Datum;
+
+bitflags::bitflags! {
+    /// Properties that analyses and rewrites rely on.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Traits: u32 {
+        /// Each element of the one output depends only on the same position of the inputs, which all broadcast.
+        const ELEMENTWISE = 1;
+        /// The order of the inputs does not matter.
+        const COMMUTATIVE = 1 << 1;
+        /// Two runs may differ, so it is never folded or merged.
+        const RANDOM = 1 << 2;
+        /// Output 0 has input 0's elements in the same order.
+        const RESHAPES = 1 << 3;
+        /// Each output element is a copy of one of input 0, chosen by the other inputs and the attributes.
+        const SELECTS = 1 << 4;
+        /// It marks quantization for the runtime, so it is never folded away.
+        const QUANTIZATION = 1 << 5;
+        /// It reads the shapes and types of its inputs, but no elements.
+        const SHAPE_ONLY = 1 << 6;
+        /// It reduces input 0 over `axes`, and has `keepdims`.
+        const REDUCTION = 1 << 7;
+        /// The size of an output depends on the elements of a data input.
+        const DATA_DEPENDENT = 1 << 8;
+        /// Evaluation can fail on some element values, such as an index out of range, so it is never deferred.
+        const FALLIBLE = 1 << 9;
+    }
+}
+
+/// The arithmetic of one node.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Cost {
+    /// Multiply-accumulates of convolutions and matrix products, without the bias.
+    pub macs: Dim,
+    /// All arithmetic. A multiply-accumulate counts 2, and any other operation on an element 1.
+    pub flops: Dim,
+}
+
+impl Cost {
+    /// No arithmetic.
+    pub const FREE: Self = Self { macs: Dim::ZERO, flops: Dim::ZERO };
+
+    /// This many multiply-accumulates.
+    pub fn macs(macs: Dim) -> Self {
+        Self { macs, flops: macs * 2 }
+    }
+
+    /// This many operations that are no multiply-accumulates.
+    pub fn flops(flops: Dim) -> Self {
+        Self { macs: Dim::ZERO, flops }
+    }
+}
+
+impl std::ops::Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { macs: self.macs + other.macs, flops: self.flops + other.flops }
+    }
+}
+
+/// One row of the operator table: all that surgec knows of an operator.
+#[derive(Clone, Debug)]
+pub struct Operator {
+    pub(crate) kind: &'static str,
+    pub(crate) since: i64,
+    pub(crate) inputs: RangeInclusive<usize>,
+    pub(crate) outputs: RangeInclusive<usize>,
+    pub(crate) traits: Traits,
+    pub(crate) shape: fn(&mut Infer) -> OpResult,
+    pub(crate) eval: Option<fn(&mut Eval) -> OpResult<Vec<Datum>>>,
+    pub(crate) cost: Option<fn(&Call) -> OpResult<Cost>>,
+}
+
+impl Operator {
+    /// An operator with one input and one output. `kind` is `Name`, or `domain::Name`.
+    ///
+    /// The shape rule runs before the evaluator too, on concrete inputs. So it is the one place that checks the node.
+    pub fn new(kind: &'static str, shape: fn(&mut Infer) -> OpResult) -> Self {
+        Self { kind, since: 0, inputs: 1..=1, outputs: 1..=1, traits: Traits::empty(), shape, eval: None, cost: None }
+    }
+
+    /// The first opset that has the operator. In an older one, a node of this name is unknown.
+    pub fn since(self, since: i64) -> Self {
+        Self { since, ..self }
+    }
+
+    /// How many inputs a node may have, in any opset. The least number of them may not be left out.
+    pub fn inputs(self, inputs: RangeInclusive<usize>) -> Self {
+        Self { inputs, ..self }
+    }
+
+    /// How many outputs a node may have.
+    pub fn outputs(self, outputs: RangeInclusive<usize>) -> Self {
+        Self { outputs, ..self }
+    }
+
+    /// Adds traits.
+    pub fn traits(self, traits: Traits) -> Self {
+        Self { traits: self.traits | traits, ..self }
+    }
+
+    /// The evaluator. It gives at least as many results as the node has outputs.
+    pub fn eval(self, eval: fn(&mut Eval) -> OpResult<Vec<Datum>>) -> Self {
+        Self { eval: Some(eval), ..self }
+    }
+
+    /// The cost rule.
+    pub fn cost(self, cost: fn(&Call) -> OpResult<Cost>) -> Self {
+        Self { cost: Some(cost), ..self }
+    }
+
+    /// The cost rule of an operator that does no arithmetic.
+    pub fn free(self) -> Self {
+        self.cost(|_| Ok(Cost::FREE))
+    }
+
+    /// `Name`, or `domain::Name`.
+    pub fn kind(&self) -> &'static str {
+        self.kind
+    }
+
+    /// The first opset that has the operator.
+    pub fn first_opset(&self) -> i64 {
+        self.since
+    }
+
+    /// Whether the operator has any of these traits.
+    pub fn is(&self, traits: Traits) -> bool {
+        self.traits.intersects(traits)
+    }
+
+    /// Whether there is an evaluator.
+    pub fn can_evaluate(&self) -> bool {
+        self.eval.is_some()
+    }
+
+    /// Whether there is a cost rule.
+    pub fn has_cost(&self) -> bool {
+        self.cost.is_some()
+    }
+
+    /// The cost of a call, if there is a rule and the shapes that it needs are known.
+    pub fn cost_of(&self, call: &Call) -> Option<Cost> {
+        self.cost?(call).ok().filter(|cost| cost.macs.is_known() && cost.flops.is_known())
+    }
+}

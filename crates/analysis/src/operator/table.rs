@@ -1,0 +1,43 @@
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use surgec_ir::{Module, NodeId};
+
+use super::Operator;
+
+/// The operator table. Clones are cheap.
+#[derive(Clone, Debug, Default)]
+pub struct Operators(Arc<FxHashMap<&'static str, Operator>>);
+
+impl Operators {
+    /// The oldest default-domain opset whose meaning is known.
+    pub const OLDEST_OPSET: i64 = 7;
+    /// The newest default-domain opset whose meaning is known.
+    pub const NEWEST_OPSET: i64 = 29;
+
+    /// Adds a row, or replaces the one of its kind.
+    pub fn register(&mut self, operator: Operator) {
+        Arc::make_mut(&mut self.0).insert(operator.kind, operator);
+    }
+
+    /// The row of this kind.
+    pub fn get(&self, kind: &str) -> Option<&Operator> {
+        self.0.get(kind)
+    }
+
+    /// Every row, by kind.
+    pub fn all(&self) -> Vec<&Operator> {
+        let mut rows: Vec<_> = self.0.values().collect();
+        rows.sort_by_key(|row| row.kind);
+        rows
+    }
+
+    /// The row for a node, with the version of its domain. A call of a local function has none.
+    pub fn of(&self, module: &Module, node: NodeId) -> Option<(&Operator, i64)> {
+        let node = &module[node];
+        let (row, domain) = (self.get(node.kind())?, node.op().domain());
+        let opset = module.opsets_in(node.graph()).get(domain).unwrap_or(0);
+        let known = !domain.is_empty() || (Self::OLDEST_OPSET..=Self::NEWEST_OPSET).contains(&opset);
+        (known && opset >= row.since && module.function(node.op()).is_none()).then_some((row, opset))
+    }
+}

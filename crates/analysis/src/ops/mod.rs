@@ -1,0 +1,19 @@
+//! The rows of the operator table, by family.
+
+mod math;
+mod nn;
+mod tensor;
+
+use std::sync::LazyLock;
+
+use crate::operator::Operators;
+
+/// The table of the operators that surgec knows.
+pub fn standard_operators() -> &'static Operators {
+    static TABLE: LazyLock<Operators> = LazyLock::new(|| {
+        let mut table = Operators::default();
+        [math::rows(), nn::rows(), tensor::rows()].into_iter().flatten().for_each(|row| table.register(row));
+        table
+    });
+    &TABLE
+}
