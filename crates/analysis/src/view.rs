@@ -12,12 +12,18 @@ pub struct View<'a> {
     module: &'a Module,
     facts: &'a Facts,
     operators: &'a Operators,
+    protected: &'a [NodeId],
 }
 
 impl<'a> View<'a> {
     /// `facts` must be those of `module` as it is now.
     pub fn new(module: &'a Module, facts: &'a Facts, operators: &'a Operators) -> Self {
-        Self { module, facts, operators }
+        Self { module, facts, operators, protected: &[] }
+    }
+
+    /// Hides these nodes, which are sorted, from patterns: they are no value's producer or sole user.
+    pub fn protecting(self, protected: &'a [NodeId]) -> Self {
+        Self { protected, ..self }
     }
 
     /// The module.
@@ -87,6 +93,21 @@ impl<'a> NodeRef<'a> {
     /// Whether the operator is known and has any of these traits.
     pub fn is(self, traits: Traits) -> bool {
         self.operator().is_some_and(|operator| operator.is(traits))
+    }
+
+    /// Whether the user has not protected the node, and inference has not found that it cannot run.
+    pub fn is_rewritable(self) -> bool {
+        self.view.facts.fault(self.id).is_none() && self.view.protected.binary_search(&self.id).is_err()
+    }
+
+    /// Whether the node is known to give the same results for the same operands, with all nodes of its bodies.
+    pub fn is_deterministic(self) -> bool {
+        let module = self.view.module;
+        let trains = self.kind() == "Dropout" && self.input(2).is_some_and(|mode| mode.uniform() != Some(0.0));
+        let mut inner = self.node().bodies().flat_map(|body| module.nodes(body));
+        self.operator().is_some_and(|operator| !operator.is(Traits::RANDOM))
+            && !trains
+            && inner.all(|node| self.view.node(node).is_deterministic())
     }
 
     /// The node as an operator's rules see it. Its getters hide what is an attribute in one opset and an input in another.
@@ -220,10 +241,9 @@ impl<'a> ValueRef<'a> {
         self.constant()?.uniform()?.values::<f64>().ok()?.first().copied()
     }
 
-    /// The node that computes the value, unless inference found that it cannot run.
+    /// The node that computes the value, if it [may be rewritten](NodeRef::is_rewritable).
     pub fn producer(self) -> Option<NodeRef<'a>> {
-        let producer = self.view.module[self.id].producer().filter(|&node| self.view.facts.fault(node).is_none());
-        producer.map(|node| self.view.node(node))
+        Some(self.view.node(self.view.module[self.id].producer()?)).filter(|node| node.is_rewritable())
     }
 
     /// The node whose first output the value is, if it is this known operator.
@@ -250,7 +270,13 @@ impl<'a> ValueRef<'a> {
 
     /// The node that makes the value's only use.
     pub fn sole_user(self) -> Option<NodeRef<'a>> {
-        (self.use_count() == 1).then(|| self.users().next())?
+        (self.use_count() == 1).then(|| self.users().next())?.filter(|node| node.is_rewritable())
+    }
+
+    /// Whether anything but this node and its bodies reads the value.
+    pub fn is_shared_beyond(self, node: NodeRef) -> bool {
+        let module = self.view.module;
+        module[self.id].uses().iter().any(|&site| module.user_in(node.node().graph(), site) != Some(node.id))
     }
 
     /// Whether the value is an output of a graph.

@@ -1,1 +1,15 @@
 //! Pass manager, rewriter and passes of surgec.
+//!
+//! A [`Pass`] is a struct of options. Most passes are a list of [`Rule`]s, each of which reads a node and returns a
+//! [`Patch`] or declines. A [`Registry`] names the passes, a [`Pipeline`] orders them, and a [`Manager`] runs them.
+
+mod cleanup;
+mod framework;
+mod standard;
+
+pub use framework::{
+    Context, Effect, Float, Instrument, IntoOperand, IntoOperands, Manager, Operand, Outcome, Pass, PassEntry,
+    PassError, PassRecord, PassRun, Patch, PatchNode, Pipeline, PipelineError, Registry, Rule, Settings, Spans, Timing,
+    Verifier,
+};
+pub use standard::standard_registry;

@@ -4,6 +4,7 @@ mod call;
 mod error;
 mod evaluation;
 mod inference;
+mod moved;
 mod row;
 mod table;
 
@@ -13,5 +14,6 @@ pub(crate) use evaluation::Machine;
 pub use evaluation::{Budget, Eval};
 pub use inference::Infer;
 pub(crate) use inference::Solver;
+pub use moved::{MovedAttribute, moved_attributes};
 pub use row::{Cost, Operator, Traits};
 pub use table::Operators;

@@ -1,0 +1,137 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+use surgec_analysis::{Budget, Interpreter, NodeRef, Traits, ValueRef};
+use surgec_ir::{Dim, ElemType, Module, Tensor, TensorError};
+
+use crate::framework::{Context, Pass, Patch, Rule};
+
+const RULE: (&str, &str) = ("fold-node", "a node whose results are the same on every run becomes constants");
+/// What one fold may spend: 64 Mi elements in a tensor, and about a second of arithmetic.
+const BUDGET: Budget = Budget::new(1 << 26, 1 << 30);
+/// A larger result is computed when it is written, if that cannot fail.
+const DEFER_FROM_BYTES: u64 = 1 << 20;
+/// One fold may add this much to a file of any size, and all folds together three times as much.
+const FREE_BYTES: i64 = 64 << 10;
+/// Growth this small is always allowed: the node itself takes about as much.
+const NODE_BYTES: i64 = 128;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct FoldConstants {
+    /// The share of the weights' size by which folding may grow the file, beyond 192 KiB.
+    max_growth: f64,
+}
+
+impl Default for FoldConstants {
+    fn default() -> Self {
+        Self { max_growth: 0.018 }
+    }
+}
+
+/// The bytes that folds may still add. It lasts through all runs of the pass in a pipeline.
+#[derive(Clone, Copy)]
+struct Allowance {
+    each: i64,
+    left: i64,
+}
+
+impl Pass for FoldConstants {
+    const NAME: &'static str = "fold-constants";
+    const DESCRIPTION: &'static str = "Computes what does not depend on the inputs, unless the file would grow much";
+
+    fn rules(&self) -> Vec<Rule<'_>> {
+        vec![Rule::direct(RULE.0, RULE.1)]
+    }
+
+    fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
+        let mut allowance = cx.outcome().get().copied().unwrap_or_else(|| {
+            let share = (weight_bytes(cx.module()) as f64 * self.max_growth.max(0.0)) as i64;
+            Allowance { each: share.max(FREE_BYTES), left: share.saturating_add(3 * FREE_BYTES) }
+        });
+        cx.rewrite(vec![Rule::new(RULE.0, RULE.1, |node| fold(node, &mut allowance))])?;
+        cx.outcome().publish(allowance);
+        Ok(())
+    }
+}
+
+/// The bytes of the weights that are stored densely.
+fn weight_bytes(module: &Module) -> u64 {
+    let used = module.values().filter(|&value| !module[value].uses().is_empty());
+    let dense = used.filter_map(|value| module[value].constant()).filter(|tensor| tensor.as_sparse().is_none());
+    dense.fold(0, |sum, tensor| sum.saturating_add(tensor.byte_len()))
+}
+
+fn stored(value: ValueRef<'_>) -> Option<&Tensor> {
+    value.view().module()[value.id()].constant()
+}
+
+fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
+    let used = || node.outputs().filter(|output| output.use_count() > 0);
+    let mut patch = Patch::new(node);
+    if used().all(|output| output.constant().is_some()) {
+        used().for_each(|output| patch.replace(output, output.constant().cloned()));
+        return Some(patch);
+    }
+    let view = node.view();
+    node.inputs().all(|input| stored(input).is_some()).then_some(())?;
+    let mut operands: Vec<_> = view.module().operands(node.id()).collect();
+    operands.iter().all(|&operand| stored(view.value(operand)).is_some()).then_some(())?;
+    node.require(node.is_deterministic(), "it is random or unknown")?;
+    let inner = node.node().bodies().flat_map(|body| view.module().walk(body)).map(|inner| view.node(inner));
+    node.require(
+        !inner.chain([node]).any(|node| node.is(Traits::QUANTIZATION)),
+        "quantization is kept for the runtime",
+    )?;
+
+    operands.sort_unstable();
+    operands.dedup();
+    let dies = |value: &ValueRef| !value.is_shared_beyond(node);
+    let freed = operands.iter().map(|&operand| view.value(operand)).filter(dies).filter_map(stored);
+    let freed = freed.filter(|tensor| tensor.as_sparse().is_none()).map(|tensor| tensor.byte_len() as i64).sum::<i64>();
+    let Allowance { each, left } = *allowance;
+    let affordable =
+        |bytes: i64| node.require(bytes - freed <= each.min(left).max(NODE_BYTES), "the file would grow too much");
+    let bytes = |output: ValueRef| output.fact().bytes().and_then(Dim::as_int).unwrap_or(0);
+    affordable(used().map(bytes).fold(0, i64::saturating_add))?;
+
+    let results = deferred(node).map(|tensor| vec![tensor]).or_else(|| evaluated(node))?;
+    let kept =
+        node.node().outputs().iter().zip(results).filter_map(|(output, tensor)| Some((view.value((*output)?), tensor)));
+    let kept: Vec<_> = kept.filter(|(output, _)| output.use_count() > 0).collect();
+    let added = kept.iter().map(|(_, tensor)| tensor.byte_len() as i64).sum();
+    affordable(added)?;
+    allowance.left = left.saturating_sub(added - freed);
+    kept.into_iter().for_each(|(output, tensor)| patch.replace(output, tensor));
+    Some(patch)
+}
+
+fn evaluated(node: NodeRef) -> Option<Vec<Tensor>> {
+    match Interpreter::new(node.view().module(), node.view().operators(), BUDGET).run_node(node.id()) {
+        Ok(results) => results.iter().map(|datum| Some(datum.as_array()?.clone().into())).collect(),
+        Err(error) => node.decline(&error.cause.to_string()),
+    }
+}
+
+/// The result of a node that only moves or converts a weight, without reading the weight now.
+fn deferred(node: NodeRef) -> Option<Tensor> {
+    let (operator, output) = (node.operator()?.clone(), node.output(0).filter(|_| node.node().outputs().len() == 1)?);
+    let (elem, sizes) = (output.elem()?, output.fact().sizes()?);
+    if operator.is(Traits::RESHAPES) {
+        return stored(node.input(0)?)?.reshaped(&sizes).ok();
+    }
+    let computes_floats =
+        operator.is(Traits::ELEMENTWISE) && node.inputs().all(|x| x.elem().is_some_and(ElemType::is_float));
+    let moves = (operator.is(Traits::SELECTS) || node.kind() == "Concat") && !operator.is(Traits::FALLIBLE);
+    let large = output.fact().bytes()?.as_size()? as u64 >= DEFER_FROM_BYTES;
+    (large && ((computes_floats && elem.is_float()) || moves)).then_some(())?;
+    let (attributes, opset) = (node.node().attributes().clone(), node.call().opset());
+    let given: Vec<bool> = node.node().inputs().iter().map(Option::is_some).collect();
+    let inputs = node.inputs().filter_map(stored).cloned().collect();
+    let tensor = Tensor::deferred(elem, &sizes, inputs, move |arrays| {
+        let mut arrays = arrays.into_iter();
+        let inputs = given.iter().map(|&given| given.then(|| arrays.next()).flatten());
+        let results = operator.apply(&attributes, opset, inputs, 1, Budget::MODEL);
+        Ok(results.map_err(|cause| TensorError::Invalid(format!("a folded {}: {cause}", operator.kind())))?.remove(0))
+    });
+    tensor.ok()
+}

@@ -1,0 +1,29 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+use surgec_analysis::NodeRef;
+
+use crate::framework::{Effect, Pass, Patch, Rule};
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub(super) struct RemoveIdentities;
+
+impl Pass for RemoveIdentities {
+    const NAME: &'static str = "remove-identities";
+    const DESCRIPTION: &'static str = "Removes Identity, and Dropout in inference mode";
+
+    fn effect(&self) -> Effect {
+        Effect::Exact
+    }
+
+    fn rules(&self) -> Vec<Rule<'_>> {
+        vec![
+            Rule::new("identity", "Identity(x) = x", |node| Patch::forward(node, node.input(0)?)).on(&["Identity"]),
+            Rule::new("inference-dropout", "Dropout(x) = x, unless it trains", inference_dropout).on(&["Dropout"]),
+        ]
+    }
+}
+
+fn inference_dropout(node: NodeRef) -> Option<Patch> {
+    node.require(node.is_deterministic(), "it may run in training mode, which `strip-training` turns off")?;
+    Patch::forward(node, node.input(0)?)
+}

@@ -1,0 +1,21 @@
+//! What passes are made of and run by. It knows no particular pass.
+
+mod context;
+mod instrument;
+mod manager;
+mod outcome;
+mod pass;
+mod pipeline;
+mod registry;
+mod rewrite;
+mod settings;
+
+pub use context::Context;
+pub use instrument::{Instrument, PassRecord, PassRun, Spans, Timing, Verifier};
+pub use manager::{Manager, PassError};
+pub use outcome::Outcome;
+pub use pass::{Effect, Pass};
+pub use pipeline::{Pipeline, PipelineError};
+pub use registry::{PassEntry, Registry};
+pub use rewrite::{IntoOperand, IntoOperands, Operand, Patch, PatchNode, Rule};
+pub use settings::{Float, Settings};

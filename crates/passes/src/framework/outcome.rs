@@ -1,0 +1,74 @@
+use std::any::Any;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+type Encode = fn(&dyn Any) -> serde_json::Result<Value>;
+
+/// What the passes of a run leave behind besides the model.
+#[derive(Default)]
+pub struct Outcome {
+    /// Each has a type of its own. One that is part of the report has its field's name, and is encoded on demand.
+    products: Vec<(Box<dyn Any>, Option<(&'static str, Encode)>)>,
+    remarks: Vec<String>,
+    pub(crate) rewrites: u64,
+    pub(crate) last_rewrite: Option<String>,
+}
+
+impl Outcome {
+    fn store<T: Any>(&mut self, product: T, field: Option<(&'static str, Encode)>) {
+        self.products.retain(|(old, _)| !old.is::<T>());
+        self.products.push((Box::new(product), field));
+    }
+
+    /// Keeps a result for later passes and the driver. It replaces an earlier one of its type.
+    pub fn publish<T: Any>(&mut self, product: T) {
+        self.store(product, None);
+    }
+
+    /// Like [`Outcome::publish`], and makes the result a field of the report. Objects of one field are merged.
+    pub fn report<T: Any + Serialize>(&mut self, field: &'static str, product: T) {
+        self.store(product, Some((field, |product| serde_json::to_value(product.downcast_ref::<T>()))));
+    }
+
+    /// The result of this type.
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.products.iter().find_map(|(product, _)| product.downcast_ref())
+    }
+
+    /// Tells the user something, once, after the table of passes.
+    pub fn remark(&mut self, text: impl Into<String>) {
+        let text = text.into();
+        if !self.remarks.contains(&text) {
+            self.remarks.push(text);
+        }
+    }
+
+    /// What the passes have to tell the user.
+    pub fn remarks(&self) -> &[String] {
+        &self.remarks
+    }
+
+    /// The fields that passes have added to the report.
+    pub fn report_fields(&self) -> serde_json::Result<Map<String, Value>> {
+        let mut fields = Map::new();
+        for (product, (name, encode)) in self.products.iter().filter_map(|(product, field)| Some((product, (*field)?)))
+        {
+            match (fields.entry(name).or_insert(Value::Null), encode(product.as_ref())?) {
+                (Value::Object(old), Value::Object(new)) => old.extend(new),
+                (old, new) => *old = new,
+            }
+        }
+        Ok(fields)
+    }
+
+    /// How many rewrites were made.
+    pub fn rewrites(&self) -> u64 {
+        self.rewrites
+    }
+
+    /// The rule and node of the rewrite that reached [`Settings::rewrite_limit`](crate::Settings::rewrite_limit).
+    pub fn last_rewrite(&self) -> Option<&str> {
+        self.last_rewrite.as_deref()
+    }
+}

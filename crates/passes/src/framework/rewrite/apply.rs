@@ -1,0 +1,103 @@
+//! The first half of applying a patch: its nodes go into the graph, where nothing reads them yet.
+
+use anyhow::{Context as _, ensure};
+use surgec_analysis::{Facts, Operators};
+use surgec_ir::{Module, NewNode, NodeId, Position, Text, ValueId};
+
+use super::operand::{Operand, Slot};
+use super::patch::{Patch, Planned, Step};
+
+/// A patch whose nodes are in the graph.
+#[derive(Default)]
+pub(super) struct Staged {
+    pub(super) nodes: Vec<NodeId>,
+    /// Old values, each with the one that stands in for it.
+    pub(super) replacements: Vec<(ValueId, ValueId)>,
+    constants: Vec<ValueId>,
+    results: Vec<Option<ValueId>>,
+}
+
+impl Staged {
+    pub(super) fn new(
+        module: &mut Module,
+        facts: &mut Facts,
+        operators: &Operators,
+        patch: Patch,
+    ) -> anyhow::Result<Self> {
+        let mut staged = Self::default();
+        for (name, tensor) in patch.constants.0 {
+            let constant = module.add_constant(name, tensor);
+            facts.note_constant(module, constant);
+            staged.constants.push(constant);
+        }
+        for step in patch.steps {
+            let at = staged.nodes.last().map_or(patch.at, |&last| Position::After(last));
+            staged.add(module, at, step)?;
+        }
+        for &node in &staged.nodes {
+            facts.update(module, operators, node);
+        }
+        for (old, new) in patch.replacements {
+            let new = staged.value(new).context("an output that is left out cannot replace a value")?;
+            ensure!(old != new, "{} replaces itself", module.describe_value(old));
+            staged.replacements.push((old, new));
+        }
+        Ok(staged)
+    }
+
+    fn value(&self, operand: Operand) -> Option<ValueId> {
+        match operand.0 {
+            Slot::Existing(value) => Some(value),
+            Slot::Constant(index) => self.constants.get(index).copied(),
+            Slot::Result(index) => *self.results.get(index)?,
+            Slot::Absent => None,
+        }
+    }
+
+    fn add(&mut self, module: &mut Module, at: Position, step: Step) -> anyhow::Result<()> {
+        match step {
+            Step::Node(Planned { op, inputs, attributes, outputs, like }) => {
+                let new = NewNode::new(op, inputs.into_iter().map(|input| self.value(input)))
+                    .attributes(attributes)
+                    .named_outputs(outputs.into_iter().map(|wanted| wanted.then(Text::default)));
+                let node = module.add_node(at, new)?;
+                like.into_iter().for_each(|like| continue_node(module, like, node));
+                self.results.extend(module[node].outputs());
+                self.nodes.push(node);
+            }
+            Step::Inline { fragment, inputs, outputs } => {
+                let mut renaming = inputs.into_iter().map(|(formal, actual)| (formal, self.value(actual))).collect();
+                self.nodes.extend(module.splice(at, &fragment, &mut renaming)?);
+                self.results
+                    .extend(outputs.iter().map(|output| renaming.get(output).copied().unwrap_or(Some(*output))));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the patch defines a value. Ids only rise, so that is one comparison.
+    pub(super) fn defines(&self, module: &Module, value: ValueId) -> bool {
+        match module[value].producer() {
+            Some(producer) => self.nodes.iter().take(1).any(|&first| producer >= first),
+            None => self.constants.first().is_some_and(|&first| value >= first),
+        }
+    }
+
+    /// Why the patch cannot be right, as far as inference can tell.
+    pub(super) fn flaw(&self, module: &Module, facts: &Facts, keeps_types: bool) -> Option<String> {
+        let faulty = |&node: &NodeId| Some(format!("its {} cannot run: {}", module[node].op(), facts.fault(node)?));
+        let changed = |&(old, new): &(ValueId, ValueId)| {
+            (keeps_types && facts[old].contradicts(&facts[new]))
+                .then(|| format!("it gives {}, not {}", facts[new], facts[old]))
+        };
+        self.nodes.iter().find_map(faulty).or_else(|| self.replacements.iter().find_map(changed))
+    }
+}
+
+/// Gives `new` the name and notes of `old`.
+pub(super) fn continue_node(module: &mut Module, old: NodeId, new: NodeId) {
+    module.rename_node(new, module[old].name().clone());
+    if let Some(notes) = module[old].notes().cloned() {
+        *module.node_notes_mut(new) = notes;
+    }
+}

@@ -1,0 +1,14 @@
+//! Rewriting: a rule reads the graph and returns a patch, and one worklist applies them.
+
+mod apply;
+mod operand;
+mod patch;
+mod rule;
+mod tally;
+mod worklist;
+
+pub use operand::{IntoOperand, IntoOperands, Operand};
+pub use patch::{Patch, PatchNode};
+pub use rule::Rule;
+pub(crate) use tally::Tally;
+pub(crate) use worklist::Rewriter;

@@ -1,0 +1,200 @@
+use surgec_analysis::{NodeRef, ValueRef, moved_attributes};
+use surgec_ir::{AttrValue, Attributes, Fragment, GraphId, Module, NodeId, OpName, Position, Tensor, ValueId};
+
+use super::operand::{Constants, IntoOperand, IntoOperands, Operand, Slot};
+
+#[derive(Debug)]
+pub(super) struct Planned {
+    pub(super) op: OpName,
+    pub(super) inputs: Vec<Operand>,
+    pub(super) attributes: Attributes,
+    /// Whether each output is there.
+    pub(super) outputs: Vec<bool>,
+    /// The node that this one continues, and whose name and notes it takes.
+    pub(super) like: Option<NodeId>,
+}
+
+#[derive(Debug)]
+pub(super) enum Step {
+    Node(Planned),
+    Inline { fragment: Box<Fragment>, inputs: Vec<(ValueId, Operand)>, outputs: Vec<ValueId> },
+}
+
+/// A replacement that a rule proposes: new nodes, and which old values their results stand in for.
+///
+/// Building one changes nothing. The rewriter adds the nodes before the root, infers their shapes, redirects the uses,
+/// hands over names and removes what died. It drops a patch whose results have another type or shape.
+#[derive(Debug)]
+pub struct Patch {
+    pub(super) root: NodeId,
+    pub(super) at: Position,
+    pub(super) constants: Constants,
+    pub(super) steps: Vec<Step>,
+    pub(super) replacements: Vec<(ValueId, Operand)>,
+    root_output: Option<ValueId>,
+    opset: i64,
+    results: usize,
+}
+
+impl Patch {
+    /// An empty patch for the node that a rule was given.
+    pub fn new(root: NodeRef) -> Self {
+        let (constants, steps, replacements) = Default::default();
+        let (at, root_output) = (Position::Before(root.id()), root.node().output(0));
+        Self { root: root.id(), at, constants, steps, replacements, root_output, opset: root.opset(), results: 0 }
+    }
+
+    /// The patch that puts an existing value or a constant in place of the root's first output.
+    pub fn forward(root: NodeRef, value: impl IntoOperand) -> Option<Self> {
+        Self::new(root).finish(value)
+    }
+
+    /// Adds the new nodes here, not before the root.
+    pub fn place_at(&mut self, at: Position) {
+        self.at = at;
+    }
+
+    /// The version of the default domain that the new nodes must have their form of.
+    pub fn opset(&self) -> i64 {
+        self.opset
+    }
+
+    /// Turns anything that a node can read into an [`Operand`].
+    pub fn operand(&mut self, operand: impl IntoOperand) -> Operand {
+        operand.into_operand(&mut self.constants)
+    }
+
+    /// A new constant that takes the name of the one that it is derived from.
+    pub fn weight(&mut self, like: ValueRef, tensor: Tensor) -> Operand {
+        self.constants.add(like.view().module()[like.id()].name().clone(), tensor)
+    }
+
+    /// Adds a node with one output and no attributes.
+    pub fn op(&mut self, op: impl Into<OpName>, inputs: impl IntoOperands) -> Operand {
+        self.node(op, inputs).one()
+    }
+
+    /// Starts a node, which [`PatchNode::one`] or [`PatchNode::many`] adds.
+    pub fn node(&mut self, op: impl Into<OpName>, inputs: impl IntoOperands) -> PatchNode<'_> {
+        let inputs = inputs.into_operands(&mut self.constants);
+        let planned =
+            Planned { op: op.into(), inputs, attributes: Attributes::default(), outputs: Vec::new(), like: None };
+        PatchNode { patch: self, planned }
+    }
+
+    /// Starts a node with the operator, inputs, attributes and name of one that has no body.
+    pub fn copy(&mut self, node: NodeRef) -> PatchNode<'_> {
+        let mut copy = self.node(node.node().op().clone(), node.node().inputs().to_vec()).like(node);
+        copy.planned.attributes = node.node().attributes().clone();
+        copy
+    }
+
+    /// Adds a copy of the nodes of a body or function, reading `inputs`, and gives its outputs. For a function,
+    /// `arguments` are what its attribute references mean.
+    pub fn inline(
+        &mut self,
+        module: &Module,
+        graph: GraphId,
+        inputs: &[Operand],
+        arguments: Option<&Attributes>,
+    ) -> Vec<Operand> {
+        let mut fragment = Box::new(Fragment::of_graph(module, graph));
+        arguments.into_iter().for_each(|arguments| fragment.bind(arguments));
+        let given = inputs.iter().copied().chain(std::iter::repeat(Operand::ABSENT));
+        let inputs = module[graph].inputs().iter().map(|input| input.value).zip(given).collect();
+        let outputs: Vec<ValueId> = module[graph].outputs().iter().map(|output| output.value()).collect();
+        let results = self.take_results(outputs.len());
+        self.steps.push(Step::Inline { fragment, inputs, outputs });
+        results
+    }
+
+    fn take_results(&mut self, count: usize) -> Vec<Operand> {
+        self.results += count;
+        (self.results - count..self.results).map(|index| Operand(Slot::Result(index))).collect()
+    }
+
+    /// Makes every use of `old` read `new`.
+    pub fn replace(&mut self, old: impl Into<ValueId>, new: impl IntoOperand) {
+        let new = self.operand(new);
+        self.replacements.push((old.into(), new));
+    }
+
+    /// Puts `new` in place of the root's first output, and ends the rule.
+    pub fn finish(mut self, new: impl IntoOperand) -> Option<Self> {
+        self.replace(self.root_output?, new);
+        Some(self)
+    }
+
+    /// Puts `new` in place of the root's outputs, in order, and ends the rule.
+    pub fn finish_all(mut self, root: NodeRef, new: impl IntoOperands) -> Option<Self> {
+        let new = new.into_operands(&mut self.constants);
+        let pairs = root.node().outputs().iter().zip(new).filter_map(|(old, new)| Some(((*old)?, new)));
+        self.replacements.extend(pairs);
+        Some(self)
+    }
+}
+
+/// A node of a [`Patch`] that is being put together.
+#[must_use = "the node is added by `one` or `many`"]
+pub struct PatchNode<'a> {
+    patch: &'a mut Patch,
+    planned: Planned,
+}
+
+impl PatchNode<'_> {
+    /// Sets an attribute.
+    pub fn attr(mut self, name: &str, value: impl Into<AttrValue>) -> Self {
+        self.planned.attributes.set(name, value);
+        self
+    }
+
+    /// Removes an attribute.
+    pub fn without(mut self, name: &str) -> Self {
+        self.planned.attributes.remove(name);
+        self
+    }
+
+    /// Sets an input.
+    pub fn input(mut self, index: usize, operand: impl IntoOperand) -> Self {
+        let inputs = &mut self.planned.inputs;
+        inputs.resize(inputs.len().max(index + 1), Operand::ABSENT);
+        inputs[index] = self.patch.operand(operand);
+        self
+    }
+
+    /// Sets a list such as `axes`, `split`, `starts` or `pads`, as the attribute or the input that the opset wants.
+    pub fn list(self, name: &str, values: &[i64]) -> Self {
+        match moved_attributes(self.planned.op.kind())
+            .find(|moved| moved.name == name && moved.since <= self.patch.opset)
+        {
+            Some(moved) => self.input(moved.input, Tensor::vector(values)),
+            None => self.attr(name, values),
+        }
+    }
+
+    /// Gives the node the name and notes of one that it continues.
+    pub fn like(mut self, node: NodeRef) -> Self {
+        self.planned.like = Some(node.id());
+        self
+    }
+
+    /// Adds the node with one output.
+    pub fn one(self) -> Operand {
+        self.many(1)[0]
+    }
+
+    /// Adds the node with this many outputs.
+    pub fn many(self, count: usize) -> Vec<Operand> {
+        self.some(vec![true; count])
+    }
+
+    /// Adds the node with those outputs that are `wanted`. It gives an operand for each position all the same.
+    pub fn some(mut self, wanted: Vec<bool>) -> Vec<Operand> {
+        while self.planned.inputs.last() == Some(&Operand::ABSENT) {
+            self.planned.inputs.pop();
+        }
+        let results = self.patch.take_results(wanted.len());
+        self.patch.steps.push(Step::Node(Planned { outputs: wanted, ..self.planned }));
+        results
+    }
+}

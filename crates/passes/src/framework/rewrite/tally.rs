@@ -1,0 +1,30 @@
+use std::collections::BTreeMap;
+
+use crate::framework::outcome::Outcome;
+use crate::framework::settings::Settings;
+
+/// Counts and logs rewrites, and knows which are allowed.
+pub(crate) struct Tally<'a> {
+    pub(crate) settings: &'a Settings,
+    pub(crate) outcome: &'a mut Outcome,
+    pub(crate) fired: &'a mut BTreeMap<&'static str, u64>,
+}
+
+impl Tally<'_> {
+    pub(crate) fn allows(&self, rule: &str) -> bool {
+        !self.settings.skipped_rules.iter().any(|skipped| skipped == rule)
+    }
+
+    pub(crate) fn is_spent(&self) -> bool {
+        self.settings.rewrite_limit.is_some_and(|limit| self.outcome.rewrites >= limit)
+    }
+
+    pub(crate) fn count(&mut self, rule: &'static str, place: impl Fn() -> String) {
+        tracing::debug!("{rule} at {}", place());
+        *self.fired.entry(rule).or_default() += 1;
+        self.outcome.rewrites += 1;
+        if self.is_spent() {
+            self.outcome.last_rewrite = Some(format!("`{rule}` at {}", place()));
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The worklist: tries rules on nodes in order, commits their patches, and queues what that may affect.
+
+use std::rc::Rc;
+
+use anyhow::Context as _;
+use rustc_hash::FxHashMap;
+use surgec_analysis::{Facts, Operators, View};
+use surgec_ir::{Module, NodeId, OpName, SideTable, Use, ValueId};
+
+use super::apply::{Staged, continue_node};
+use super::patch::Patch;
+use super::rule::Rule;
+use super::tally::Tally;
+
+/// Rules that undo each other would never end, so a pass may make this many rewrites for each node, and some more.
+const REWRITES_PER_NODE: usize = 32;
+const SPARE_REWRITES: usize = 100_000;
+/// When a value is down to this many uses, a pattern that needs it unshared may match.
+const FEW_USES: usize = 3;
+
+#[derive(Clone, Copy, Default)]
+struct Mark {
+    queued: bool,
+    /// More may be known of its inputs than when it was inferred.
+    stale: bool,
+}
+
+pub(crate) struct Rewriter<'a> {
+    module: &'a mut Module,
+    facts: &'a mut Facts,
+    operators: &'a Operators,
+    protected: &'a [NodeId],
+    tally: Tally<'a>,
+    keeps_types: bool,
+    /// The next node is the last.
+    pending: Vec<NodeId>,
+    marks: SideTable<NodeId, Mark>,
+    rules_by_root: FxHashMap<OpName, Rc<[usize]>>,
+}
+
+impl<'a> Rewriter<'a> {
+    pub(crate) fn new(
+        module: &'a mut Module,
+        facts: &'a mut Facts,
+        operators: &'a Operators,
+        protected: &'a [NodeId],
+        tally: Tally<'a>,
+        keeps_types: bool,
+    ) -> Self {
+        let (pending, marks, rules_by_root) = Default::default();
+        Self { module, facts, operators, protected, tally, keeps_types, pending, marks, rules_by_root }
+    }
+
+    pub(crate) fn run(mut self, rules: &mut [Rule]) -> anyhow::Result<()> {
+        self.module.walk(self.module.main()).into_iter().rev().for_each(|node| self.queue(node));
+        let mut budget = SPARE_REWRITES + REWRITES_PER_NODE * self.module.node_count();
+        while let Some(node) = self.pending.pop().filter(|_| !self.tally.is_spent()) {
+            let mark = std::mem::take(&mut self.marks[node]);
+            if self.module[node].is_removed() {
+                continue;
+            }
+            if mark.stale && self.facts.update(self.module, self.operators, node) {
+                let outputs: Vec<ValueId> = self.module[node].outputs().iter().flatten().copied().collect();
+                outputs.into_iter().for_each(|output| self.queue_users(output, true));
+            }
+            if let Some(rule) = self.visit(node, rules)? {
+                budget -= 1;
+                if budget == 0 {
+                    tracing::warn!(
+                        "the budget of rewrites is spent, last by `{rule}`; the model is right, but not final"
+                    );
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn queue(&mut self, node: NodeId) {
+        if !std::mem::replace(&mut self.marks[node].queued, true) {
+            self.pending.push(node);
+        }
+    }
+
+    fn queue_users(&mut self, value: ValueId, stale: bool) {
+        for index in 0..self.module[value].uses().len() {
+            if let Use::Node(user, _) = self.module[value].uses()[index] {
+                self.marks[user].stale |= stale;
+                self.queue(user);
+            }
+        }
+    }
+
+    fn rules_for(&mut self, node: NodeId, rules: &[Rule]) -> Rc<[usize]> {
+        let op = self.module[node].op();
+        if let Some(indices) = self.rules_by_root.get(op) {
+            return indices.clone();
+        }
+        let operator = self.operators.of(self.module, node).map(|(operator, _)| operator);
+        // A standard name without its standard meaning, as in too old an opset, must not be taken for it.
+        let kind = if operator.is_none() && self.operators.get(op.kind()).is_some() { "" } else { op.kind() };
+        let indices = (0..rules.len()).filter(|&index| rules[index].is_rooted_at(kind, operator)).collect();
+        self.rules_by_root.entry(op.clone()).or_insert(indices).clone()
+    }
+
+    /// Applies the first rule that fires on a node, and gives its name.
+    fn visit(&mut self, node: NodeId, rules: &mut [Rule]) -> anyhow::Result<Option<&'static str>> {
+        for &index in self.rules_for(node, rules).iter() {
+            let root = View::new(self.module, self.facts, self.operators).protecting(self.protected).node(node);
+            if !root.is_rewritable() || self.module.is_unused(node) {
+                break;
+            }
+            let (name, apply) = (rules[index].name(), &mut rules[index].apply);
+            let patch = tracing::trace_span!("rule", name).in_scope(|| apply.as_mut()?(root));
+            let Some(patch) = patch else { continue };
+            let applied = self.apply(name, patch);
+            if applied.with_context(|| format!("the rule `{name}` at {}", self.module.describe_node(node)))? {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_protected(&self, node: NodeId) -> bool {
+        self.protected.binary_search(&node).is_ok()
+    }
+
+    fn apply(&mut self, rule: &'static str, patch: Patch) -> anyhow::Result<bool> {
+        let (root, module) = (patch.root, &*self.module);
+        let mut replaced = patch.replacements.iter().map(|&(old, _)| &module[old]);
+        let touches_protected = replaced.clone().filter_map(|old| old.producer()).any(|node| self.is_protected(node));
+        if touches_protected || replaced.all(|old| old.uses().is_empty()) {
+            return Ok(false);
+        }
+        let staged = Staged::new(self.module, self.facts, self.operators, patch)?;
+        if let Some(flaw) = staged.flaw(self.module, self.facts, self.keeps_types) {
+            tracing::debug!("dropped a patch of {rule} at {}: {flaw}", self.module.describe_node(root));
+            staged.nodes.iter().rev().try_for_each(|&node| self.module.remove_node(node))?;
+            return Ok(false);
+        }
+        self.tally.count(rule, || self.module.describe_node(root));
+        for &(old, new) in &staged.replacements {
+            self.redirect(&staged, old, new)?;
+        }
+        let producers = staged.replacements.iter().filter_map(|&(old, _)| self.module[old].producer());
+        self.sweep(staged.nodes.iter().copied().chain(producers).collect())?;
+        for &node in staged.nodes.iter().rev() {
+            let inner: Vec<NodeId> = self.module[node].bodies().flat_map(|body| self.module.walk(body)).collect();
+            inner.into_iter().rev().chain([node]).for_each(|node| self.queue(node));
+        }
+        Ok(true)
+    }
+
+    fn redirect(&mut self, staged: &Staged, old: ValueId, new: ValueId) -> anyhow::Result<()> {
+        let defined_here = staged.defines(self.module, new);
+        if defined_here && self.module[new].uses().is_empty() {
+            if !self.module[old].name().is_empty() {
+                self.module.rename_value(new, self.module[old].name().clone());
+            }
+            if let (Some(old), Some(new)) = (self.module[old].producer(), self.module[new].producer())
+                && self.module[new].name().is_empty()
+            {
+                continue_node(self.module, old, new);
+            }
+        }
+        if defined_here && self.keeps_types {
+            self.facts.inherit(old, new);
+        }
+        self.queue_users(old, self.facts[old] != self.facts[new]);
+        // The patch's own nodes may read the old value, as when a Cast is put behind it.
+        let first = staged.nodes.first();
+        let is_own = |site: &Use| matches!(site, Use::Node(user, _) if first.is_some_and(|first| user >= first));
+        if self.module[old].uses().iter().any(is_own) {
+            let others: Vec<Use> = self.module[old].uses().iter().copied().filter(|site| !is_own(site)).collect();
+            return Ok(others.into_iter().try_for_each(|site| self.module.set_use(site, new))?);
+        }
+        Ok(self.module.replace_uses(old, new)?)
+    }
+
+    /// Removes those of the nodes that are dead, and then what only they read.
+    fn sweep(&mut self, mut suspects: Vec<NodeId>) -> anyhow::Result<()> {
+        while let Some(node) = suspects.pop() {
+            if self.module[node].is_removed() || !self.module.is_unused(node) || self.is_protected(node) {
+                continue;
+            }
+            let operands: Vec<ValueId> = self.module.operands(node).collect();
+            self.module.remove_node(node)?;
+            for operand in operands {
+                match self.module[operand].uses().len() {
+                    0 => suspects.extend(self.module[operand].producer()),
+                    1..=FEW_USES => self.queue_users(operand, false),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,30 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// Whether rewrites may change how floats round.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Float {
+    /// Constants may be regrouped, where their sizes make that safe.
+    #[default]
+    Rounding,
+    /// No rule that changes rounding fires.
+    Exact,
+}
+
+/// What holds for a whole run of a pipeline.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Whether rewrites may change how floats round. A pass's own `float` option overrides it.
+    pub float: Float,
+    /// Nodes to leave as they are, by their own name or that of an output.
+    pub protect: Vec<String>,
+    /// Rules that must not fire.
+    pub skipped_rules: Vec<String>,
+    /// End the pipeline after the first run of this pass.
+    pub stop_after: Option<String>,
+    /// End the pipeline after this many rewrites, which lets a wrong one be found by bisection.
+    pub rewrite_limit: Option<u64>,
+}

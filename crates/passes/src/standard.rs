@@ -1,0 +1,8 @@
+use crate::framework::Registry;
+
+/// The built-in passes and operators.
+pub fn standard_registry() -> Registry {
+    let mut registry = Registry::new(surgec_analysis::standard_operators().clone());
+    crate::cleanup::register(&mut registry);
+    registry
+}
