@@ -54,6 +54,8 @@ pub struct Fact {
     pub(crate) elem: Option<ElemType>,
     pub(crate) shape: Option<Arc<[Dim]>>,
     pub(crate) contents: Option<Arc<[Dim]>>,
+    /// The elements of a small float tensor that are computed from sizes and are not all whole: numerator, denominator.
+    pub(crate) fractions: Option<Arc<Vec<(Dim, i64)>>>,
     pub(crate) constant: Option<Tensor>,
     pub(crate) container: Option<Arc<Container>>,
 }
@@ -79,7 +81,7 @@ impl Fact {
             shape: Some(tensor.shape().iter().map(|&size| Dim::from(size)).collect()),
             contents: contents.map(|values| values.into_iter().map(Dim::from).collect()),
             constant: Some(tensor.clone()),
-            container: None,
+            ..Self::default()
         }
     }
 
@@ -127,7 +129,8 @@ impl Fact {
         bytes.is_known().then_some(bytes)
     }
 
-    /// The elements of a small integer or boolean tensor, as formulas in row-major order.
+    /// The elements of a small integer or boolean tensor, as formulas in row-major order. A float tensor has
+    /// them too if it holds whole numbers that were computed from sizes.
     pub fn contents(&self) -> Option<&[Dim]> {
         self.contents.as_deref()
     }
@@ -152,7 +155,7 @@ impl Fact {
 
     /// The same type and shape, with nothing known of the elements.
     pub fn without_values(&self) -> Self {
-        Self { contents: None, constant: None, ..self.clone() }
+        Self { contents: None, fractions: None, constant: None, ..self.clone() }
     }
 
     /// Whether the two cannot describe one value.
@@ -178,6 +181,7 @@ impl Fact {
         Self {
             shape: each(&self.shape),
             contents: each(&self.contents),
+            fractions: None,
             container: container.map(Arc::new),
             ..self.clone()
         }
@@ -195,6 +199,7 @@ impl PartialEq for Fact {
     fn eq(&self, other: &Self) -> bool {
         (self.elem, &self.shape, &self.contents, &self.container, self.constant.is_some())
             == (other.elem, &other.shape, &other.contents, &other.container, other.constant.is_some())
+            && self.fractions == other.fractions
     }
 }
 

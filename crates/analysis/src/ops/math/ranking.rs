@@ -1,0 +1,91 @@
+//! `ArgMax`, `ArgMin` and `TopK`.
+
+use std::cmp::Ordering;
+
+use surgec_ir::{Dim, ElemType};
+
+use super::elementwise::{per_input, require_single};
+use super::lanes::{Number, Outputs, output};
+use super::lines::{axes_last, from_lines};
+use super::reduce::set_reduced_shape;
+use crate::operator::{Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::require;
+
+pub(super) fn rows() -> Vec<Operator> {
+    let row = |kind, shape| Operator::new(kind, shape).traits(Traits::FALLIBLE).cost(per_input::<1>);
+    vec![
+        row("ArgMax", arg_shape).eval(|cx| by_number!(cx.elem(0)?, T => arg::<T>(cx, Ordering::Greater))),
+        row("ArgMin", arg_shape).eval(|cx| by_number!(cx.elem(0)?, T => arg::<T>(cx, Ordering::Less))),
+        row("TopK", top_shape).inputs(1..=2).outputs(2..=2).eval(|cx| by_number!(cx.elem(0)?, T => top::<T>(cx))),
+    ]
+}
+
+fn arg_shape(cx: &mut Infer) -> OpResult {
+    cx.set_elem(0, ElemType::I64);
+    set_reduced_shape(cx, &[cx.axis(0)?])
+}
+
+fn top_shape(cx: &mut Infer) -> OpResult {
+    cx.set_elem(1, ElemType::I64);
+    require_single(cx, 1, "K")?;
+    let k = match cx.has_input(1) {
+        true => cx.contents(1).ok().and_then(|k| k.first().copied()).unwrap_or(Dim::UNKNOWN),
+        false => cx.required_int("k")?.into(),
+    };
+    let (mut shape, axis) = (cx.shape(0)?, cx.axis(-1)?);
+    require!(!(k - shape[axis]).at_least(1), "it asks for {k} of {} elements", shape[axis]);
+    shape[axis] = k;
+    cx.set_shape(0, shape.clone());
+    cx.set_shape(1, shape);
+    Ok(())
+}
+
+/// The lines of input 0 along an axis, and their length.
+fn ordered_lines<T: Number>(cx: &Eval, axis: usize) -> OpResult<(Vec<T>, usize)> {
+    let array = cx.array(0)?;
+    let values = axes_last(array, &[axis])?.values::<T>()?.into_owned();
+    if values.iter().any(|x| x.is_nan()) {
+        return Err(OpError::Unsupported("the rank of NaN is undefined".into()));
+    }
+    Ok((values, array.shape()[axis]))
+}
+
+/// The position of the first, or the last, element that none is `better` than.
+pub(super) fn best<T: Number>(line: &[T], better: Ordering, last: bool) -> usize {
+    let wins = |x: T, best: T| x.partial_cmp(&best) == Some(better) || (last && x == best);
+    (0..line.len()).fold(0, |best, at| if wins(line[at], line[best]) { at } else { best })
+}
+
+fn arg<T: Number>(cx: &Eval, better: Ordering) -> Outputs {
+    let ((values, length), last) = (ordered_lines::<T>(cx, cx.axis(0)?)?, cx.flag("select_last_index"));
+    require!(length > 0 || cx.output_elements(0)? == 0, "its axis is empty");
+    output(cx, values.chunks_exact(length.max(1)).map(|line| best(line, better, last) as i64).collect())
+}
+
+fn top<T: Number>(cx: &Eval) -> Outputs {
+    let (axis, largest) = (cx.axis(-1)?, cx.int("largest") != Some(0));
+    let shape = cx.output_sizes(0).or_else(|_| cx.output_sizes(1))?;
+    let ((values, length), k) = (ordered_lines::<T>(cx, axis)?, shape[axis]);
+    let (mut chosen, mut positions, mut order) = (Vec::new(), Vec::new(), Vec::new());
+    for line in values.chunks_exact(length.max(1)).filter(|_| k > 0) {
+        let compare = |&a: &usize, &b: &usize| {
+            let ascending = line[a].partial_cmp(&line[b]).unwrap_or(Ordering::Equal);
+            (if largest { ascending.reverse() } else { ascending }).then(a.cmp(&b))
+        };
+        order.clear();
+        order.extend(0..length);
+        sort_first(&mut order, k, &compare);
+        chosen.extend(order[..k].iter().map(|&at| line[at]));
+        positions.extend(order[..k].iter().map(|&at| at as i64));
+    }
+    Ok(vec![
+        from_lines(cx.elem(0)?, &shape, axis, chosen)?.into(),
+        from_lines(ElemType::I64, &shape, axis, positions)?.into(),
+    ])
+}
+
+/// Brings the first `k` into order. It is not generic, so the sort is compiled once.
+fn sort_first(order: &mut [usize], k: usize, compare: &dyn Fn(&usize, &usize) -> Ordering) {
+    order.select_nth_unstable_by(k - 1, compare);
+    order[..k].sort_unstable_by(compare);
+}

@@ -1,0 +1,53 @@
+//! `Softmax`, `LogSoftmax` and `Hardmax`.
+
+use std::cmp::Ordering;
+
+use super::elementwise::per_input;
+use super::lanes::{Outputs, Real, output};
+use super::lines::{edit_lines, maximum, real_sum};
+use super::ranking::best;
+use crate::operator::{Call, Eval, OpResult, Operator};
+
+pub(super) fn rows() -> Vec<Operator> {
+    let row = |kind| Operator::new(kind, |cx| cx.same_shape().and(axis(cx).map(drop)));
+    vec![
+        row("Softmax").cost(per_input::<5>).eval(|cx| by_real!(cx.elem(0)?, T => normalize::<T>(cx, &softmax))),
+        row("LogSoftmax").cost(per_input::<5>).eval(|cx| by_real!(cx.elem(0)?, T => normalize::<T>(cx, &log_softmax))),
+        row("Hardmax").cost(per_input::<1>).eval(|cx| normalize::<f64>(cx, &hardmax)),
+    ]
+}
+
+fn axis(cx: &Call) -> OpResult<usize> {
+    cx.axis(if cx.opset() < 13 { 1 } else { -1 })
+}
+
+/// Before opset 13, a line spans all the axes from `axis` on.
+fn normalize<T: Real>(cx: &Eval, edit: &dyn Fn(&mut [T])) -> Outputs {
+    let (array, axis) = (cx.array(0)?, axis(cx)?);
+    if cx.opset() >= 13 || array.is_empty() {
+        return edit_lines(cx, axis, edit);
+    }
+    let mut values = array.values()?.into_owned();
+    values.chunks_exact_mut(array.shape()[axis..].iter().product()).for_each(edit);
+    output(cx, values)
+}
+
+fn softmax<T: Real>(line: &mut [T]) {
+    let top = maximum(line, line[0]);
+    line.iter_mut().for_each(|x| *x = (*x - top).exponential());
+    let sum = T::from_f64(real_sum(line));
+    line.iter_mut().for_each(|x| *x = *x / sum);
+}
+
+pub(super) fn log_softmax<T: Real>(line: &mut [T]) {
+    let top = maximum(line, line[0]);
+    let exponentials: Vec<T> = line.iter().map(|&x| (x - top).exponential()).collect();
+    let log_sum = T::from_f64(libm::log(real_sum(&exponentials)));
+    line.iter_mut().for_each(|x| *x = *x - top - log_sum);
+}
+
+fn hardmax(line: &mut [f64]) {
+    let winner = best(line, Ordering::Greater, false);
+    line.fill(0.0);
+    line[winner] = 1.0;
+}

@@ -1,0 +1,65 @@
+//! Mathematical functions of one argument.
+
+use super::elementwise::{map, map_f64, row, unary};
+use super::lanes::{Number, Outputs, Real};
+use super::{contents, fraction};
+use crate::operator::{Eval, Infer, OpResult, Operator};
+
+pub(super) fn rows() -> Vec<Operator> {
+    vec![
+        row("Abs", abs_shape).eval(|cx| by_number!(cx.elem(0)?, T => map(cx, T::magnitude))),
+        row("Neg", neg_shape).eval(|cx| by_number!(cx.elem(0)?, T => map(cx, T::negated))),
+        row("Sign", sign_shape).since(9).eval(sign),
+        row("Floor", floor_shape).eval(|cx| map_f64(cx, &f64::floor)),
+        row("Ceil", ceil_shape).eval(|cx| map_f64(cx, &f64::ceil)),
+        unary("Round").since(11).eval(|cx| map_f64(cx, &f64::round_ties_even)),
+        unary("Reciprocal").eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::recip))),
+        unary("Sqrt").eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::sqrt))),
+        unary("Exp").eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::exponential))),
+        unary("Tanh").eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::hyperbolic_tangent))),
+        unary("Erf").since(9).eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::error_function))),
+        unary("Expm1").since(29).eval(|cx| map_f64(cx, &libm::expm1)),
+        unary("Log").eval(|cx| map_f64(cx, &libm::log)),
+        unary("Log1p").since(29).eval(|cx| map_f64(cx, &libm::log1p)),
+        unary("Sin").since(7).eval(|cx| map_f64(cx, &libm::sin)),
+        unary("Cos").since(7).eval(|cx| map_f64(cx, &libm::cos)),
+        unary("Tan").since(7).eval(|cx| map_f64(cx, &libm::tan)),
+        unary("Asin").since(7).eval(|cx| map_f64(cx, &libm::asin)),
+        unary("Acos").since(7).eval(|cx| map_f64(cx, &libm::acos)),
+        unary("Atan").since(7).eval(|cx| map_f64(cx, &libm::atan)),
+        unary("Sinh").since(9).eval(|cx| map_f64(cx, &libm::sinh)),
+        unary("Cosh").since(9).eval(|cx| map_f64(cx, &libm::cosh)),
+        unary("Asinh").since(9).eval(|cx| map_f64(cx, &libm::asinh)),
+        unary("Acosh").since(9).eval(|cx| map_f64(cx, &libm::acosh)),
+        unary("Atanh").since(9).eval(|cx| map_f64(cx, &libm::atanh)),
+    ]
+}
+
+fn abs_shape(cx: &mut Infer) -> OpResult {
+    cx.same_shape()?;
+    contents::derive_unwrapped(cx, &|x| Some(x[0].max(-x[0])))
+}
+
+fn neg_shape(cx: &mut Infer) -> OpResult {
+    cx.same_shape()?;
+    contents::derive(cx, &|x| Some(-x[0]))
+}
+
+fn sign_shape(cx: &mut Infer) -> OpResult {
+    cx.same_shape()?;
+    contents::derive_unwrapped(cx, &|x| Some(x[0].max(-1).min(1)))
+}
+
+fn floor_shape(cx: &mut Infer) -> OpResult {
+    cx.same_shape()?;
+    fraction::derive(cx, |x| Some(x[0].floor().into()))
+}
+
+fn ceil_shape(cx: &mut Infer) -> OpResult {
+    cx.same_shape()?;
+    fraction::derive(cx, |x| Some(x[0].ceil().into()))
+}
+
+fn sign(cx: &mut Eval) -> Outputs {
+    map_f64(cx, &|x| if x == 0.0 { 0.0 } else { x.signum() })
+}
