@@ -16,6 +16,6 @@ pub use infer::Facts;
 pub use interpreter::{Interpreter, RunError};
 pub use operator::{Budget, Call, Cost, Eval, Infer, OpError, OpResult, Operator, Operators, Traits, normal_axis};
 pub use operator::{MovedAttribute, moved_attributes};
-pub use ops::standard_operators;
+pub use ops::{Window, standard_operators};
 pub use suggest::did_you_mean;
 pub use view::{NodeRef, ValueRef, View};

@@ -6,6 +6,8 @@ mod tensor;
 
 use std::sync::LazyLock;
 
+pub use nn::Window;
+
 use crate::operator::Operators;
 
 /// The table of the operators that surgec knows.
