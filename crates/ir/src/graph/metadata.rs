@@ -1,5 +1,7 @@
 //! What a model carries besides its computation.
 
+use std::path::PathBuf;
+
 use crate::{Attributes, GraphId, OpName, Text};
 
 /// The doc string and metadata of an entity.
@@ -71,6 +73,10 @@ pub struct ModelInfo {
     pub training_info: Vec<Vec<u8>>,
     /// Whether the model kept weights in other files, and so is written that way.
     pub external_data: bool,
+    /// The file that the model was read from.
+    pub source: Option<PathBuf>,
+    /// The files of its external data. They are overwritten only together with `source`.
+    pub data_files: Vec<PathBuf>,
 }
 
 /// A local function. Its body is a graph that captures nothing but constants.

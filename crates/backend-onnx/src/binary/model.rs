@@ -1,0 +1,138 @@
+//! Models, functions, graphs and nodes.
+
+use rustc_hash::FxHashSet;
+use surgec_frontend_onnx::proto::{
+    FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, ValueInfoProto,
+};
+use surgec_ir::{Attribute, Function, GraphId, NodeId, Opsets};
+
+use super::attribute::attribute;
+use super::tensor::Tensors;
+use super::types::declared_type;
+use super::{DataFile, Message, Weights};
+use crate::layout::{Constant, Declaration, Layout};
+
+/// A `ModelProto`, and the tensors that it expects in its data file.
+pub(crate) struct Encoded {
+    pub(crate) message: Message,
+    pub(crate) data: DataFile,
+}
+
+pub(crate) fn model(layout: &Layout, weights: Weights) -> Encoded {
+    let (module, info) = (layout.module, layout.module.info());
+    let (mut out, mut tensors, writer) = (Message::default(), Tensors::new(weights), Writer(layout));
+    out.int(ModelProto::IR_VERSION, layout.ir_version);
+    out.optional(ModelProto::PRODUCER_NAME, info.producer_name.as_bytes());
+    out.optional(ModelProto::PRODUCER_VERSION, info.producer_version.as_bytes());
+    out.optional(ModelProto::DOMAIN, info.domain.as_bytes());
+    info.model_version.iter().for_each(|&version| out.int(ModelProto::MODEL_VERSION, version));
+    out.nested(ModelProto::GRAPH, |out| writer.graph(out, &mut tensors, module.main()));
+    opsets(&mut out, ModelProto::OPSET_IMPORT, &layout.opsets(module.main(), &info.opsets));
+    out.notes(ModelProto::DOC_STRING, ModelProto::METADATA_PROPS, Some(&info.notes));
+    info.training_info.iter().for_each(|encoded| out.bytes(ModelProto::TRAINING_INFO, encoded));
+    for function in module.functions() {
+        out.nested(ModelProto::FUNCTIONS, |out| writer.function(out, &mut tensors, function));
+    }
+    Encoded { message: out, data: tensors.data }
+}
+
+struct Writer<'a>(&'a Layout<'a>);
+
+impl Writer<'_> {
+    fn graph(&self, out: &mut Message, tensors: &mut Tensors, graph: GraphId) {
+        let layout = self.0;
+        self.nodes(out, tensors, GraphProto::NODE, graph);
+        out.bytes(GraphProto::NAME, layout.graph_name(graph));
+        for Constant { name, tensor, notes } in layout.defaults(graph).chain(layout.initializers(graph)) {
+            let is_sparse = tensor.as_sparse().is_some();
+            let field = if is_sparse { GraphProto::SPARSE_INITIALIZER } else { GraphProto::INITIALIZER };
+            out.nested(field, |out| tensors.as_stored(out, name.as_bytes(), tensor, notes));
+        }
+        declarations(out, GraphProto::INPUT, layout.inputs(graph));
+        declarations(out, GraphProto::OUTPUT, layout.outputs(graph));
+        declarations(out, GraphProto::VALUE_INFO, layout.declared_constants(graph).chain(layout.intermediates(graph)));
+        out.notes(GraphProto::DOC_STRING, GraphProto::METADATA_PROPS, layout.module[graph].notes());
+    }
+
+    fn function(&self, out: &mut Message, tensors: &mut Tensors, function: &Function) {
+        let (layout, graph) = (self.0, function.graph);
+        out.bytes(FunctionProto::NAME, function.op.name().as_bytes());
+        layout.inputs(graph).for_each(|input| out.bytes(FunctionProto::INPUT, input.name.as_bytes()));
+        layout.outputs(graph).for_each(|output| out.bytes(FunctionProto::OUTPUT, output.name.as_bytes()));
+        function.parameters.iter().for_each(|name| out.bytes(FunctionProto::ATTRIBUTE, name.as_bytes()));
+        self.nodes(out, tensors, FunctionProto::NODE, graph);
+        opsets(out, FunctionProto::OPSET_IMPORT, &layout.opsets(graph, &function.opsets));
+        out.bytes(FunctionProto::DOMAIN, function.op.domain().as_bytes());
+        self.attributes(out, tensors, FunctionProto::ATTRIBUTE_PROTO, function.defaults.all_attrs());
+        let mut seen = FxHashSet::default();
+        let ports = layout.inputs(graph).chain(layout.outputs(graph));
+        let ports = ports.filter(|port| (port.declared.is_some() || port.notes.is_some()) && seen.insert(port.name));
+        let inner = layout.declared_constants(graph).chain(layout.intermediates(graph));
+        declarations(out, FunctionProto::VALUE_INFO, ports.chain(inner));
+        out.optional(FunctionProto::OVERLOAD, function.op.overload().as_bytes());
+        out.notes(FunctionProto::DOC_STRING, FunctionProto::METADATA_PROPS, layout.module[graph].notes());
+    }
+
+    fn nodes(&self, out: &mut Message, tensors: &mut Tensors, field: u32, graph: GraphId) {
+        let layout = self.0;
+        layout
+            .constant_nodes(graph)
+            .for_each(|constant| out.nested(field, |out| self.constant(out, tensors, constant)));
+        layout.module.nodes(graph).for_each(|node| out.nested(field, |out| self.node(out, tensors, node)));
+        for (input, output) in layout.identities(graph) {
+            out.nested(field, |out| {
+                out.bytes(NodeProto::INPUT, input.as_bytes());
+                out.bytes(NodeProto::OUTPUT, output.as_bytes());
+                out.bytes(NodeProto::OP_TYPE, b"Identity");
+            });
+        }
+    }
+
+    fn constant(&self, out: &mut Message, tensors: &mut Tensors, Constant { name, tensor, notes }: Constant) {
+        out.bytes(NodeProto::OUTPUT, name.as_bytes());
+        out.bytes(NodeProto::OP_TYPE, b"Constant");
+        let value = Attribute::new(if tensor.as_sparse().is_some() { "sparse_value" } else { "value" }, tensor.clone());
+        self.attributes(out, tensors, NodeProto::ATTRIBUTE, &[value]);
+        // Opaque fields of a constant are those of a `TensorProto`.
+        out.notes(NodeProto::DOC_STRING, NodeProto::METADATA_PROPS, notes.filter(|notes| notes.opaque.is_empty()));
+    }
+
+    fn node(&self, out: &mut Message, tensors: &mut Tensors, id: NodeId) {
+        let (layout, node) = (self.0, &self.0.module[id]);
+        layout.names(node.graph(), node.inputs()).for_each(|name| out.bytes(NodeProto::INPUT, name));
+        layout.names(node.graph(), node.outputs()).for_each(|name| out.bytes(NodeProto::OUTPUT, name));
+        out.optional(NodeProto::NAME, layout.node_name(id).as_bytes());
+        out.bytes(NodeProto::OP_TYPE, node.op().name().as_bytes());
+        self.attributes(out, tensors, NodeProto::ATTRIBUTE, node.all_attrs());
+        out.optional(NodeProto::DOMAIN, node.op().domain().as_bytes());
+        out.optional(NodeProto::OVERLOAD, node.op().overload().as_bytes());
+        out.notes(NodeProto::DOC_STRING, NodeProto::METADATA_PROPS, node.notes());
+    }
+
+    fn attributes(&self, out: &mut Message, tensors: &mut Tensors, field: u32, attributes: &[Attribute]) {
+        for each in attributes {
+            out.nested(field, |out| {
+                attribute(out, tensors, each, &|out, tensors, body| self.graph(out, tensors, body))
+            });
+        }
+    }
+}
+
+fn declarations<'a>(out: &mut Message, field: u32, declarations: impl Iterator<Item = Declaration<'a>>) {
+    for Declaration { name, declared, notes } in declarations {
+        out.nested(field, |out| {
+            out.bytes(ValueInfoProto::NAME, name.as_bytes());
+            declared.iter().for_each(|declared| declared_type(out, ValueInfoProto::TYPE, declared));
+            out.notes(ValueInfoProto::DOC_STRING, ValueInfoProto::METADATA_PROPS, notes);
+        });
+    }
+}
+
+fn opsets(out: &mut Message, field: u32, opsets: &Opsets) {
+    for (domain, version) in opsets.iter() {
+        out.nested(field, |out| {
+            out.bytes(OperatorSetIdProto::DOMAIN, domain.as_bytes());
+            out.int(OperatorSetIdProto::VERSION, version);
+        });
+    }
+}

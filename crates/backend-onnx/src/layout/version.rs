@@ -1,0 +1,107 @@
+//! The lowest IR version that can express a model.
+
+use surgec_ir::{AttrValue, Attribute, ElemType, GraphId, Module, Notes, SideTable, Tensor, Type, TypeKind, ValueId};
+
+/// From this version on, an initializer need not be an input.
+pub(super) const FREE_INITIALIZERS: i64 = 4;
+const SPARSE_TENSORS: i64 = 6;
+const OPTIONALS_AND_FUNCTIONS: i64 = 8;
+const ATTRIBUTE_DEFAULTS: i64 = 9;
+const METADATA_AND_OVERLOADS: i64 = 10;
+
+/// The model's own IR version, or a higher one if its content needs that.
+pub(super) fn ir_version(module: &Module, roots: &[GraphId], constants: &SideTable<GraphId, Vec<ValueId>>) -> i64 {
+    let mut needs = Needs(module.info().ir_version.max(for_opset(module.opset())));
+    for function in module.functions() {
+        needs.require(true, OPTIONALS_AND_FUNCTIONS);
+        needs.require(!function.defaults.all_attrs().is_empty(), ATTRIBUTE_DEFAULTS);
+        needs.require(!function.op.overload().is_empty(), METADATA_AND_OVERLOADS);
+    }
+    for graph in roots.iter().flat_map(|&root| module.graphs_in(root)) {
+        needs.graph(module, graph, &constants[graph]);
+    }
+    needs.0
+}
+
+/// The IR version of the ONNX release that brought an opset.
+fn for_opset(opset: i64) -> i64 {
+    const FIRST_OPSETS: [i64; 11] = [9, 10, 11, 12, 15, 19, 21, 23, 24, 25, 28];
+    3 + FIRST_OPSETS.iter().filter(|&&first| first <= opset).count() as i64
+}
+
+fn for_elem(elem: ElemType) -> i64 {
+    use ElemType as E;
+    match elem {
+        E::BF16 => 4,
+        E::F8E4M3Fn | E::F8E4M3Fnuz | E::F8E5M2 | E::F8E5M2Fnuz => 9,
+        E::U4 | E::I4 => 10,
+        E::F4E2M1 => 11,
+        E::F8E8M0 => 12,
+        E::U2 | E::I2 => 13,
+        E::F6E2M3 | E::F6E3M2 => 14,
+        _ => 3,
+    }
+}
+
+struct Needs(i64);
+
+impl Needs {
+    fn require(&mut self, is_used: bool, version: i64) {
+        if is_used {
+            self.0 = self.0.max(version);
+        }
+    }
+
+    fn graph(&mut self, module: &Module, graph: GraphId, constants: &[ValueId]) {
+        self.require(graph != module.main() && !constants.is_empty(), FREE_INITIALIZERS);
+        self.notes(module[graph].notes());
+        constants.iter().for_each(|&constant| self.value(module, constant));
+        for input in module[graph].inputs() {
+            self.require(input.default.is_some(), FREE_INITIALIZERS);
+            self.value(module, input.value);
+        }
+        for output in module[graph].outputs() {
+            self.notes(output.notes.as_deref());
+            output.declared.iter().for_each(|declared| self.declared(declared));
+        }
+        for node in module.nodes(graph).map(|node| &module[node]) {
+            self.notes(node.notes());
+            node.all_attrs().iter().for_each(|attribute| self.attribute(attribute));
+            node.outputs().iter().flatten().for_each(|&output| self.value(module, output));
+        }
+    }
+
+    fn value(&mut self, module: &Module, value: ValueId) {
+        self.notes(module[value].notes());
+        module[value].declared().into_iter().for_each(|declared| self.declared(declared));
+        module[value].constant().into_iter().for_each(|tensor| self.tensor(tensor));
+    }
+
+    fn notes(&mut self, notes: Option<&Notes>) {
+        self.require(notes.is_some_and(|notes| !notes.props.is_empty()), METADATA_AND_OVERLOADS);
+    }
+
+    fn attribute(&mut self, attribute: &Attribute) {
+        match &attribute.value {
+            AttrValue::Tensor(tensor) => self.tensor(tensor),
+            AttrValue::Type(declared) => self.declared(declared),
+            _ => {}
+        }
+    }
+
+    fn tensor(&mut self, tensor: &Tensor) {
+        self.require(true, for_elem(tensor.elem()));
+        self.require(tensor.as_sparse().is_some(), SPARSE_TENSORS);
+    }
+
+    fn declared(&mut self, declared: &Type) {
+        self.require(matches!(declared.kind, TypeKind::Optional(_)), OPTIONALS_AND_FUNCTIONS);
+        match &declared.kind {
+            TypeKind::Tensor { elem: Some(elem), .. } => self.require(true, for_elem(*elem)),
+            TypeKind::Sequence(Some(inner))
+            | TypeKind::Optional(Some(inner))
+            | TypeKind::Map { value: Some(inner), .. } => self.declared(inner),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,21 @@
+use bytes::Bytes;
+use surgec_ir::{Notes, Text};
+
+use crate::proto::StringStringEntryProto;
+use crate::source::RawField;
+
+pub(super) fn text(bytes: &Bytes) -> Text {
+    Text::from(&bytes[..])
+}
+
+/// The notes of an entity, unless it has none.
+pub(super) fn notes(doc: &Bytes, props: &[StringStringEntryProto], unmodelled: &[RawField]) -> Option<Notes> {
+    if doc.is_empty() && props.is_empty() && unmodelled.is_empty() {
+        return None;
+    }
+    let mut notes = Notes::default();
+    notes.doc = text(doc);
+    notes.props = props.iter().map(|entry| (text(&entry.key), text(&entry.value))).collect();
+    unmodelled.iter().for_each(|field| notes.opaque.extend_from_slice(&field.encoded));
+    Some(notes)
+}
