@@ -3,17 +3,21 @@
 //! One [`Operator`] row holds all that is known of an operator. [`Facts`] runs the rows' shape rules over a module,
 //! the [`Interpreter`] runs their evaluators, and [`NodeRef`] and [`ValueRef`] read a graph together with its facts.
 
+mod cost;
 mod fact;
 mod infer;
 mod interpreter;
+mod memory;
 mod operator;
 mod ops;
 mod suggest;
 mod view;
 
+pub use cost::{Amount, Figure, Meter, Weight, Work, bytes_of};
 pub use fact::{Container, Datum, Fact};
 pub use infer::Facts;
 pub use interpreter::{Interpreter, RunError};
+pub use memory::{Activation, Liveness};
 pub use operator::{Budget, Call, Cost, Eval, Infer, OpError, OpResult, Operator, Operators, Traits, normal_axis};
 pub use operator::{MovedAttribute, moved_attributes};
 pub use ops::{Window, standard_operators};

@@ -72,6 +72,13 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// Infers a function's body for one call, with at most `visits` visits of nodes. Returns how many are left.
+    pub(super) fn call(mut self, body: GraphId, arguments: Attributes, inputs: &[Fact], visits: usize) -> usize {
+        (self.calls, self.visits_left) = (vec![arguments], visits);
+        self.graph(body, inputs);
+        self.visits_left
+    }
+
     /// Behind an unknown operator, the model's own declaration is all there is.
     fn declared(&self, value: ValueId) -> Fact {
         let fact = self.module[value].declared().map(|declared| declared::fact_of(declared, &mut |_, _| Dim::UNKNOWN));

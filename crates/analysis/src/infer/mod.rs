@@ -57,6 +57,18 @@ impl Facts {
         outputs().zip(&before).any(|(&output, before)| self[output] != *before)
     }
 
+    /// Makes the facts of a function's body those of one call. Returns how many of the `visits` of nodes are left.
+    pub(crate) fn enter_call(
+        &mut self,
+        (module, operators): (&Module, &Operators),
+        body: surgec_ir::GraphId,
+        arguments: surgec_ir::Attributes,
+        inputs: &[Fact],
+        visits: usize,
+    ) -> usize {
+        Engine::new(module, operators, self).call(body, arguments, inputs, visits)
+    }
+
     /// Notes that `new` replaces `old`, and keeps what was known of `old` but not of `new`.
     pub fn inherit(&mut self, old: ValueId, new: ValueId) {
         let (known, own) = (self[old].clone(), &mut self.values[new]);

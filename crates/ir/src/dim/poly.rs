@@ -164,6 +164,17 @@ impl Dim {
         if let Repr::Poly(poly) = self.0 { poly.0.size } else { 0 }
     }
 
+    /// The formula as a sum of products, each with its factor. The product of the constant term is 1.
+    pub fn summands(self) -> Vec<(Dim, i64)> {
+        let product = |term: &Term| Poly::dim(vec![Term { atoms: term.atoms.clone(), factor: 1 }]);
+        self.terms().iter().map(|term| (product(term), term.factor)).collect()
+    }
+
+    /// An order of formulas by their structure, the same in every run. It says nothing of their values.
+    pub fn cmp_structure(self, other: Self) -> Ordering {
+        self.0.cmp(&other.0)
+    }
+
     pub(super) fn terms(self) -> Cow<'static, [Term]> {
         match self.0 {
             Repr::Poly(poly) => Cow::Borrowed(poly.0.terms),

@@ -1,0 +1,15 @@
+//! What a model costs: arithmetic, weights and bytes, as numbers or as formulas of the inputs' dims.
+
+mod amount;
+mod figure;
+mod meter;
+mod sizes;
+mod sum;
+mod work;
+
+pub use amount::Amount;
+pub(crate) use amount::RunningTotal;
+pub use figure::Figure;
+pub use meter::Meter;
+pub use sizes::{Weight, bytes_of};
+pub use work::Work;
