@@ -16,6 +16,15 @@ pub(super) enum Filter {
 }
 
 impl Filter {
+    /// How many entries of an axis make one sample.
+    pub(super) fn width(self) -> i32 {
+        match self {
+            Self::Nearest => 1,
+            Self::Linear => 2,
+            Self::Cubic => 4,
+        }
+    }
+
     /// The weight of a sample at this distance. `sharpness` is the coefficient `a` of the cubic filter.
     pub(super) fn weight(self, distance: f64, sharpness: f64) -> f64 {
         let (x, a) = (distance.abs(), sharpness);
@@ -156,7 +165,7 @@ impl Method {
 
     fn taps(&self, cx: &mut Eval, stretch: &Stretch) -> OpResult<Taps> {
         let squeeze = if self.antialias { f64::from(stretch.scale).min(1.0) } else { 1.0 };
-        let reach = if self.filter == Filter::Cubic { 2.0 } else { 1.0 } / squeeze;
+        let reach = f64::from(self.filter.width()) / 2.0 / squeeze;
         cx.reserve(&[stretch.output, (2.0 * reach) as usize])?;
         let (mut taps, last) = (Taps::default(), stretch.input as i64 - 1);
         for position in 0..stretch.output {

@@ -1,8 +1,11 @@
 //! Convolutions, matrix products, pools, norms, resampling, recurrent and attention operators.
 
 mod activation;
+mod attention;
 mod checks;
 mod conv;
+mod detection;
+mod einsum;
 mod interpolation;
 mod kernel;
 mod matmul;
@@ -12,6 +15,8 @@ mod product;
 mod quantized;
 mod recurrent;
 mod resize;
+mod sampling;
+mod stateful;
 mod sweep;
 mod window;
 
@@ -20,6 +25,19 @@ pub use window::Window;
 use crate::operator::Operator;
 
 pub(super) fn rows() -> Vec<Operator> {
-    let families = [conv::rows, matmul::rows, norm::rows, pool::rows, quantized::rows, recurrent::rows, resize::rows];
+    let families = [
+        attention::rows,
+        conv::rows,
+        detection::rows,
+        einsum::rows,
+        matmul::rows,
+        norm::rows,
+        pool::rows,
+        quantized::rows,
+        recurrent::rows,
+        resize::rows,
+        sampling::rows,
+        stateful::rows,
+    ];
     families.into_iter().flat_map(|rows| rows()).collect()
 }

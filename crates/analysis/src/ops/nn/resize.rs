@@ -103,8 +103,7 @@ fn shape(cx: &mut Infer) -> OpResult {
 fn cost(call: &Call) -> OpResult<Cost> {
     let neighbours = match Method::of(call)?.filter {
         Filter::Nearest => return Ok(Cost::FREE),
-        Filter::Linear => 2,
-        Filter::Cubic => 4,
+        filter => filter.width(),
     };
     let (input, output) = (call.shape(0)?, call.output(0)?.shape().ok_or(OpError::Unknown)?);
     let changed = input.iter().zip(output).filter(|(input, output)| input != output);
