@@ -1,1 +1,27 @@
 //! A pass-manager compiler for ONNX graphs.
+
+mod cli;
+mod commands;
+mod debugging;
+mod job;
+mod logging;
+mod pipelines;
+mod report;
+pub mod testing;
+mod usage;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+pub use surgec_passes::{Registry, standard_registry};
+
+/// Runs the whole `surgec` command line with the passes and operators of `registry`.
+pub fn main_with(registry: Registry) -> ExitCode {
+    let Err(error) = commands::run(cli::Cli::parse(), &registry) else { return ExitCode::SUCCESS };
+    let closed = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::BrokenPipe;
+    if error.downcast_ref().is_some_and(closed) {
+        return ExitCode::SUCCESS;
+    }
+    logging::report_failure(&error);
+    ExitCode::from(if error.is::<usage::UsageError>() { 2 } else { 1 })
+}

@@ -1,0 +1,108 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Parser, Subcommand};
+
+/// A pass-manager compiler for ONNX graphs: runs a pipeline of passes and writes a smaller, equivalent model.
+#[derive(Parser)]
+#[command(name = "surgec", version, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(arg_required_else_help = true)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
+    #[command(flatten)]
+    pub(crate) compile: CompileArgs,
+    /// Log more: -v each pass, -vv each rewrite, -vvv why rules decline. RUST_LOG filters too
+    #[arg(short, long, action = ArgAction::Count, global = true)]
+    pub(crate) verbose: u8,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// List the passes with their options and rules
+    Passes(PassesArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct PassesArgs {
+    /// Show this pass alone, with its rules
+    pub(crate) pass: Option<String>,
+    /// Print the reference of all passes and rules as Markdown
+    #[arg(long, conflicts_with_all = ["pass", "operators"])]
+    pub(crate) markdown: bool,
+    /// Print the table of operators as Markdown
+    #[arg(long, conflicts_with = "pass")]
+    pub(crate) operators: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct CompileArgs {
+    /// The model: ONNX protobuf, or ONNX text if it ends in .onnxtxt
+    #[arg(required = true)]
+    pub(crate) model: Option<PathBuf>,
+    /// A pipeline file, or the name of a built-in pipeline
+    #[arg(short, long, value_name = "FILE|NAME", default_value = "simplify")]
+    pub(crate) pipeline: String,
+    /// Where to write the model [default: MODEL.opt.onnx; none if the pipeline only reports]
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) pins: Pins,
+    /// Set an option of a pass; `float=exact` forbids any change in rounding
+    #[arg(long, value_name = "PASS.OPTION=VALUE")]
+    pub(crate) set: Vec<String>,
+    /// Leave out a pass or a rule
+    #[arg(long, value_name = "PASS|RULE", value_delimiter = ',')]
+    pub(crate) skip: Vec<String>,
+    /// End the pipeline after the first run of a pass
+    #[arg(long, value_name = "PASS")]
+    pub(crate) stop_after: Option<String>,
+    /// Leave a node as it is, named by its own name or that of an output
+    #[arg(long, value_name = "NAME")]
+    pub(crate) protect: Vec<String>,
+    /// Write a report; the format follows the file's extension
+    #[arg(long, value_name = "FILE")]
+    pub(crate) report: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) debugging: DebuggingArgs,
+}
+
+/// Sizes that inputs are fixed to.
+#[derive(Args, Default)]
+pub(crate) struct Pins {
+    /// Pin the shape of an input
+    #[arg(long, value_name = "NAME:1x3x224x224", value_parser = named_shape)]
+    pub(crate) input_shape: Vec<(String, Vec<i64>)>,
+    /// Pin a named dim
+    #[arg(long, value_name = "NAME=N", value_parser = named_size)]
+    pub(crate) dim: Vec<(String, i64)>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Debugging")]
+pub(crate) struct DebuggingArgs {
+    /// Print the model as text after a pass
+    #[arg(long, value_name = "PASS|all", value_delimiter = ',')]
+    pub(crate) print_after: Vec<String>,
+    /// Write the model into this folder after each pass that changes it
+    #[arg(long, value_name = "DIR")]
+    pub(crate) dump_dir: Option<PathBuf>,
+}
+
+fn size(text: &str) -> Result<i64, String> {
+    text.trim().parse().ok().filter(|&size| size >= 0).ok_or_else(|| format!("`{text}` is not a size"))
+}
+
+/// The name may hold colons, so the last one ends it. No sizes mean a scalar.
+pub(crate) fn named_shape(text: &str) -> Result<(String, Vec<i64>), String> {
+    let (name, shape) = text.rsplit_once(':').ok_or("write it as NAME:1x3x224x224")?;
+    let shape = shape.trim().trim_start_matches('[').trim_end_matches(']');
+    let sizes = if shape.is_empty() { Ok(Vec::new()) } else { shape.split(['x', 'X', ',']).map(size).collect() };
+    Ok((name.trim().into(), sizes?))
+}
+
+pub(crate) fn named_size(text: &str) -> Result<(String, i64), String> {
+    let (name, value) = text.rsplit_once('=').ok_or("write it as NAME=N")?;
+    Ok((name.trim().into(), size(value)?))
+}

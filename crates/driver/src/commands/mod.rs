@@ -1,0 +1,16 @@
+//! One file for each command.
+
+mod compile;
+mod passes;
+
+use surgec_passes::Registry;
+
+use crate::cli::{Cli, Command};
+
+pub(crate) fn run(cli: Cli, registry: &Registry) -> anyhow::Result<()> {
+    crate::logging::start(cli.verbose);
+    match cli.command {
+        None => compile::run(&cli.compile, registry),
+        Some(Command::Passes(args)) => passes::run(&args, registry),
+    }
+}

@@ -1,0 +1,66 @@
+//! One compilation as the command line describes it, shared by the main command and the file tests.
+
+use std::path::Path;
+
+use anyhow::Context;
+use surgec_ir::Module;
+use surgec_passes::{Manager, Pipeline, Registry};
+
+use crate::cli::CompileArgs;
+use crate::usage::usage;
+
+pub(crate) struct Job<'a> {
+    pub(crate) args: &'a CompileArgs,
+    pub(crate) registry: &'a Registry,
+    pub(crate) pipeline: Pipeline,
+    pub(crate) model: &'a Path,
+}
+
+impl<'a> Job<'a> {
+    /// Applies the command line's changes to a pipeline. The model is not read yet.
+    pub(crate) fn new(args: &'a CompileArgs, registry: &'a Registry, mut pipeline: Pipeline) -> anyhow::Result<Self> {
+        let model = args.model.as_deref().ok_or_else(|| usage("a model is needed"))?;
+        for assignment in &args.set {
+            pipeline.set(registry, assignment).map_err(|cause| usage(format!("--set: {cause}")))?;
+        }
+        for name in &args.skip {
+            pipeline.skip(registry, name).map_err(|cause| usage(format!("--skip: {cause}")))?;
+        }
+        if let Some(pass) = &args.stop_after {
+            let pass = pipeline.member(registry, pass).map_err(|cause| usage(format!("--stop-after: {cause}")))?;
+            pipeline.settings_mut().stop_after = Some(pass.into());
+        }
+        pipeline.settings_mut().protect.extend(args.protect.iter().cloned());
+        Ok(Self { args, registry, pipeline, model })
+    }
+
+    /// Reads the model and pins its inputs.
+    pub(crate) fn load(&self) -> anyhow::Result<Module> {
+        let module = tracing::info_span!("load").in_scope(|| surgec_frontend_onnx::load(self.model))?;
+        self.check_protected(&module).with_context(|| self.model.display().to_string())?;
+        Ok(module)
+    }
+
+    /// A misspelt name would protect nothing, silently.
+    fn check_protected(&self, module: &Module) -> anyhow::Result<()> {
+        let wanted = &self.pipeline.settings().protect;
+        let nodes = if wanted.is_empty() { Vec::new() } else { module.walk(module.main()) };
+        let names = nodes
+            .iter()
+            .map(|&node| &module[node])
+            .flat_map(|node| node.outputs().iter().flatten().map(|&output| module[output].name()).chain([node.name()]));
+        let names: std::collections::BTreeSet<_> = names.map(|name| name.to_str()).collect();
+        match wanted.iter().find(|name| !names.contains(name.as_str())) {
+            Some(name) => {
+                let hint = surgec_analysis::did_you_mean(name, &names);
+                Err(usage(format!("there is no node `{}` to protect{hint}", name.escape_debug())))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// A manager for one run of the pipeline.
+    pub(crate) fn manager(&self) -> Manager<'_> {
+        Manager::new(&self.pipeline, self.registry.operators())
+    }
+}

@@ -1,0 +1,4 @@
+//! Tests that run the binary as a user does.
+
+mod pipelines;
+mod sandbox;

@@ -1,0 +1,65 @@
+use std::path::PathBuf;
+use std::process::Command;
+
+/// An empty folder in which the binary runs.
+pub(crate) struct Sandbox(tempfile::TempDir);
+
+pub(crate) struct Finished {
+    pub(crate) code: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Sandbox {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// A sandbox with `m.onnxtxt`: this graph, at opset 18.
+    pub(crate) fn with_model(graph: &str) -> Self {
+        let sandbox = Self::new();
+        sandbox.write("m.onnxtxt", format!("<ir_version: 8, opset_import: [\"\": 18]>\nmain {graph}"));
+        sandbox
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub(crate) fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// Runs surgec with arguments that are split at spaces.
+    pub(crate) fn run(&self, arguments: &str) -> Finished {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_surgec"));
+        let output =
+            command.args(arguments.split_whitespace()).current_dir(&self.0).env_remove("RUST_LOG").output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Finished { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    /// Runs surgec, which must succeed, and gives its standard output.
+    #[track_caller]
+    pub(crate) fn ok(&self, arguments: &str) -> String {
+        let run = self.run(arguments);
+        assert_eq!(run.code, Some(0), "{}", run.stderr);
+        run.stdout
+    }
+
+    /// Runs surgec, which must end with `code` and say all of `phrases` on standard error.
+    #[track_caller]
+    pub(crate) fn fails(&self, arguments: &str, code: i32, phrases: &[&str]) {
+        let run = self.run(arguments);
+        assert_eq!(run.code, Some(code), "{}", run.stderr);
+        phrases.iter().for_each(|phrase| assert!(run.stderr.contains(phrase), "no `{phrase}` in: {}", run.stderr));
+    }
+}

@@ -1,0 +1,6 @@
+fn main() -> std::process::ExitCode {
+    surgec::testing::run_file_tests(
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/filetests"),
+        surgec::standard_registry,
+    )
+}
