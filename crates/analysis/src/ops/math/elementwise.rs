@@ -1,7 +1,7 @@
 //! What elementwise operators share: rows, shape rules, and loops that broadcast.
 
 use smallvec::SmallVec;
-use surgec_ir::{ElemType, Lane, element_count};
+use surgec_ir::{Dim, ElemType, Lane, element_count};
 
 use super::lanes::{Outputs, output};
 use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Traits};
@@ -72,6 +72,13 @@ pub(super) fn predicate(cx: &mut Infer) -> OpResult {
 pub(super) fn require_single(cx: &Call, index: usize, name: &str) -> OpResult {
     require!(!cx.count(index).is_ok_and(|count| count.differs_from(1)), "`{name}` must hold one element");
     Ok(())
+}
+
+/// The one element of an optional integer input, as a formula.
+pub(super) fn single_entry(cx: &Call, index: usize, name: &str) -> OpResult<Option<Dim>> {
+    require_single(cx, index, name)?;
+    let entry = || cx.contents(index).ok().and_then(|entries| entries.first().copied()).unwrap_or(Dim::UNKNOWN);
+    Ok(cx.has_input(index).then(entry))
 }
 
 /// The one element of an optional input that [`require_single`] has checked.

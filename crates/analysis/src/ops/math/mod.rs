@@ -9,16 +9,24 @@ mod arithmetic;
 mod cast;
 mod contents;
 mod cumulative;
+mod determinant;
 mod elementwise;
+mod fourier;
 mod fraction;
+mod gguf;
 mod lines;
 mod logic;
+mod loss;
+mod ngrams;
+mod packing;
 mod quantize;
 mod random;
 mod ranking;
 mod reduce;
 mod softmax;
+mod strings;
 mod unary;
+mod windows;
 
 use crate::operator::Operator;
 
@@ -28,13 +36,24 @@ pub(super) fn rows() -> Vec<Operator> {
         arithmetic::rows(),
         cast::rows(),
         cumulative::rows(),
+        determinant::rows(),
+        fourier::rows(),
+        gguf::rows(),
         logic::rows(),
+        loss::rows(),
+        ngrams::rows(),
+        packing::rows(),
         quantize::rows(),
         random::rows(),
         ranking::rows(),
         reduce::rows(),
         softmax::rows(),
+        strings::rows(),
         unary::rows(),
+        windows::rows(),
     ];
     families.into_iter().flatten().collect()
 }
+
+#[cfg(test)]
+mod tests;

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use surgec_ir::{Dim, ElemType};
 
-use super::elementwise::{per_input, require_single};
+use super::elementwise::{per_input, single_entry};
 use super::lanes::{Number, Outputs, output};
 use super::lines::{axes_last, from_lines};
 use super::reduce::set_reduced_shape;
@@ -27,11 +27,7 @@ fn arg_shape(cx: &mut Infer) -> OpResult {
 
 fn top_shape(cx: &mut Infer) -> OpResult {
     cx.set_elem(1, ElemType::I64);
-    require_single(cx, 1, "K")?;
-    let k = match cx.has_input(1) {
-        true => cx.contents(1).ok().and_then(|k| k.first().copied()).unwrap_or(Dim::UNKNOWN),
-        false => cx.required_int("k")?.into(),
-    };
+    let k = single_entry(cx, 1, "K")?.map_or_else(|| cx.required_int("k").map(Dim::from), Ok)?;
     let (mut shape, axis) = (cx.shape(0)?, cx.axis(-1)?);
     require!(!(k - shape[axis]).at_least(1), "it asks for {k} of {} elements", shape[axis]);
     shape[axis] = k;

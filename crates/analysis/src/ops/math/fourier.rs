@@ -1,0 +1,200 @@
+//! `DFT` and `STFT`, in `f64` whatever the element type.
+
+use std::f64::consts::TAU;
+
+use surgec_ir::{Array, Dim};
+
+use super::elementwise::single_entry;
+use super::lanes::{Outputs, output};
+use super::lines::axes_last;
+use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, normal_axis};
+use crate::require;
+
+pub(super) fn rows() -> Vec<Operator> {
+    vec![
+        Operator::new("DFT", dft_shape).since(17).inputs(1..=3).cost(|cx| cost(cx, dft_length(cx)?)).eval(dft),
+        Operator::new("STFT", stft_shape).since(17).inputs(2..=4).cost(|cx| cost(cx, frame_length(cx)?)).eval(stft),
+    ]
+}
+
+/// Real and imaginary part.
+type Complex = [f64; 2];
+
+fn times([a, b]: Complex, [c, d]: Complex) -> Complex {
+    [a * c - b * d, a * d + b * c]
+}
+
+/// The transform of one length and direction, without normalization.
+struct Transform {
+    roots: Vec<Complex>,
+}
+
+impl Transform {
+    /// Charges the budget for `lines` transforms.
+    fn new(cx: &mut Eval, length: usize, lines: usize, inverse: bool) -> OpResult<Self> {
+        cx.reserve(&[length, 2])?;
+        if !length.is_power_of_two() {
+            cx.spend([lines, length, length].into_iter().fold(8, |work: u64, size| work.saturating_mul(size as u64)))?;
+        }
+        let step = if inverse { TAU } else { -TAU } / length as f64;
+        let root = |power: usize| [libm::cos(step * power as f64), libm::sin(step * power as f64)];
+        Ok(Self { roots: (0..length).map(root).collect() })
+    }
+
+    /// The first `bins` frequencies of a signal, which is cut or padded with zeros to the length.
+    fn apply(&self, mut signal: Vec<Complex>, bins: usize) -> Vec<Complex> {
+        let length = self.roots.len();
+        signal.resize(length, [0.0; 2]);
+        if length.is_power_of_two() {
+            self.butterflies(&mut signal);
+            signal.truncate(bins);
+            return signal;
+        }
+        let frequency = |bin: usize| {
+            let terms = signal.iter().enumerate().map(|(at, &x)| times(x, self.roots[at * bin % length]));
+            terms.fold([0.0; 2], |sum, term| [sum[0] + term[0], sum[1] + term[1]])
+        };
+        (0..bins).map(frequency).collect()
+    }
+
+    /// The radix-2 fast Fourier transform, in place.
+    fn butterflies(&self, signal: &mut [Complex]) {
+        let (length, stages) = (signal.len(), signal.len().ilog2());
+        for at in 1..length {
+            let mirrored = at.reverse_bits() >> (usize::BITS - stages);
+            if at < mirrored {
+                signal.swap(at, mirrored);
+            }
+        }
+        for half in (0..stages).map(|stage| 1 << stage) {
+            for (even, odd) in signal.chunks_exact_mut(2 * half).map(|span| span.split_at_mut(half)) {
+                for ((even, odd), &root) in even.iter_mut().zip(odd).zip(self.roots.iter().step_by(length / 2 / half)) {
+                    let turned = times(*odd, root);
+                    *odd = [even[0] - turned[0], even[1] - turned[1]];
+                    *even = [even[0] + turned[0], even[1] + turned[1]];
+                }
+            }
+        }
+    }
+}
+
+/// A fast transform takes about 5 log2(length) operations for each complex result.
+fn cost(cx: &Call, length: Dim) -> OpResult<Cost> {
+    let stages = length.as_size().map_or(length, |length| Dim::from(length.max(2).ilog2() as usize));
+    Ok(Cost::flops((cx.output_elements(0)? * stages * 5).floor_div(2)))
+}
+
+/// The dims of a signal, whose last axis holds a real number or a complex one.
+fn signal_shape(cx: &Call) -> OpResult<Vec<Dim>> {
+    let shape = cx.shape(0)?;
+    let fits = matches!(shape[..], [.., _, parts] if !(parts.differs_from(1) && parts.differs_from(2)));
+    require!(fits, "a signal needs two axes or more, the last of size 1 or 2, not {shape:?}");
+    Ok(shape)
+}
+
+fn samples(values: &[f64], parts: usize) -> impl Iterator<Item = Complex> {
+    values.chunks_exact(parts).map(|sample| [sample[0], sample.get(1).copied().unwrap_or(0.0)])
+}
+
+fn dft_axis(cx: &Call) -> OpResult<usize> {
+    let default = if cx.opset() < 20 { 1 } else { -2 };
+    let (given, rank) = (cx.ints_from("axis", 2)?.unwrap_or(vec![default]), cx.rank(0)?);
+    require!(given.len() == 1, "`axis` must hold one element");
+    let axis = normal_axis(given[0], rank)?;
+    require!(axis + 1 < rank, "the last axis holds the parts of a number, and cannot be transformed");
+    Ok(axis)
+}
+
+/// Whether a half spectrum becomes a real signal.
+fn restores_real(cx: &Call) -> bool {
+    cx.flag("inverse") && cx.flag("onesided")
+}
+
+fn dft_length(cx: &Call) -> OpResult<Dim> {
+    let given = cx.shape(0)?[dft_axis(cx)?];
+    Ok(single_entry(cx, 1, "dft_length")?.unwrap_or(if restores_real(cx) { (given - 1) * 2 } else { given }))
+}
+
+fn dft_shape(cx: &mut Infer) -> OpResult {
+    let mut shape = signal_shape(cx)?;
+    shape.pop();
+    let parts = Dim::from(if restores_real(cx) { 1 } else { 2 });
+    cx.set_shape(0, [vec![Dim::UNKNOWN; shape.len()], vec![parts]].concat());
+    let length = dft_length(cx)?;
+    require!(!length.at_most(0), "the length of the transform is {length}");
+    shape[dft_axis(cx)?] = if cx.flag("onesided") && !cx.flag("inverse") { length.floor_div(2) + 1 } else { length };
+    shape.push(parts);
+    cx.set_shape(0, shape);
+    Ok(())
+}
+
+fn dft(cx: &mut Eval) -> Outputs {
+    let (array, axis, shape) = (cx.array(0)?, dft_axis(cx)?, cx.output_sizes(0)?);
+    if array.is_empty() {
+        return Ok(vec![Array::zeros(array.elem(), &shape).into()]);
+    }
+    let (last, inverse, length) = (shape.len() - 1, cx.flag("inverse"), dft_length(cx)?.as_size().unwrap_or(1));
+    let (parts, lines) = (array.shape()[last], axes_last(array, &[axis, last])?);
+    let line_length = array.shape()[axis] * parts;
+    let transform = Transform::new(cx, length, array.len() / line_length, inverse)?;
+    let divisor = if inverse { length as f64 } else { 1.0 };
+    let mut results = Vec::new();
+    for line in lines.values::<f64>()?.chunks_exact(line_length) {
+        let mut signal: Vec<Complex> = samples(line, parts).collect();
+        if restores_real(cx) {
+            signal.resize(length, [0.0; 2]);
+            (length / 2 + 1..length).for_each(|at| signal[at] = [signal[length - at][0], -signal[length - at][1]]);
+        }
+        let spectrum = transform.apply(signal, shape[axis]);
+        results.extend(spectrum.iter().flat_map(|number| &number[..shape[last]]).map(|part| part / divisor));
+    }
+    let (mut moved, mut perm) = (shape.clone(), (0..=last).collect::<Vec<_>>());
+    moved[axis..last].rotate_left(1);
+    perm[axis..last].rotate_right(1);
+    Ok(vec![Array::from_values(array.elem(), &moved, results)?.transposed(&perm)?.into()])
+}
+
+fn frame_length(cx: &Call) -> OpResult<Dim> {
+    match single_entry(cx, 3, "frame_length")? {
+        Some(length) if length.is_known() || !cx.has_input(2) => Ok(length),
+        _ if cx.has_input(2) => Ok(cx.shape_of_rank::<1>(2)?[0]),
+        _ => Ok(cx.shape(0)?[1]),
+    }
+}
+
+fn stft_shape(cx: &mut Infer) -> OpResult {
+    cx.set_shape(0, [Dim::UNKNOWN, Dim::UNKNOWN, Dim::UNKNOWN, 2.into()]);
+    // ONNX Runtime takes a real signal without its last axis too.
+    let shape =
+        if cx.rank(0)? == 2 { cx.shape(0)? } else { cx.shape_of_rank::<3>(0).and_then(|_| signal_shape(cx))? };
+    let (mut length, step) = (frame_length(cx)?, single_entry(cx, 1, "frame_step")?.unwrap_or(Dim::UNKNOWN));
+    if cx.has_input(2) {
+        let [window] = cx.shape_of_rank(2)?;
+        length = cx.unify(window, length)?;
+    }
+    require!(!step.at_most(0) && !length.at_most(0), "the step {step} and the frame length {length} must be positive");
+    require!(!(length - shape[1]).at_least(1), "a frame of {length} is longer than the signal of {}", shape[1]);
+    let bins = if cx.int("onesided") == Some(0) { length } else { length.floor_div(2) + 1 };
+    cx.set_shape(0, [shape[0], (shape[1] - length).floor_div(step) + 1, bins, 2.into()]);
+    Ok(())
+}
+
+fn stft(cx: &mut Eval) -> Outputs {
+    let (array, shape) = (cx.array(0)?, cx.output_sizes(0)?);
+    if array.is_empty() {
+        return output::<f64>(cx, Vec::new());
+    }
+    let (length, step) = (frame_length(cx)?.as_size().unwrap_or(1), cx.input_ints(1)?[0] as usize);
+    let (parts, window) = (array.shape().get(2).copied().unwrap_or(1), cx.optional(2)?);
+    let window = window.map_or(Ok(vec![1.0; length].into()), Array::values::<f64>)?;
+    let transform = Transform::new(cx, length, shape[0] * shape[1], false)?;
+    let mut results = Vec::new();
+    for signal in array.values::<f64>()?.chunks_exact(array.len() / shape[0]) {
+        for frame in 0..shape[1] {
+            let weighted = samples(&signal[frame * step * parts..], parts).zip(window.iter());
+            let frame = weighted.map(|(sample, weight)| sample.map(|part| part * weight)).collect();
+            results.extend(transform.apply(frame, shape[2]).into_flattened());
+        }
+    }
+    output(cx, results)
+}
