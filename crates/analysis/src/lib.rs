@@ -11,6 +11,7 @@ mod memory;
 mod operator;
 mod ops;
 mod suggest;
+mod target;
 mod view;
 
 pub use cost::{Amount, Figure, Meter, Weight, Work, bytes_of};
@@ -22,4 +23,5 @@ pub use operator::{Budget, Call, Cost, Eval, Infer, OpError, OpResult, Operator,
 pub use operator::{MovedAttribute, moved_attributes};
 pub use ops::{Window, standard_operators};
 pub use suggest::did_you_mean;
+pub use target::{OperatorNames, Port, Refusal, RefusalKind, SizeFlow, Target, TargetError};
 pub use view::{NodeRef, ValueRef, View};

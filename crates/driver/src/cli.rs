@@ -49,6 +49,9 @@ pub(crate) struct CompileArgs {
     pub(crate) output: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) pins: Pins,
+    /// Replace the pipeline's target: tensorrt-10, tensorrt-11, tensorrt-rtx, or a file
+    #[arg(long, value_name = "NAME|FILE")]
+    pub(crate) target: Option<String>,
     /// Set an option of a pass; `float=exact` forbids any change in rounding
     #[arg(long, value_name = "PASS.OPTION=VALUE")]
     pub(crate) set: Vec<String>,

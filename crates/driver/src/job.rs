@@ -30,6 +30,9 @@ impl<'a> Job<'a> {
             let pass = pipeline.member(registry, pass).map_err(|cause| usage(format!("--stop-after: {cause}")))?;
             pipeline.settings_mut().stop_after = Some(pass.into());
         }
+        if let Some(name) = &args.target {
+            pipeline.settings_mut().target = Some(crate::target::load(name, registry)?);
+        }
         pipeline.settings_mut().protect.extend(args.protect.iter().cloned());
         Ok(Self { args, registry, pipeline, model })
     }

@@ -7,6 +7,7 @@ mod job;
 mod logging;
 mod pipelines;
 mod report;
+mod target;
 pub mod testing;
 mod usage;
 

@@ -38,5 +38,9 @@ pub(crate) fn load(name: &str, registry: &Registry) -> anyhow::Result<Pipeline> 
             usage(format!("cannot read the pipeline {name}: {cause}{hint}"))
         })?,
     };
-    Pipeline::parse(&text, registry).map_err(|cause| usage(format!("{name}: {cause}")))
+    let mut pipeline = Pipeline::parse(&text, registry).map_err(|cause| usage(format!("{name}: {cause}")))?;
+    if let Some(target) = pipeline.target() {
+        pipeline.settings_mut().target = Some(crate::target::of_pipeline(target, path, registry)?);
+    }
+    Ok(pipeline)
 }

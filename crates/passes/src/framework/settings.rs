@@ -1,5 +1,8 @@
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
+use surgec_analysis::Target;
 
 /// Whether rewrites may change how floats round.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -19,6 +22,8 @@ pub enum Float {
 pub struct Settings {
     /// Whether rewrites may change how floats round. A pass's own `float` option overrides it.
     pub float: Float,
+    /// What the model is compiled for.
+    pub target: Option<Arc<Target>>,
     /// Nodes to leave as they are, by their own name or that of an output.
     pub protect: Vec<String>,
     /// Rules that must not fire.
