@@ -150,6 +150,17 @@ impl<'a> NodeRef<'a> {
         Some(inputs.map(|input| self.view.value(input.unwrap_or(first))))
     }
 
+    /// The node that computes `input` for this one alone and in the same graph, so that the two can become one.
+    pub fn feeder(self, input: ValueRef<'a>) -> Option<Self> {
+        input.producer().filter(|feeder| feeder.follower() == Some(self) && feeder.output(0) == Some(input))
+    }
+
+    /// The only reader of the first output, if both are known operators in one graph.
+    pub fn follower(self) -> Option<Self> {
+        let user = self.output(0)?.sole_user()?;
+        (user.node().graph() == self.node().graph() && self.operator().and(user.operator()).is_some()).then_some(user)
+    }
+
     /// What `test` gives for the two inputs of a binary node, tried in both orders.
     pub fn either_order<T>(self, mut test: impl FnMut(ValueRef<'a>, ValueRef<'a>) -> Option<T>) -> Option<T> {
         let [a, b] = self.operands()?;
@@ -234,6 +245,11 @@ impl<'a> ValueRef<'a> {
     /// The tensor that the value always is.
     pub fn constant(self) -> Option<&'a Tensor> {
         self.fact().constant()
+    }
+
+    /// The tensor, if the value is an initializer or a Constant node, and not still to be folded.
+    pub fn stored(self) -> Option<&'a Tensor> {
+        self.view.module[self.id].constant()
     }
 
     /// The one number that a constant repeats. Its shape may still broadcast.

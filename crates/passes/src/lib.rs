@@ -6,6 +6,7 @@
 mod cleanup;
 mod framework;
 mod standard;
+mod weights;
 
 pub use framework::{
     Context, Effect, Float, Instrument, IntoOperand, IntoOperands, Manager, Operand, Outcome, Pass, PassEntry,

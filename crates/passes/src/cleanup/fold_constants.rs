@@ -61,10 +61,6 @@ fn weight_bytes(module: &Module) -> u64 {
     dense.fold(0, |sum, tensor| sum.saturating_add(tensor.byte_len()))
 }
 
-fn stored(value: ValueRef<'_>) -> Option<&Tensor> {
-    value.view().module()[value.id()].constant()
-}
-
 fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
     let used = || node.outputs().filter(|output| output.use_count() > 0);
     let mut patch = Patch::new(node);
@@ -73,9 +69,9 @@ fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
         return Some(patch);
     }
     let view = node.view();
-    node.inputs().all(|input| stored(input).is_some()).then_some(())?;
+    node.inputs().all(|input| input.stored().is_some()).then_some(())?;
     let mut operands: Vec<_> = view.module().operands(node.id()).collect();
-    operands.iter().all(|&operand| stored(view.value(operand)).is_some()).then_some(())?;
+    operands.iter().all(|&operand| view.value(operand).stored().is_some()).then_some(())?;
     node.require(node.is_deterministic(), "it is random or unknown")?;
     let inner = node.node().bodies().flat_map(|body| view.module().walk(body)).map(|inner| view.node(inner));
     node.require(
@@ -86,7 +82,7 @@ fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
     operands.sort_unstable();
     operands.dedup();
     let dies = |value: &ValueRef| !value.is_shared_beyond(node);
-    let freed = operands.iter().map(|&operand| view.value(operand)).filter(dies).filter_map(stored);
+    let freed = operands.iter().map(|&operand| view.value(operand)).filter(dies).filter_map(ValueRef::stored);
     let freed = freed.filter(|tensor| tensor.as_sparse().is_none()).map(|tensor| tensor.byte_len() as i64).sum::<i64>();
     let Allowance { each, left } = *allowance;
     let affordable =
@@ -117,7 +113,7 @@ fn deferred(node: NodeRef) -> Option<Tensor> {
     let (operator, output) = (node.operator()?.clone(), node.output(0).filter(|_| node.node().outputs().len() == 1)?);
     let (elem, sizes) = (output.elem()?, output.fact().sizes()?);
     if operator.is(Traits::RESHAPES) {
-        return stored(node.input(0)?)?.reshaped(&sizes).ok();
+        return node.input(0)?.stored()?.reshaped(&sizes).ok();
     }
     let computes_floats =
         operator.is(Traits::ELEMENTWISE) && node.inputs().all(|x| x.elem().is_some_and(ElemType::is_float));
@@ -126,7 +122,7 @@ fn deferred(node: NodeRef) -> Option<Tensor> {
     (large && ((computes_floats && elem.is_float()) || moves)).then_some(())?;
     let (attributes, opset) = (node.node().attributes().clone(), node.call().opset());
     let given: Vec<bool> = node.node().inputs().iter().map(Option::is_some).collect();
-    let inputs = node.inputs().filter_map(stored).cloned().collect();
+    let inputs = node.inputs().filter_map(ValueRef::stored).cloned().collect();
     let tensor = Tensor::deferred(elem, &sizes, inputs, move |arrays| {
         let mut arrays = arrays.into_iter();
         let inputs = given.iter().map(|&given| given.then(|| arrays.next()).flatten());

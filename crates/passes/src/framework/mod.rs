@@ -18,4 +18,5 @@ pub use pass::{Effect, Pass};
 pub use pipeline::{Pipeline, PipelineError};
 pub use registry::{PassEntry, Registry};
 pub use rewrite::{IntoOperand, IntoOperands, Operand, Patch, PatchNode, Rule};
+pub(crate) use settings::LARGEST_ADDEND;
 pub use settings::{Float, Settings};

@@ -1,0 +1,89 @@
+//! Nodes that scale and shift their input by constants.
+
+use surgec_analysis::{NodeRef, ValueRef};
+use surgec_ir::Tensor;
+
+use super::scaling::{is_scalable, peak};
+use crate::framework::LARGEST_ADDEND;
+
+/// The channels of an activation.
+#[derive(Clone, Copy)]
+pub(super) struct ChannelAxis {
+    pub(super) rank: usize,
+    pub(super) axis: usize,
+    pub(super) count: usize,
+}
+
+impl ChannelAxis {
+    /// One value for each channel, if the constant varies along no other axis and does not enlarge the activation.
+    pub(super) fn values_of(self, constant: &Tensor) -> Option<Vec<f64>> {
+        let first = self.rank.checked_sub(constant.rank())?;
+        let fits = |(&size, axis): (&usize, usize)| size == 1 || (axis == self.axis && size == self.count);
+        constant.shape().iter().zip(first..).all(fits).then_some(())?;
+        Some(constant.to_vec()?.into_iter().cycle().take(self.count).collect())
+    }
+}
+
+/// `x * scale + shift`, with one entry for each channel. What is missing changes nothing.
+#[derive(Default)]
+pub(super) struct Affine {
+    pub(super) scale: Option<Vec<f64>>,
+    pub(super) shift: Option<Vec<f64>>,
+}
+
+/// A node that is affine in one input.
+#[derive(Clone, Copy)]
+pub(super) struct Step<'a> {
+    pub(super) node: NodeRef<'a>,
+    pub(super) input: ValueRef<'a>,
+}
+
+impl<'a> Step<'a> {
+    pub(super) fn of(node: NodeRef<'a>) -> Option<Self> {
+        let input = match node.kind() {
+            "BatchNormalization" => {
+                node.input(0).filter(|_| !node.flag("training_mode") && node.outputs().count() == 1)
+            }
+            "Add" | "Sub" | "Mul" => node.either_order(|input, constant| constant.stored().map(|_| input)),
+            "Div" => node.input(1)?.stored().and(node.input(0)),
+            "Neg" => node.input(0),
+            _ => None,
+        }?;
+        (input.stored().is_none() && is_scalable(input.elem()?)).then_some(Self { node, input })
+    }
+
+    pub(super) fn is_batchnorm(self) -> bool {
+        self.node.kind() == "BatchNormalization"
+    }
+
+    /// The step's constants, if they vary only along these channels of its input.
+    pub(super) fn along(self, channels: ChannelAxis) -> Option<Affine> {
+        let node = self.node;
+        let constant = || channels.values_of(node.inputs().find_map(ValueRef::stored)?);
+        let mapped = |map: fn(f64) -> f64| constant().map(|values| values.into_iter().map(map).collect());
+        let negation = || Some(vec![-1.0; channels.count]);
+        let (scale, shift) = match node.kind() {
+            "Add" => (None, Some(constant()?)),
+            "Sub" if node.input(0)? == self.input => (None, Some(mapped(|value| -value)?)),
+            "Sub" => (negation(), Some(constant()?)),
+            "Mul" => (Some(constant()?), None),
+            "Div" => (Some(mapped(f64::recip)?), None),
+            "Neg" => (negation(), None),
+            _ => return self.normalization(channels),
+        };
+        let ordinary = shift.as_deref().is_none_or(|shift| peak(shift) <= LARGEST_ADDEND);
+        node.require(ordinary, "so large a constant may be added in order to round")?;
+        Some(Affine { scale, shift })
+    }
+
+    fn normalization(self, channels: ChannelAxis) -> Option<Affine> {
+        let node = self.node;
+        node.require(channels.axis == 1, "it normalizes another axis than the layer's channels")?;
+        let vector = |index| node.input(index)?.stored().filter(|tensor| tensor.shape() == [channels.count])?.to_vec();
+        let (gain, bias, mean, variance): (Vec<f64>, _, _, _) = (vector(1)?, vector(2)?, vector(3)?, vector(4)?);
+        let epsilon = f64::from(node.float("epsilon").unwrap_or(1e-5));
+        let scale: Vec<f64> = gain.iter().zip(variance).map(|(gain, var)| gain / (var + epsilon).sqrt()).collect();
+        let shift = bias.iter().zip(mean).zip(&scale).map(|((bias, mean), scale)| bias - mean * scale).collect();
+        Some(Affine { scale: Some(scale), shift: Some(shift) })
+    }
+}

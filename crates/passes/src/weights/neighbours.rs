@@ -1,0 +1,58 @@
+//! Rules that fold an affine step into the layer next to it.
+
+use surgec_analysis::NodeRef;
+
+use super::affine::{ChannelAxis, Step};
+use super::layer::{Layer, is_quantized};
+use super::scaling::{Channels, finite_tensor, scaled};
+use crate::framework::Patch;
+
+/// `step(layer(x))` becomes one layer.
+pub(super) fn into_previous_layer(step: Step) -> Option<Patch> {
+    let layer = Layer::ending_at(step.node.feeder(step.input)?)?;
+    let mut patch = Patch::new(step.node);
+    let fused = layer.then(&step.along(layer.outputs.channels)?, &mut patch)?;
+    patch.finish(fused)
+}
+
+/// The step that makes the first input of a node, for that node alone.
+pub(super) fn step_before(node: NodeRef<'_>) -> Option<Step<'_>> {
+    Step::of(node.feeder(node.input(0)?)?).filter(|step| !is_quantized(step.node))
+}
+
+/// Whether the step's input has these channels itself, and does not get them by broadcasting.
+fn has_channels(step: Step, channels: ChannelAxis) -> bool {
+    let has_count = |dim| dim == channels.count as i64 || step.node.output(0).is_some_and(|y| y.same_shape(step.input));
+    step.input.shape().is_some_and(|shape| shape.len() == channels.rank && has_count(shape[channels.axis]))
+}
+
+/// `layer(step(x))` becomes one layer.
+pub(super) fn into_next_layer(step: Step, node: NodeRef) -> Option<Patch> {
+    let layer = Layer::starting_at(node)?;
+    let channels = layer.inputs?.channels;
+    node.require(has_channels(step, channels), "the constant may broadcast the input")?;
+    let mut patch = Patch::new(node);
+    let fused = layer.after(&step.along(channels)?, step.input, &mut patch)?;
+    patch.replace(layer.output()?, fused);
+    Some(patch)
+}
+
+/// `BatchNorm(x*k + h; gain, mean) = BatchNorm(x; gain*k, (mean - h)/k)`.
+pub(super) fn into_next_batchnorm(step: Step, node: NodeRef) -> Option<Patch> {
+    let channels = Layer::starting_at(node)?.outputs.channels;
+    (channels.rank >= 2 && has_channels(step, channels)).then_some(())?;
+    let (affine, gain, mean) = (step.along(channels)?, node.input(1)?, node.input(3)?);
+    let mut means: Vec<f64> = mean.stored().filter(|mean| mean.shape() == [channels.count])?.to_vec()?;
+    means.iter_mut().zip(affine.shift.iter().flatten()).for_each(|(mean, shift)| *mean -= shift);
+    means.iter_mut().zip(affine.scale.iter().flatten()).for_each(|(mean, scale)| *mean /= scale);
+    let means = finite_tensor(mean.elem()?, &[channels.count], means);
+    let mut patch = Patch::new(node);
+    let mean = patch.weight(mean, means.or_else(|| node.decline("the mean would not be finite"))?);
+    let gain = match affine.scale.map(|scale| scaled(gain, Channels::Rows, &scale)) {
+        Some(Ok(scaled)) => patch.weight(gain, scaled),
+        Some(Err(reason)) => return node.decline(reason),
+        None => gain.into(),
+    };
+    let fused = patch.copy(node).input(0, step.input).input(1, gain).input(3, mean).one();
+    patch.finish(fused)
+}
