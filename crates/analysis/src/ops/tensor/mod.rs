@@ -1,12 +1,41 @@
 //! Shapes, data movement, sequences and control flow.
 
-use crate::operator::{Infer, OpResult, Operator, Traits};
+mod common;
+mod control;
+mod filter;
+mod gather;
+mod generate;
+mod join;
+mod layout;
+mod optional;
+mod pad;
+mod reshape;
+mod scan;
+mod scatter;
+mod sequence;
+mod shape;
+mod slice;
+
+pub use slice::AxisSlice;
+
+use crate::operator::Operator;
 
 pub(super) fn rows() -> Vec<Operator> {
-    vec![Operator::new("Identity", identity).traits(Traits::RESHAPES).eval(|cx| Ok(vec![cx.datum(0)?.clone()])).free()]
-}
-
-fn identity(cx: &mut Infer) -> OpResult {
-    cx.set(0, cx.input(0)?.clone());
-    Ok(())
+    let families = [
+        control::rows,
+        filter::rows,
+        gather::rows,
+        generate::rows,
+        join::rows,
+        layout::rows,
+        optional::rows,
+        pad::rows,
+        reshape::rows,
+        scan::rows,
+        scatter::rows,
+        sequence::rows,
+        shape::rows,
+        slice::rows,
+    ];
+    families.into_iter().flat_map(|rows| rows()).collect()
 }

@@ -1,0 +1,165 @@
+//! Scatter, ScatterElements, ScatterND and TensorScatter.
+
+use surgec_ir::{Array, Dim, ElemType};
+
+use super::common::{one, require_indices, same_elem};
+use super::gather::{addressed_shape, check_elements, element_positions, tuple_starts};
+use crate::fact::Datum;
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::require;
+
+pub(super) fn rows() -> Vec<Operator> {
+    let row = |kind, shape| Operator::new(kind, shape).inputs(3..=3).traits(Traits::FALLIBLE).cost(cost);
+    vec![
+        row("Scatter", scatter_elements as fn(&mut Infer) -> OpResult).since(9).eval(eval_elements),
+        row("ScatterElements", scatter_elements).since(11).eval(eval_elements),
+        row("ScatterND", scatter_nd).since(11).eval(eval_nd),
+        row("TensorScatter", tensor_scatter).since(24).inputs(2..=3).eval(eval_tensor_scatter),
+    ]
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reduction {
+    Add,
+    Mul,
+    Max,
+    Min,
+    Mean,
+}
+
+fn reduction(cx: &Call) -> OpResult<Option<Reduction>> {
+    Ok(Some(match cx.text("reduction").unwrap_or("none") {
+        "none" => return Ok(None),
+        "add" => Reduction::Add,
+        "mul" => Reduction::Mul,
+        "max" => Reduction::Max,
+        "min" => Reduction::Min,
+        "mean" => Reduction::Mean,
+        other => return Err(OpError::Unsupported(format!("the reduction {other:?} is unknown"))),
+    }))
+}
+
+fn cost(cx: &Call) -> OpResult<Cost> {
+    Ok(if reduction(cx)?.is_some() { Cost::flops(cx.count(2)?) } else { Cost::FREE })
+}
+
+fn check_updates(cx: &mut Infer, expected: &[Dim]) -> OpResult {
+    let updates = cx.shape(2)?;
+    let fits = updates.len() == expected.len() && updates.iter().zip(expected).all(|(&a, &b)| cx.unify(a, b).is_ok());
+    require!(fits, "the updates are {updates:?}, not {expected:?}");
+    Ok(())
+}
+
+fn scatter_elements(cx: &mut Infer) -> OpResult {
+    same_elem(cx, [0, 2])?;
+    cx.same_shape()?;
+    check_elements(cx)?;
+    check_updates(cx, &cx.shape(1)?)
+}
+
+fn scatter_nd(cx: &mut Infer) -> OpResult {
+    same_elem(cx, [0, 2])?;
+    cx.same_shape()?;
+    check_updates(cx, &addressed_shape(cx, 0)?)
+}
+
+fn eval_elements(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+    apply(cx, &element_positions(cx.array(0)?.shape(), cx.array(1)?, cx.axis(0)?)?)
+}
+
+fn eval_nd(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+    if cx.array(2)?.is_empty() {
+        return one(cx.array(0)?.clone());
+    }
+    let (starts, run) = tuple_starts(cx.array(0)?.shape(), cx.array(1)?, 0)?;
+    apply(cx, &starts.into_iter().flat_map(|start| start..start + run).collect::<Vec<_>>())
+}
+
+/// Combines each update with the element at its position. Without a reduction, the last update of a position wins.
+fn apply(cx: &Eval, positions: &[usize]) -> OpResult<Vec<Datum>> {
+    let (data, updates) = (cx.array(0)?, cx.array(2)?);
+    let (elem, shape) = (data.elem(), data.shape());
+    let Some(reduction) = reduction(cx)? else { return one(data.scattered(positions, updates)?) };
+    let mut counts = vec![1u32; data.len()];
+    if reduction == Reduction::Mean {
+        positions.iter().for_each(|&at| counts[at] += 1);
+    }
+    if elem.is_float() {
+        let mut values = data.values::<f64>()?.into_owned();
+        for (&at, &update) in positions.iter().zip(updates.values::<f64>()?.iter()) {
+            values[at] = reduction.of_floats(values[at], update);
+        }
+        let means = values.into_iter().zip(counts).map(|(value, count)| value / f64::from(count));
+        return one(Array::from_values(elem, shape, means.collect())?);
+    }
+    let mut values = wide_ints(data)?;
+    positions.iter().zip(wide_ints(updates)?).for_each(|(&at, update)| values[at] = reduction.of_ints(values[at], update));
+    let means = values.into_iter().zip(counts).map(|(value, count)| value.div_euclid(count.into()) as u64);
+    one(Array::from_values(elem, shape, means.collect())?)
+}
+
+fn wide_ints(array: &Array) -> OpResult<Vec<i128>> {
+    match array.elem() {
+        ElemType::U64 => Ok(array.values::<u64>()?.iter().map(|&value| value.into()).collect()),
+        elem if elem.int_range().is_some() => Ok(array.values::<i64>()?.iter().map(|&value| value.into()).collect()),
+        elem => Err(OpError::Unsupported(format!("{elem} elements cannot be reduced"))),
+    }
+}
+
+impl Reduction {
+    fn of_floats(self, a: f64, b: f64) -> f64 {
+        match self {
+            Self::Add | Self::Mean => a + b,
+            Self::Mul => a * b,
+            _ if a.is_nan() || b.is_nan() => f64::NAN,
+            Self::Max => a.max(b),
+            Self::Min => a.min(b),
+        }
+    }
+
+    fn of_ints(self, a: i128, b: i128) -> i128 {
+        match self {
+            Self::Add | Self::Mean => a.wrapping_add(b),
+            Self::Mul => a.wrapping_mul(b),
+            Self::Max => a.max(b),
+            Self::Min => a.min(b),
+        }
+    }
+}
+
+fn tensor_scatter(cx: &mut Infer) -> OpResult {
+    same_elem(cx, [0, 1])?;
+    cx.same_shape()?;
+    let (cache, update, axis) = (cx.shape(0)?, cx.shape(1)?, cx.axis(-2)?);
+    require!(axis > 0, "`axis` cannot be the batch axis");
+    let fits = cache.len() == update.len()
+        && !update[axis].at_least(cache[axis] + 1)
+        && (0..cache.len()).all(|at| at == axis || cx.unify(cache[at], update[at]).is_ok());
+    require!(fits, "the update {update:?} does not fit the cache {cache:?}");
+    if cx.has_input(2) {
+        require_indices(cx, 2)?;
+        let [batch] = cx.shape_of_rank(2)?;
+        cx.unify(cache[0], batch)?;
+    }
+    Ok(())
+}
+
+fn eval_tensor_scatter(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+    let (cache, update, axis) = (cx.array(0)?, cx.array(1)?, cx.axis(-2)?);
+    if update.is_empty() {
+        return one(cache.clone());
+    }
+    let offsets = if cx.has_input(2) { cx.input_ints(2)? } else { vec![0; cache.shape()[0]] };
+    let (capacity, length, circular) = (cache.shape()[axis], update.shape()[axis], cx.text("mode") == Some("circular"));
+    let (rows, run): (usize, usize) = (cache.shape()[..axis].iter().product(), cache.shape()[axis + 1..].iter().product());
+    let mut positions = Vec::with_capacity(update.len());
+    for row in 0..rows {
+        let offset = offsets[row / (rows / offsets.len())];
+        let fits = usize::try_from(offset).is_ok_and(|offset| circular || offset + length <= capacity);
+        require!(fits, "writing {length} entries at {offset} does not fit a cache of {capacity}");
+        for start in (0..length).map(|at| (row * capacity + (offset as usize + at) % capacity) * run) {
+            positions.extend(start..start + run);
+        }
+    }
+    one(cache.scattered(&positions, update)?)
+}
