@@ -3,10 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use surgec_ir::{Array, Dim, ElemType, Tensor};
+use surgec_ir::{Array, Dim, ElemType, Extent, Tensor, Text, Type, TypeKind, limits};
 
 /// An integer tensor with more elements than this carries no symbolic contents.
 pub(crate) const MAX_CONTENTS: usize = 64;
+/// A longer sequence has no fact for each element.
+pub(crate) const MAX_ITEMS: usize = 1024;
+
+/// Whether small constants of this type have contents.
+pub(crate) fn has_contents(elem: ElemType) -> bool {
+    elem.int_range().is_some() && elem != ElemType::U64
+}
 
 /// A value while the model runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,7 +52,7 @@ pub enum Container {
         present: Option<bool>,
     },
     /// A map, a sparse tensor or an opaque type, as declared.
-    Other(Arc<surgec_ir::Type>),
+    Other(Arc<Type>),
 }
 
 /// What inference has proved about a value. Whatever is missing is unknown. Clones are cheap.
@@ -74,7 +81,7 @@ impl Fact {
     /// All there is to know of a constant.
     pub fn of_constant(tensor: &Tensor) -> Self {
         let elem = tensor.elem();
-        let tracked = tensor.len() <= MAX_CONTENTS && elem.int_range().is_some() && elem != ElemType::U64;
+        let tracked = tensor.len() <= MAX_CONTENTS && has_contents(elem);
         let contents = tracked.then(|| tensor.to_vec::<i64>()).flatten();
         Self {
             elem: Some(elem),
@@ -83,6 +90,38 @@ impl Fact {
             constant: Some(tensor.clone()),
             ..Self::default()
         }
+    }
+
+    /// The fact that a declared type gives. `named` says what a named dim is, given its axis unless it is in a container.
+    pub(crate) fn of_type(declared: &Type, named: &mut dyn FnMut(&Text, Option<u32>) -> Dim) -> Self {
+        let mut inner = |item: &Option<Arc<Type>>| {
+            item.as_ref().map_or_else(Self::default, |item| Self::of_type(item, &mut |name, _| named(name, None)))
+        };
+        match &declared.kind {
+            TypeKind::Tensor { elem, shape: Some(shape) } if shape.len() <= limits::RANK => {
+                let dims = shape.iter().zip(0..).map(|(dim, axis)| match &dim.extent {
+                    Extent::Fixed(size) if *size >= 0 => Dim::from(*size),
+                    Extent::Named(name) => named(name, Some(axis)),
+                    _ => Dim::UNKNOWN,
+                });
+                Self::tensor(*elem, dims.collect::<Vec<_>>())
+            }
+            TypeKind::Tensor { elem, .. } => Self::of_elem(*elem),
+            TypeKind::Sequence(item) => Container::Sequence { item: inner(item), items: None }.into(),
+            TypeKind::Optional(item) => Container::Optional { item: inner(item), present: None }.into(),
+            _ => Container::Other(declared.clone().into()).into(),
+        }
+    }
+
+    /// A sequence of exactly these elements.
+    pub(crate) fn sequence_of(elem: Option<ElemType>, items: Vec<Self>) -> Self {
+        let any = items.iter().cloned().reduce(|any, item| any.either(&item)).unwrap_or_default();
+        Container::Sequence { item: Self { elem, ..any }, items: (items.len() <= MAX_ITEMS).then_some(items) }.into()
+    }
+
+    /// The same fact with this as its element, if it has exactly one.
+    pub(crate) fn holding(self, element: Dim) -> Self {
+        Self { contents: (self.small_count(1) == Some(1)).then(|| [element].into()), ..self }
     }
 
     pub(crate) fn of_datum(datum: &Datum) -> Self {
@@ -122,6 +161,12 @@ impl Fact {
         Some(self.shape()?.iter().copied().product::<Dim>()).filter(|count| count.is_known())
     }
 
+    /// The number of elements, if it is a number up to `limit`. It builds no formula.
+    pub(crate) fn small_count(&self, limit: usize) -> Option<usize> {
+        let count = self.shape()?.iter().try_fold(1usize, |count, dim| count.checked_mul(dim.as_size()?));
+        count.filter(|&count| count <= limit)
+    }
+
     /// The bytes that the elements take. Strings have no fixed size.
     pub fn bytes(&self) -> Option<Dim> {
         let bits = self.elem.map(ElemType::bits).filter(|&bits| bits > 0)?;
@@ -153,9 +198,64 @@ impl Fact {
         self.container.as_deref()
     }
 
+    /// The element of an optional. Anything else is its own.
+    pub(crate) fn unwrapped(&self) -> &Self {
+        if let Some(Container::Optional { item, .. }) = self.container() { item } else { self }
+    }
+
+    /// What holds for each tensor in a container. A tensor is its own.
+    pub(crate) fn innermost(&self) -> &Self {
+        match self.container() {
+            Some(Container::Sequence { item, .. } | Container::Optional { item, .. }) => item.innermost(),
+            _ => self,
+        }
+    }
+
     /// The same type and shape, with nothing known of the elements.
     pub fn without_values(&self) -> Self {
-        Self { contents: None, fractions: None, constant: None, ..self.clone() }
+        let container = self.map_items(&Self::without_values);
+        Self { elem: self.elem, shape: self.shape.clone(), container, ..Self::default() }
+    }
+
+    /// What holds for a value that one of the two describes.
+    pub(crate) fn either(&self, other: &Self) -> Self {
+        if self.container.is_some() || other.container.is_some() {
+            return self.either_container(other).map_or_else(Self::default, Self::from);
+        }
+        let common = |a: Option<&[Dim]>, b: Option<&[Dim]>| {
+            let (a, b) = a.zip(b).filter(|(a, b)| a.len() == b.len())?;
+            Some(a.iter().zip(b).map(|(&a, &b)| if a == b { a } else { Dim::UNKNOWN }).collect::<Arc<[Dim]>>())
+        };
+        let alike = self.elem == other.elem && self.shape() == other.shape();
+        Self {
+            elem: self.elem.filter(|_| self.elem == other.elem),
+            shape: common(self.shape(), other.shape()),
+            contents: alike.then(|| common(self.contents(), other.contents())).flatten(),
+            ..Self::default()
+        }
+    }
+
+    fn either_container(&self, other: &Self) -> Option<Container> {
+        use Container::{Optional, Other, Sequence};
+        Some(match (self.container(), other.container()) {
+            (Some(Sequence { item: a, items: each_a }), Some(Sequence { item: b, items: each_b })) => {
+                let pairs = each_a.as_ref().zip(each_b.as_ref()).filter(|(a, b)| a.len() == b.len());
+                let item = match (each_a.as_deref(), each_b.as_deref()) {
+                    (Some([]), _) => b.clone(),
+                    (_, Some([])) => a.clone(),
+                    _ => a.either(b),
+                };
+                Sequence { item, items: pairs.map(|(a, b)| a.iter().zip(b).map(|(a, b)| a.either(b)).collect()) }
+            }
+            (Some(Optional { item: a, present: in_a }), Some(Optional { item: b, present: in_b })) => {
+                Optional { item: a.either(b), present: in_a.filter(|_| in_a == in_b) }
+            }
+            (Some(Optional { .. }), _) | (_, Some(Optional { .. })) => {
+                Optional { item: self.unwrapped().either(other.unwrapped()), present: None }
+            }
+            (Some(Other(a)), Some(Other(b))) if a == b => Other(a.clone()),
+            _ => return None,
+        })
     }
 
     /// Whether the two cannot describe one value.
@@ -168,23 +268,23 @@ impl Fact {
     /// The fact with each dim and each entry of its contents mapped, in containers too.
     pub(crate) fn map_dims(&self, map: &dyn Fn(Dim) -> Dim) -> Self {
         let each = |dims: &Option<Arc<[Dim]>>| Some(dims.as_ref()?.iter().map(|&dim| map(dim)).collect());
-        let container = self.container().map(|container| match container {
-            Container::Sequence { item, items } => Container::Sequence {
-                item: item.map_dims(map),
-                items: items.as_ref().map(|items| items.iter().map(|item| item.map_dims(map)).collect()),
-            },
-            Container::Optional { item, present } => {
-                Container::Optional { item: item.map_dims(map), present: *present }
-            }
-            other => other.clone(),
-        });
         Self {
             shape: each(&self.shape),
             contents: each(&self.contents),
             fractions: None,
-            container: container.map(Arc::new),
+            container: self.map_items(&|item| item.map_dims(map)),
             ..self.clone()
         }
+    }
+
+    fn map_items(&self, map: &dyn Fn(&Self) -> Self) -> Option<Arc<Container>> {
+        Some(Arc::new(match self.container()? {
+            Container::Sequence { item, items } => {
+                Container::Sequence { item: map(item), items: items.as_ref().map(|all| all.iter().map(map).collect()) }
+            }
+            Container::Optional { item, present } => Container::Optional { item: map(item), present: *present },
+            other => other.clone(),
+        }))
     }
 }
 
@@ -197,8 +297,15 @@ impl From<Container> for Fact {
 /// Whether both say the same. Of constants, only that both have one is compared.
 impl PartialEq for Fact {
     fn eq(&self, other: &Self) -> bool {
-        (self.elem, &self.shape, &self.contents, &self.container, self.constant.is_some())
-            == (other.elem, &other.shape, &other.contents, &other.container, other.constant.is_some())
+        let same = |a: Option<&[Dim]>, b: Option<&[Dim]>| {
+            let alike = |(a, b): (&Dim, &Dim)| a == b || !(a.is_known() || b.is_known());
+            a.map(<[Dim]>::len) == b.map(<[Dim]>::len)
+                && a.unwrap_or_default().iter().zip(b.unwrap_or_default()).all(alike)
+        };
+        (self.elem, &self.container, self.constant.is_some())
+            == (other.elem, &other.container, other.constant.is_some())
+            && same(self.shape(), other.shape())
+            && same(self.contents(), other.contents())
             && self.fractions == other.fractions
     }
 }

@@ -16,12 +16,12 @@ mod view;
 
 pub use cost::{Amount, Figure, Meter, Weight, Work, bytes_of};
 pub use fact::{Container, Datum, Fact};
-pub use infer::Facts;
+pub use infer::{Facts, SymbolNames, SymbolSource, is_anonymous_dim};
 pub use interpreter::{Interpreter, RunError};
 pub use memory::{Activation, Liveness};
 pub use operator::{Budget, Call, Cost, Eval, Infer, OpError, OpResult, Operator, Operators, Traits, normal_axis};
 pub use operator::{MovedAttribute, moved_attributes};
-pub use ops::{Window, standard_operators};
+pub use ops::{AxisSlice, Window, standard_operators};
 pub use suggest::did_you_mean;
 pub use target::{OperatorNames, Port, Refusal, RefusalKind, SizeFlow, Target, TargetError};
 pub use view::{NodeRef, ValueRef, View};

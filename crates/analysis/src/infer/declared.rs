@@ -1,9 +1,9 @@
 //! From the types that a model declares to facts.
 
 use rustc_hash::FxHashMap;
-use surgec_ir::{Dim, Extent, Module, Symbol, Text, Type, TypeKind};
+use surgec_ir::{Dim, Module, Symbol, Text, Type, Use, ValueId};
 
-use crate::fact::{Container, Fact};
+use crate::fact::Fact;
 
 /// Words that a formula cannot use as a name.
 const RESERVED: &str = "False None True and as assert async await break class continue def del elif else except \
@@ -15,35 +15,44 @@ fn is_identifier(name: &str) -> bool {
         && !RESERVED.split_whitespace().any(|word| word == name)
 }
 
-/// The facts of the main graph's inputs. Dims of one name share a symbol; `-1`, `?` and nameless ones never do.
-pub(super) fn input_facts(module: &Module) -> Vec<Fact> {
-    let mut spelled: FxHashMap<Text, Dim> = FxHashMap::default();
-    let facts = module[module.main()].inputs().iter().map(|input| {
-        let mut symbol = |name: &Text, axis: u32| match name.to_str().trim() {
-            "" | "?" | "-1" | "None" => Dim::UNKNOWN,
-            plain if is_identifier(plain) && name == plain => Symbol::named(plain).into(),
-            _ => *spelled.entry(name.clone()).or_insert_with(|| Symbol::Size(input.value, axis).into()),
-        };
-        module[input.value].declared().map_or_else(Fact::default, |declared| fact_of(declared, &mut symbol))
-    });
-    facts.collect()
+/// Whether a dim's name is one of the ways to say "unknown". Two such dims need not be equal.
+pub fn is_anonymous_dim(name: &Text) -> bool {
+    matches!(name.to_str().trim(), "" | "?" | "-1" | "None")
 }
 
-/// The fact that a declared type gives, with `named` saying what a named axis of a plain tensor is.
-pub(super) fn fact_of(declared: &Type, named: &mut dyn FnMut(&Text, u32) -> Dim) -> Fact {
-    let inner = |item: &Option<std::sync::Arc<Type>>| item.as_ref().map(|item| fact_of(item, &mut |_, _| Dim::UNKNOWN));
-    match &declared.kind {
-        TypeKind::Tensor { elem, shape: Some(shape) } if shape.len() <= surgec_ir::limits::RANK => {
-            let dims = shape.iter().zip(0..).map(|(dim, axis)| match &dim.extent {
-                Extent::Fixed(size) if *size >= 0 => Dim::from(*size),
-                Extent::Named(name) => named(name, axis),
-                _ => Dim::UNKNOWN,
-            });
-            Fact::tensor(*elem, dims.collect::<Vec<_>>())
-        }
-        TypeKind::Tensor { elem, .. } => Fact::of_elem(*elem),
-        TypeKind::Sequence(item) => Container::Sequence { item: inner(item).unwrap_or_default(), items: None }.into(),
-        TypeKind::Optional(item) => Container::Optional { item: inner(item).unwrap_or_default(), present: None }.into(),
-        _ => Container::Other(declared.clone().into()).into(),
-    }
+/// The dim that each name among the inputs' dims stands for.
+pub(super) type InputDims = FxHashMap<Text, Dim>;
+
+/// The facts of the main graph's inputs. Dims of one name share a symbol.
+pub(super) fn input_facts(module: &Module) -> (Vec<Fact>, InputDims) {
+    let mut dims = InputDims::default();
+    let facts = module[module.main()].inputs().iter().map(|input| {
+        let mut symbol = |name: &Text, axis: Option<u32>| {
+            let symbol = match (name.to_str(), axis) {
+                _ if is_anonymous_dim(name) => return Dim::UNKNOWN,
+                (plain, Some(_)) if is_identifier(&plain) => Symbol::named(&plain),
+                (_, Some(axis)) => Symbol::Size(input.value, axis),
+                (_, None) => return Dim::UNKNOWN,
+            };
+            *dims.entry(name.clone()).or_insert_with(|| symbol.into())
+        };
+        module[input.value].declared().map_or_else(Fact::default, |declared| Fact::of_type(declared, &mut symbol))
+    });
+    (facts.collect(), dims)
+}
+
+/// The type that the model gives a value, in `value_info` or as an output.
+fn declaration(module: &Module, value: ValueId) -> Option<&Type> {
+    let as_outputs = module[value].uses().iter().filter_map(|site| match *site {
+        Use::Output(graph, index) => module[graph].outputs()[index as usize].declared.as_deref(),
+        Use::Node(..) => None,
+    });
+    let mut all = module[value].declared().map(|declared| &**declared).into_iter().chain(as_outputs);
+    all.clone().find(|declared| declared.shape().is_some()).or_else(|| all.next())
+}
+
+/// What the model declares of a value. Of named dims, only the inputs' mean something.
+pub(super) fn declared_fact(module: &Module, value: ValueId, dims: &InputDims) -> Fact {
+    let mut named = |name: &Text, axis: Option<u32>| *axis.and(dims.get(name)).unwrap_or(&Dim::UNKNOWN);
+    declaration(module, value).map_or_else(Fact::default, |declared| Fact::of_type(declared, &mut named))
 }

@@ -3,41 +3,46 @@
 mod declared;
 mod engine;
 mod knowledge;
+mod names;
 mod values;
 
 use std::collections::BTreeMap;
 
-use surgec_ir::{Dim, Module, NodeId, SideTable, ValueId};
+use rustc_hash::FxHashSet;
+use surgec_ir::{Dim, Module, NodeId, SideTable, Text, ValueId};
 
 use crate::fact::Fact;
 use crate::operator::Operators;
+pub use declared::is_anonymous_dim;
 use engine::Engine;
 use knowledge::Knowledge;
+pub use names::{SymbolNames, SymbolSource};
 
-/// An equality that is learnt late improves earlier facts, so the graph is walked again, this often at most.
-const ROUNDS: usize = 3;
+/// What is learnt late improves earlier facts, so the graph is walked again. The walk after this many learns nothing.
+const LEARNING_WALKS: usize = 5;
 
 /// The facts of every value of a module. Index it with a [`ValueId`]. A stored fact holds no [`Dim::UNKNOWN`] in its
-/// shape or contents, so equal dims are equal sizes.
+/// shape or contents, so equal dims are equal sizes. The values of local functions have no facts.
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     values: SideTable<ValueId, Fact>,
     knowledge: Knowledge,
     faults: BTreeMap<NodeId, String>,
+    input_dims: declared::InputDims,
+    /// Values whose type or rank an unknown operator hides.
+    blind: FxHashSet<ValueId>,
 }
 
 impl Facts {
     /// Infers the main graph and its bodies.
     pub fn infer(module: &Module, operators: &Operators) -> Self {
-        let mut facts = Self::default();
+        let (inputs, input_dims) = declared::input_facts(module);
+        let knowledge = Knowledge::new(module[module.main()].inputs().iter().map(|input| input.value));
+        let mut facts = Self { knowledge, input_dims, ..Self::default() };
         module.values().for_each(|value| facts.note_constant(module, value));
-        for _ in 0..ROUNDS {
-            let learnt = facts.knowledge.equalities();
-            let inputs = declared::input_facts(module);
-            Engine::new(module, operators, &mut facts).graph(module.main(), &inputs);
-            if facts.knowledge.equalities() == learnt {
-                break;
-            }
+        let mut walks = 0;
+        while Engine::new(module, operators, &mut facts).model(&inputs, walks < LEARNING_WALKS) {
+            walks += 1;
         }
         facts
     }
@@ -100,9 +105,26 @@ impl Facts {
         self.knowledge.is_positive(dim)
     }
 
-    /// A dim with the learnt equalities applied.
+    /// A dim as the facts spell it: with the learnt equalities applied, and each symbol in its learnt range.
     pub fn resolve(&self, dim: Dim) -> Dim {
         self.knowledge.resolve(dim)
+    }
+
+    /// What the inputs' dim of this name is, as the facts spell it.
+    pub fn input_dim(&self, name: &Text) -> Option<Dim> {
+        self.input_dims.get(name).map(|&dim| self.resolve(dim))
+    }
+
+    /// Pairs of dims that must be equal for the model to run. In each, the facts use the second. The inputs' facts
+    /// already reflect those that could be solved for a symbol, and [`Dim::ranges`] gives each symbol's learnt range.
+    pub fn equalities(&self) -> &[(Dim, Dim)] {
+        &self.knowledge.equalities
+    }
+
+    /// Pairs of different dims that were broadcast together, or that must be equal although neither is simpler.
+    /// A model may run only if they are equal, as with `total` and `past + seq`.
+    pub fn likely_equal(&self) -> &[(Dim, Dim)] {
+        &self.knowledge.likely_equal
     }
 }
 

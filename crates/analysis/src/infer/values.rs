@@ -1,6 +1,6 @@
 //! Small tensors through inference: constants are evaluated, and symbolic contents follow data movement.
 
-use surgec_ir::{Array, Dim, Tensor, element_count};
+use surgec_ir::{Array, Tensor, element_count};
 
 use crate::fact::{Fact, MAX_CONTENTS};
 use crate::operator::{Budget, Call, Operator, Traits};
@@ -11,11 +11,27 @@ const BUDGET: Budget = Budget::new(MAX_EVALUATED, 1 << 16);
 
 /// Adds what can be known of the elements of a call's outputs, once the shape rule has run.
 pub(super) fn propagate(operator: &Operator, call: &mut Call) {
-    let small = |fact: &Fact| fact.count().and_then(Dim::as_size).is_some_and(|count| count <= MAX_EVALUATED);
-    let unknown = |fact: &Fact| fact.contents.is_none() && fact.constant.is_none();
-    if call.outputs.iter().flatten().all(|fact| small(fact) && unknown(fact)) {
-        let _known = evaluate(operator, call).or_else(|| follow(operator, call));
+    let data_dependent = operator.is(Traits::DATA_DEPENDENT);
+    if !call.outputs.iter().flatten().all(|fact| data_dependent || fact.small_count(MAX_EVALUATED).is_some()) {
+        return;
     }
+    if operator.is(Traits::RESHAPES) {
+        reshape(call);
+    }
+    let settled = |fact: &Fact| {
+        fact.constant.is_some() || fact.contents().is_some_and(|contents| contents.iter().all(|entry| entry.is_known()))
+    };
+    if !call.outputs.iter().flatten().any(settled) && evaluate(operator, call).is_none() && operator.is(Traits::SELECTS)
+    {
+        follow(operator, call);
+    }
+}
+
+fn reshape(call: &mut Call) -> Option<()> {
+    let (source, output) = (call.inputs.first()?.as_ref()?, call.outputs.first_mut()?.as_mut()?);
+    (output.contents, output.fractions) = (source.contents.clone(), source.fractions.clone());
+    output.constant = Some(source.constant()?.reshaped(&output.sizes()?).ok()?);
+    Some(())
 }
 
 fn small_array(fact: &Fact) -> Option<Array> {
@@ -40,18 +56,14 @@ fn evaluate(operator: &Operator, call: &mut Call) -> Option<()> {
 fn follow(operator: &Operator, call: &mut Call) -> Option<()> {
     let source = call.input(0).ok()?;
     let contents = source.contents.clone()?;
-    if operator.is(Traits::RESHAPES) {
-        call.outputs.first_mut()?.as_mut()?.contents = Some(contents);
-    } else if operator.is(Traits::SELECTS) {
-        let positions = Array::vector(&(0..contents.len() as i64).collect::<Vec<_>>()).reshaped(&source.sizes()?).ok();
-        let others =
-            call.inputs[1..].iter().map(|fact| fact.as_ref().map_or(Some(None), |fact| small_array(fact).map(Some)));
-        let inputs: Option<Vec<_>> = std::iter::once(Some(positions)).chain(others).collect();
-        let results = operator.apply(call, call.opset, inputs?, call.outputs.len(), BUDGET).ok()?;
-        for (output, moved) in call.outputs.iter_mut().zip(results).filter(|(_, moved)| moved.len() <= MAX_CONTENTS) {
-            let entries = moved.as_slice::<i64>()?.iter().map(|&position| contents.get(position as usize).copied());
-            output.as_mut()?.contents = entries.collect();
-        }
+    let positions = Array::vector(&(0..contents.len() as i64).collect::<Vec<_>>()).reshaped(&source.sizes()?).ok();
+    let others =
+        call.inputs[1..].iter().map(|fact| fact.as_ref().map_or(Some(None), |fact| small_array(fact).map(Some)));
+    let inputs: Option<Vec<_>> = std::iter::once(Some(positions)).chain(others).collect();
+    let results = operator.apply(call, call.opset, inputs?, call.outputs.len(), BUDGET).ok()?;
+    for (output, moved) in call.outputs.iter_mut().zip(results).filter(|(_, moved)| moved.len() <= MAX_CONTENTS) {
+        let entries = moved.as_slice::<i64>()?.iter().map(|&position| contents.get(position as usize).copied());
+        output.as_mut()?.contents = entries.collect();
     }
     Some(())
 }

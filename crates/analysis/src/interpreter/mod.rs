@@ -163,6 +163,10 @@ impl Machine for Interpreter<'_> {
         &mut self.budget
     }
 
+    fn module(&self) -> Option<&Module> {
+        Some(self.module)
+    }
+
     fn run_body(&mut self, body: GraphId, inputs: Vec<Datum>) -> OpResult<Vec<Datum>> {
         self.budget.spend(1000)?;
         self.graph(body, inputs.into_iter().map(Some).collect())

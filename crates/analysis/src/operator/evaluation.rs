@@ -1,4 +1,4 @@
-use surgec_ir::{Array, Attributes, ElemType, GraphId, element_count};
+use surgec_ir::{Array, Attributes, ElemType, GraphId, Module, element_count};
 
 use super::{Call, OpError, OpResult, Operator};
 use crate::fact::{Datum, Fact};
@@ -24,8 +24,13 @@ impl Budget {
         Ok(())
     }
 
+    /// The number of elements in a shape, if one tensor may have that many.
+    pub(crate) fn admit(&self, shape: &[usize]) -> OpResult<usize> {
+        element_count(shape).filter(|&count| count <= self.elements).ok_or(OpError::OverBudget)
+    }
+
     pub(crate) fn reserve(&mut self, shape: &[usize]) -> OpResult<usize> {
-        let count = element_count(shape).filter(|&count| count <= self.elements).ok_or(OpError::OverBudget)?;
+        let count = self.admit(shape)?;
         self.spend(count as u64).map(|()| count)
     }
 }
@@ -33,6 +38,11 @@ impl Budget {
 /// What an evaluator may ask of the interpreter that runs it.
 pub(crate) trait Machine {
     fn budget(&mut self) -> &mut Budget;
+
+    /// The module that holds the node's bodies.
+    fn module(&self) -> Option<&Module> {
+        None
+    }
 
     fn run_body(&mut self, _body: GraphId, _inputs: Vec<Datum>) -> OpResult<Vec<Datum>> {
         Err(OpError::Unsupported("a body cannot run here".into()))

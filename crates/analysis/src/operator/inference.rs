@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use surgec_ir::{Dim, ElemType, GraphId, limits};
+use surgec_ir::{Dim, ElemType, GraphId, Module, limits};
 
 use super::{Call, OpError, OpResult, Operator};
 use crate::fact::{Fact, MAX_CONTENTS};
@@ -15,6 +15,14 @@ pub(crate) trait Solver {
 
     /// Notes that a dim is at least 1 whenever the node runs.
     fn note_positive(&mut self, _dim: Dim) {}
+
+    /// Notes that two different dims are broadcast together.
+    fn note_broadcast(&mut self, _a: Dim, _b: Dim) {}
+
+    /// The module that holds the node's bodies.
+    fn module(&self) -> Option<&Module> {
+        None
+    }
 
     /// The facts of a body's outputs, given those of its inputs.
     fn body(&mut self, _body: GraphId, _inputs: &[Fact]) -> OpResult<Vec<Fact>> {
@@ -79,7 +87,7 @@ impl Infer<'_> {
     pub fn set_contents(&mut self, index: usize, contents: impl Into<Arc<[Dim]>>) {
         let contents = contents.into();
         self.edit(index, |output| {
-            let fits = contents.len() <= MAX_CONTENTS && output.count() == Some(contents.len().into());
+            let fits = output.small_count(MAX_CONTENTS) == Some(contents.len());
             output.contents = fits.then_some(contents);
         });
     }
@@ -116,10 +124,14 @@ impl Infer<'_> {
         let at = |shape: &[Dim], axis: usize| (axis + shape.len()).checked_sub(rank).map_or(Dim::ONE, |own| shape[own]);
         let each = (0..rank).map(|axis| match (at(a, axis), at(b, axis)) {
             (x, y) if x == y || y == 1 => Ok(x),
-            (x, y) if x.differs_from(1) && y.differs_from(1) => {
+            (x, y) if x == 1 => Ok(y),
+            (x, y) if x.is_one_if(y) && y.is_one_if(x) => {
                 self.unify(x, y).map_err(|_| OpError::Invalid(format!("{a:?} and {b:?} do not broadcast")))
             }
-            (x, y) => Ok(x.broadcast(y)),
+            (x, y) => {
+                self.solver.note_broadcast(x, y);
+                Ok(x.broadcast(y))
+            }
         });
         each.collect()
     }

@@ -7,6 +7,7 @@ mod tensor;
 use std::sync::LazyLock;
 
 pub use nn::Window;
+pub use tensor::AxisSlice;
 
 use crate::operator::Operators;
 

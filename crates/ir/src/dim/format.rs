@@ -1,5 +1,6 @@
 //! Formulas as Python expressions.
 
+use std::cmp::Reverse;
 use std::fmt;
 
 use super::poly::{Atom, Term};
@@ -24,13 +25,15 @@ impl Dim {
             Repr::Int(value) => value.to_string(),
             Repr::Unknown => "?".into(),
             Repr::Poly(_) => {
-                let mut terms = self.terms().into_owned();
-                terms.sort_by_key(|term| term.factor < 0);
+                let terms = self.terms();
+                let mut terms: Vec<_> = terms.iter().map(|term| (term, factors(term, names))).collect();
+                // By spelling, since the order of generated symbols is not the same once a model is read again.
+                terms.sort_by_cached_key(|(term, factors)| (term.factor < 0, Reverse(factors.len()), factors.clone()));
                 let mut text = String::new();
-                for term in &terms {
+                for (term, factors) in terms {
                     let leads = text.is_empty();
                     text += [[" + ", " - "], ["", "-"]][usize::from(leads)][usize::from(term.factor < 0)];
-                    text += &product(term, leads && term.factor < 0, names);
+                    text += &product(term.factor.unsigned_abs(), factors, leads && term.factor < 0);
                 }
                 text
             }
@@ -38,16 +41,20 @@ impl Dim {
     }
 }
 
+/// Each atom of a term, after whether it is a division.
+fn factors(term: &Term, names: Names) -> Vec<(bool, String)> {
+    let mut all: Vec<_> =
+        term.atoms.iter().map(|&each| (matches!(each, Atom::FloorDiv(..)), atom(each, names))).collect();
+    all.sort_unstable();
+    all
+}
+
 /// A term without its sign. `//` binds as `*` does and looser than a leading minus, so it may need brackets.
-fn product(term: &Term, negated: bool, names: Names) -> String {
-    let size = term.factor.unsigned_abs();
-    let alone = size == 1 && term.atoms.len() == 1 && !negated;
-    let number = (size != 1 || term.atoms.is_empty()).then(|| size.to_string());
-    let atoms = term.atoms.iter().map(|&each| match each {
-        Atom::FloorDiv(..) if !alone => format!("({})", atom(each, names)),
-        _ => atom(each, names),
-    });
-    number.into_iter().chain(atoms).collect::<Vec<_>>().join("*")
+fn product(size: u64, factors: Vec<(bool, String)>, negated: bool) -> String {
+    let alone = size == 1 && factors.len() == 1 && !negated;
+    let number = (size != 1 || factors.is_empty()).then(|| size.to_string());
+    let factors = factors.into_iter().map(|(divides, text)| if divides && !alone { format!("({text})") } else { text });
+    number.into_iter().chain(factors).collect::<Vec<_>>().join("*")
 }
 
 fn atom(atom: Atom, names: Names) -> String {
@@ -56,12 +63,17 @@ fn atom(atom: Atom, names: Names) -> String {
         simple if simple.as_symbol().is_some() || simple.as_size().is_some() => plain(side),
         _ => format!("({})", plain(side)),
     };
+    let list = |sides: &[Repr]| {
+        let mut sides: Vec<_> = sides.iter().map(|&side| (matches!(side, Repr::Int(_)), plain(side))).collect();
+        sides.sort_unstable();
+        sides.into_iter().map(|side| side.1).collect::<Vec<_>>().join(", ")
+    };
     match atom {
-        Atom::Symbol(symbol) => names(symbol),
+        Atom::Symbol(symbol, ..) => names(symbol),
         Atom::FloorDiv(a, b) => format!("{}//{}", tight(a), tight(b)),
-        Atom::Min(a, b) => format!("min({}, {})", plain(a), plain(b)),
-        Atom::Max(a, b) => format!("max({}, {})", plain(a), plain(b)),
-        Atom::Broadcast(a, b) => format!("max({0}, {1})*min({0}, {1}, 1)", plain(a), plain(b)),
+        Atom::Min(a, b) => format!("min({})", list(&[a, b])),
+        Atom::Max(a, b) => format!("max({})", list(&[a, b])),
+        Atom::Broadcast(..) => format!("max({0})*min({0}, 1)", list(&atom.dim().broadcast_sides())),
     }
 }
 

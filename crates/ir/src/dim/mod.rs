@@ -2,14 +2,17 @@
 
 mod bounds;
 mod format;
+mod memo;
+mod narrowing;
 mod poly;
 mod simplify;
 
-use std::ops::{Add, Mul, Neg, Sub};
+use std::ops::{Add, Mul, Neg, RangeInclusive, Sub};
 
+use memo::{Operation, remembered};
 use poly::{Atom, Poly, Term};
 
-use crate::ValueId;
+use crate::{ValueId, limits};
 
 /// An integer that is not known until the model runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -39,6 +42,9 @@ impl Symbol {
 }
 
 /// An integer formula: a size, or an element of a small integer tensor. It is cheap to copy and compare.
+///
+/// Each symbol in it carries the range that it is known to be in, which every simplification uses. So compare dims of
+/// one inference only: a bare [`Symbol`] is not equal to the same one with a narrower range.
 ///
 /// `==` means "provably equal", so `!=` does not mean "provably different". Arithmetic that overflows or passes
 /// [`FORMULA_SIZE`](crate::limits::FORMULA_SIZE) gives [`Dim::UNKNOWN`], which like NaN equals nothing.
@@ -80,6 +86,12 @@ impl Dim {
     /// 1.
     pub const ONE: Self = Self(Repr::Int(1));
 
+    /// A symbol that is known to be in a range.
+    pub fn within(symbol: Symbol, range: RangeInclusive<i64>) -> Self {
+        let (low, high) = range.into_inner();
+        if low == high { low.into() } else { Atom::Symbol(symbol, low, high).dim() }
+    }
+
     /// The number, if the formula is one.
     #[inline]
     pub fn as_int(self) -> Option<i64> {
@@ -93,7 +105,7 @@ impl Dim {
 
     /// The symbol, if the formula is one.
     pub fn as_symbol(self) -> Option<Symbol> {
-        if let Atom::Symbol(symbol) = self.as_atom()? { Some(symbol) } else { None }
+        if let Atom::Symbol(symbol, ..) = self.as_atom()? { Some(symbol) } else { None }
     }
 
     /// The two sides, if the formula is a broadcast.
@@ -112,6 +124,12 @@ impl Dim {
         if let Repr::Poly(poly) = self.0 { &poly.0.symbols } else { &[] }
     }
 
+    /// The symbols in the formula, each with its range.
+    pub fn ranges(self) -> impl Iterator<Item = (Symbol, RangeInclusive<i64>)> {
+        let ranges = if let Repr::Poly(poly) = self.0 { &poly.0.ranges[..] } else { &[] };
+        ranges.iter().map(|&(symbol, low, high)| (symbol, low..=high))
+    }
+
     /// The formula with each symbol replaced by what `lookup` gives for it, if anything.
     pub fn substitute(self, lookup: &dyn Fn(Symbol) -> Option<Dim>) -> Self {
         if self.symbols().iter().all(|&symbol| lookup(symbol).is_none()) {
@@ -119,7 +137,7 @@ impl Dim {
         }
         let inner = |repr| Self(repr).substitute(lookup);
         let atom = |&atom: &Atom| match atom {
-            Atom::Symbol(symbol) => lookup(symbol).unwrap_or_else(|| symbol.into()),
+            Atom::Symbol(symbol, ..) => lookup(symbol).unwrap_or_else(|| atom.dim()),
             Atom::FloorDiv(a, b) => inner(a).floor_div(inner(b)),
             Atom::Min(a, b) => inner(a).min(inner(b)),
             Atom::Max(a, b) => inner(a).max(inner(b)),
@@ -135,6 +153,7 @@ impl Dim {
 
     fn combine(
         self,
+        operation: Operation,
         other: Self,
         ints: fn(i64, i64) -> Option<i64>,
         terms: fn(&[Term], &[Term]) -> Option<Vec<Term>>,
@@ -142,7 +161,9 @@ impl Dim {
         match (self.0, other.0) {
             (Repr::Unknown, _) | (_, Repr::Unknown) => Self::UNKNOWN,
             (Repr::Int(a), Repr::Int(b)) => ints(a, b).map_or(Self::UNKNOWN, Self::from),
-            _ => terms(&self.terms(), &other.terms()).map_or(Self::UNKNOWN, Poly::dim),
+            _ => remembered(operation, self, other, || {
+                terms(&self.terms(), &other.terms()).map_or(Self::UNKNOWN, Poly::dim)
+            }),
         }
     }
 }
@@ -168,7 +189,8 @@ impl From<usize> for Dim {
 
 impl From<Symbol> for Dim {
     fn from(symbol: Symbol) -> Self {
-        Atom::Symbol(symbol).dim()
+        let is_size = !matches!(symbol, Symbol::Entry(..));
+        Self::within(symbol, if is_size { 0..=limits::DYNAMIC_DIM } else { i64::MIN..=i64::MAX })
     }
 }
 
@@ -179,7 +201,7 @@ impl<D: Into<Dim>> Add<D> for Dim {
         match other.into() {
             other if other == 0 => self,
             other if self == 0 => other,
-            other => self.combine(other, i64::checked_add, |a, b| Some([a, b].concat())),
+            other => self.combine(Operation::Add, other, i64::checked_add, |a, b| Some([a, b].concat())),
         }
     }
 }
@@ -191,8 +213,9 @@ impl<D: Into<Dim>> Mul<D> for Dim {
         match other.into() {
             other if other == 1 => self,
             other if self == 1 => other,
-            other => self
-                .combine(other, i64::checked_mul, |a, b| a.iter().flat_map(|a| b.iter().map(|b| a.times(b))).collect()),
+            other => self.combine(Operation::Mul, other, i64::checked_mul, |a, b| {
+                a.iter().flat_map(|a| b.iter().map(|b| a.times(b))).collect()
+            }),
         }
     }
 }
@@ -205,7 +228,7 @@ impl<D: Into<Dim>> Sub<D> for Dim {
         match (self.0, other.0) {
             _ if self == other => Self::ZERO,
             (Repr::Int(a), Repr::Int(b)) => a.checked_sub(b).map_or(Self::UNKNOWN, Self::from),
-            _ => self + -other,
+            _ => remembered(Operation::Sub, self, other, || self + -other),
         }
     }
 }

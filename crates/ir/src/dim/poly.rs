@@ -15,7 +15,8 @@ use crate::limits;
 /// A factor that is not a polynomial itself.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Atom {
-    Symbol(Symbol),
+    /// A symbol, with its least and greatest value.
+    Symbol(Symbol, i64, i64),
     FloorDiv(Repr, Repr),
     Min(Repr, Repr),
     Max(Repr, Repr),
@@ -32,7 +33,7 @@ impl Atom {
 
     fn operands(self) -> Option<[Dim; 2]> {
         match self {
-            Self::Symbol(_) => None,
+            Self::Symbol(..) => None,
             Self::FloorDiv(a, b) | Self::Min(a, b) | Self::Max(a, b) | Self::Broadcast(a, b) => Some([Dim(a), Dim(b)]),
         }
     }
@@ -66,6 +67,7 @@ pub(super) struct Poly {
     terms: &'static [Term],
     size: u32,
     pub(super) symbols: Vec<Symbol>,
+    pub(super) ranges: Vec<(Symbol, i64, i64)>,
     pub(super) bounds: Bounds,
 }
 
@@ -140,19 +142,26 @@ impl Poly {
         if let Some(&known) = polys.get(terms.as_slice()) {
             return Dim(Repr::Poly(known));
         }
-        let (mut size, mut symbols) = (0, Vec::new());
-        for atom in terms.iter().flat_map(|term| &term.atoms) {
-            size += 1 + atom.operands().into_iter().flatten().map(Dim::size).sum::<u32>();
-            symbols.extend(atom.operands().into_iter().flatten().flat_map(Dim::symbols));
-            symbols.extend(if let Atom::Symbol(symbol) = atom { Some(symbol) } else { None });
+        let (mut size, mut ranges) = (0, Vec::new());
+        for &atom in terms.iter().flat_map(|term| &term.atoms) {
+            size += 1;
+            ranges.extend(if let Atom::Symbol(symbol, low, high) = atom { Some((symbol, low, high)) } else { None });
+            for operand in atom.operands().into_iter().flatten() {
+                // Each side of a broadcast is printed twice.
+                let twice = matches!(atom, Atom::Broadcast(..)) && operand.as_broadcast().is_none();
+                size += operand.size() << u32::from(twice);
+                ranges.extend(operand.ranges().map(|(symbol, range)| (symbol, *range.start(), *range.end())));
+            }
         }
         if size > limits::FORMULA_SIZE {
             return Dim::UNKNOWN;
         }
-        symbols.sort_unstable();
+        ranges.sort_unstable();
+        ranges.dedup();
+        let mut symbols: Vec<Symbol> = ranges.iter().map(|range| range.0).collect();
         symbols.dedup();
         let terms = &*terms.leak();
-        let poly = Interned(Box::leak(Box::new(Self { terms, size, symbols, bounds: bounds_of(terms) })));
+        let poly = Interned(Box::leak(Box::new(Self { terms, size, symbols, ranges, bounds: bounds_of(terms, &[]) })));
         polys.insert(terms, poly);
         Dim(Repr::Poly(poly))
     }

@@ -1,10 +1,16 @@
 //! The operations that are not polynomial. Each makes a new atom only when no identity applies.
 
+use super::memo::{Operation, remembered};
 use super::poly::{Atom, Poly, Term};
 use super::{Dim, Repr};
 
 fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { gcd(b, a.rem_euclid(b)) }
+    if b == 0 { a.checked_abs().unwrap_or(1) } else { gcd(b, a.wrapping_rem(b)) }
+}
+
+/// The greatest number that divides the factor of each term.
+fn common_factor<'a>(terms: impl IntoIterator<Item = &'a Term>) -> i64 {
+    terms.into_iter().fold(0, |common, term| gcd(term.factor, common))
 }
 
 fn sorted(a: Dim, b: Dim) -> (Repr, Repr) {
@@ -31,16 +37,34 @@ impl Dim {
         match (self.0, divisor.0) {
             (Repr::Unknown, _) | (_, Repr::Unknown | Repr::Int(0)) => Self::UNKNOWN,
             (Repr::Int(a), Repr::Int(d)) if d > 0 => a.div_euclid(d).into(),
-            (_, Repr::Int(d)) if d > 0 => self.floor_div_by(d),
+            (_, Repr::Int(1)) => self,
+            (_, Repr::Int(d)) if d > 0 => remembered(Operation::FloorDiv, self, divisor, || self.floor_div_by(d)),
             (_, Repr::Int(_)) => (-self).floor_div(-divisor),
-            _ => self.exact_div(divisor).unwrap_or_else(|| self.floor_div_by_formula(divisor)),
+            _ => remembered(Operation::FloorDiv, self, divisor, || {
+                self.exact_div(divisor).unwrap_or_else(|| self.floor_div_by_formula(divisor))
+            }),
         }
+    }
+
+    /// The formula over the positive factors that all its terms share. It has the same sign.
+    pub fn without_positive_factors(self) -> Self {
+        let terms = self.terms();
+        let atoms = terms.first().into_iter().flat_map(|term| &term.atoms).map(|atom| atom.dim());
+        let factors = atoms.chain([common_factor(terms.iter()).into()]).filter(|factor| factor.at_least(1));
+        factors.fold(self, |rest, factor| rest.exact_div(factor).unwrap_or(rest))
+    }
+
+    /// Whether the constant is no multiple of what divides all other terms, as in `2*n - 1`.
+    pub(super) fn misses_zero(self) -> bool {
+        let terms = self.terms();
+        let step = common_factor(terms.iter().filter(|term| !term.atoms.is_empty()));
+        step > 1 && terms.iter().any(|term| term.factor % step != 0)
     }
 
     /// Cancels what all terms of both sides share.
     fn floor_div_by_formula(self, divisor: Self) -> Self {
         let terms = [self.terms(), divisor.terms()].concat();
-        let factor = terms.iter().fold(0, |common, term| gcd(term.factor.checked_abs().unwrap_or(1), common));
+        let factor = common_factor(&terms);
         let shared = terms[0].atoms.iter().find(|atom| terms.iter().all(|term| term.atoms.contains(atom)));
         let common = shared.map_or(Self::ONE, |atom| atom.dim()) * factor;
         match (self.exact_div(common), divisor.exact_div(common)) {
@@ -62,7 +86,7 @@ impl Dim {
             return i64::try_from(low.div_euclid(divisor.into())).map_or(Self::UNKNOWN, |quotient| whole + quotient);
         }
         let terms = rest.terms();
-        let common = terms.iter().filter(|term| !term.atoms.is_empty()).fold(divisor, |c, term| gcd(term.factor, c));
+        let common = gcd(divisor, common_factor(terms.iter().filter(|term| !term.atoms.is_empty())));
         if common > 1 {
             let reduced = terms.iter().map(|term| Term { factor: term.factor / common, ..term.clone() });
             return whole + Poly::dim(reduced.collect()).floor_div(divisor / common);
@@ -116,14 +140,12 @@ impl Dim {
     /// The size to which two sizes broadcast, given that they do.
     pub fn broadcast(self, other: impl Into<Dim>) -> Self {
         match other.into() {
-            other if other == 1 || self.absorbs(other) => self,
-            other if self == 1 || other.absorbs(self) => other,
-            other if other.as_int().is_some() => other,
-            _ if self.differs_from(1) => self,
-            other if other.differs_from(1) => other,
+            other if other == 1 || self == other => self,
+            other if self == 1 || other.as_int().is_some() => other,
+            other if other.is_one_if(self) => self,
+            other if self.is_one_if(other) => other,
             other => {
-                let mut sides = Vec::new();
-                [self, other].into_iter().for_each(|side| side.broadcast_sides(&mut sides));
+                let mut sides = [self.broadcast_sides(), other.broadcast_sides()].concat();
                 sides.sort_unstable();
                 sides.dedup();
                 Self(sides.into_iter().reduce(|a, b| Atom::Broadcast(a, b).dim().0).unwrap_or(Repr::Unknown))
@@ -131,14 +153,11 @@ impl Dim {
         }
     }
 
-    fn absorbs(self, other: Self) -> bool {
+    pub(super) fn absorbs(self, other: Self) -> bool {
         self == other || self.as_broadcast().is_some_and(|(a, b)| a.absorbs(other) || b.absorbs(other))
     }
 
-    fn broadcast_sides(self, sides: &mut Vec<Repr>) {
-        match self.as_broadcast() {
-            Some((a, b)) => [a, b].into_iter().for_each(|side| side.broadcast_sides(sides)),
-            None => sides.push(self.0),
-        }
+    pub(super) fn broadcast_sides(self) -> Vec<Repr> {
+        self.as_broadcast().map_or_else(|| vec![self.0], |(a, b)| [a.broadcast_sides(), b.broadcast_sides()].concat())
     }
 }

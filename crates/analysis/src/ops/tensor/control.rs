@@ -41,7 +41,11 @@ fn is_true(datum: &Datum) -> OpResult<bool> {
 }
 
 fn array_of(datum: Datum) -> OpResult<Array> {
-    if let Datum::Tensor(array) = datum { Ok(array) } else { Err(OpError::Invalid("its body must give a tensor".into())) }
+    if let Datum::Tensor(array) = datum {
+        Ok(array)
+    } else {
+        Err(OpError::Invalid("its body must give a tensor".into()))
+    }
 }
 
 fn branch(cx: &mut Infer) -> OpResult {
@@ -104,7 +108,13 @@ pub(super) fn stacked(item: &Fact, axis: i64, count: Dim) -> OpResult<Fact> {
 }
 
 /// Stacks what each iteration gave for one output of a body. With no iteration, the declared type has to tell.
-pub(super) fn stack_results(cx: &mut Eval, body: GraphId, output: usize, arrays: &[Array], axis: i64) -> OpResult<Array> {
+pub(super) fn stack_results(
+    cx: &mut Eval,
+    body: GraphId,
+    output: usize,
+    arrays: &[Array],
+    axis: i64,
+) -> OpResult<Array> {
     if !arrays.is_empty() {
         return stack(cx, arrays, axis);
     }
@@ -121,7 +131,8 @@ pub(super) fn stack_results(cx: &mut Eval, body: GraphId, output: usize, arrays:
 
 /// The shape of a Loop body's counter or condition: a scalar, unless the body declares it with one axis.
 fn unit_shape(module: Option<&Module>, body: GraphId, input: usize) -> &'static [usize] {
-    let rank = module.and_then(|module| Some(module[module[body].inputs().get(input)?.value].declared()?.shape()?.len()));
+    let rank =
+        module.and_then(|module| Some(module[module[body].inputs().get(input)?.value].declared()?.shape()?.len()));
     if rank == Some(1) { &[1] } else { &[] }
 }
 

@@ -57,11 +57,20 @@ fn real(cx: &Call, index: usize) -> OpResult<f64> {
     cx.constant(index)?.to_vec::<f64>().and_then(|values| values.first().copied()).ok_or(OpError::Unknown)
 }
 
+/// The one element of an input, if it is a whole number. That of a float must be small enough to subtract exactly.
+fn whole(cx: &Call, index: usize) -> OpResult<Dim> {
+    let small = |value: &f64| value.fract() == 0.0 && value.abs() < f64::from(1 << 23);
+    match single(cx, index)? {
+        entry if entry.is_known() => Ok(entry),
+        unknown => Ok(real(cx, index).ok().filter(small).map_or(unknown, |value| (value as i64).into())),
+    }
+}
+
 fn range(cx: &mut Infer) -> OpResult {
     same_elem(cx, 0..3)?;
     cx.set_shape(0, [Dim::UNKNOWN]);
-    let (start, limit, delta) = (single(cx, 0)?, single(cx, 1)?, single(cx, 2)?);
-    if cx.elem(0)?.is_float() {
+    let (start, limit, delta) = (whole(cx, 0)?, whole(cx, 1)?, whole(cx, 2)?);
+    if cx.elem(0)?.is_float() && !(start + limit + delta).is_known() {
         let count = ((real(cx, 1)? - real(cx, 0)?) / real(cx, 2)?).ceil();
         require!(count.is_finite(), "it has no end");
         cx.set_shape(0, [Dim::from(count.max(0.0) as i64)]);

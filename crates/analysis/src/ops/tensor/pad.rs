@@ -2,7 +2,9 @@
 
 use surgec_ir::{Array, Dim};
 
-use super::common::{axes_or_first, empty_output, entries, entries_from, keep_rank, number, one, same_elem, single, take};
+use super::common::{
+    axes_or_first, empty_output, entries, entries_from, keep_rank, number, one, same_elem, single, take,
+};
 use crate::fact::Datum;
 use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator};
 use crate::require;

@@ -93,7 +93,10 @@ fn apply(cx: &Eval, positions: &[usize]) -> OpResult<Vec<Datum>> {
         return one(Array::from_values(elem, shape, means.collect())?);
     }
     let mut values = wide_ints(data)?;
-    positions.iter().zip(wide_ints(updates)?).for_each(|(&at, update)| values[at] = reduction.of_ints(values[at], update));
+    positions
+        .iter()
+        .zip(wide_ints(updates)?)
+        .for_each(|(&at, update)| values[at] = reduction.of_ints(values[at], update));
     let means = values.into_iter().zip(counts).map(|(value, count)| value.div_euclid(count.into()) as u64);
     one(Array::from_values(elem, shape, means.collect())?)
 }
@@ -151,7 +154,8 @@ fn eval_tensor_scatter(cx: &mut Eval) -> OpResult<Vec<Datum>> {
     }
     let offsets = if cx.has_input(2) { cx.input_ints(2)? } else { vec![0; cache.shape()[0]] };
     let (capacity, length, circular) = (cache.shape()[axis], update.shape()[axis], cx.text("mode") == Some("circular"));
-    let (rows, run): (usize, usize) = (cache.shape()[..axis].iter().product(), cache.shape()[axis + 1..].iter().product());
+    let (rows, run): (usize, usize) =
+        (cache.shape()[..axis].iter().product(), cache.shape()[axis + 1..].iter().product());
     let mut positions = Vec::with_capacity(update.len());
     for row in 0..rows {
         let offset = offsets[row / (rows / offsets.len())];

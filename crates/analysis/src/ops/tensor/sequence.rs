@@ -157,7 +157,8 @@ impl Call<'_> {
         let size = self.shape(0)?[self.axis(0)?];
         if self.has_input(1) && self.rank(1)? > 0 {
             let sizes = self.contents(1)?;
-            let fits = !sizes.iter().any(|part| part.at_most(-1)) && !size.differs_from(sizes.iter().copied().sum::<Dim>());
+            let fits =
+                !sizes.iter().any(|part| part.at_most(-1)) && !size.differs_from(sizes.iter().copied().sum::<Dim>());
             require!(fits, "an axis of size {size} cannot be split into these pieces");
             return Ok(sizes);
         }

@@ -94,7 +94,8 @@ impl Call<'_> {
         require!(same_length, "its starts, ends, axes and steps differ in length");
         require!(!steps.contains(&Dim::ZERO), "a step is 0");
         let each = axes.into_iter().enumerate();
-        each.map(|(at, axis)| Ok(AxisSlice::new(axis, shape[axis], (starts[at], ends[at]), number(steps[at])?))).collect()
+        each.map(|(at, axis)| Ok(AxisSlice::new(axis, shape[axis], (starts[at], ends[at]), number(steps[at])?)))
+            .collect()
     }
 }
 
@@ -129,7 +130,9 @@ fn sliced_contents(contents: &[Dim], slice: &AxisSlice) -> Option<Vec<Dim>> {
 fn eval_slice(cx: &mut Eval) -> OpResult<Vec<Datum>> {
     let (array, slices) = (cx.array(0)?, cx.slices()?);
     if slices.iter().any(|slice| !slice.count.is_known()) {
-        return Err(OpError::Unsupported("runtimes disagree on a backward slice that ends at the greatest integer".into()));
+        return Err(OpError::Unsupported(
+            "runtimes disagree on a backward slice that ends at the greatest integer".into(),
+        ));
     }
     let sizes = cx.output_sizes(0)?;
     let mut strides: Vec<isize> = strides_of(array.shape()).into_iter().map(|stride| stride as isize).collect();
