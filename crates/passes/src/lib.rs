@@ -5,6 +5,7 @@
 
 mod cleanup;
 mod framework;
+mod shapes;
 mod standard;
 mod weights;
 
@@ -13,4 +14,5 @@ pub use framework::{
     PassError, PassRecord, PassRun, Patch, PatchNode, Pipeline, PipelineError, Registry, Rule, Settings, Spans, Timing,
     Verifier,
 };
+pub use shapes::pin_inputs;
 pub use standard::standard_registry;

@@ -4,6 +4,7 @@ use crate::framework::Registry;
 pub fn standard_registry() -> Registry {
     let mut registry = Registry::new(surgec_analysis::standard_operators().clone());
     crate::cleanup::register(&mut registry);
+    crate::shapes::register(&mut registry);
     crate::weights::register(&mut registry);
     registry
 }

@@ -47,7 +47,7 @@ impl Knowledge {
         (born.saturating_add(if matches!(symbol, Symbol::Entry(..)) { self.inputs } else { 0 }), symbol)
     }
 
-    fn is_input_size(&self, symbol: Symbol) -> bool {
+    pub(super) fn is_input_size(&self, symbol: Symbol) -> bool {
         self.age(symbol).0 <= self.inputs
     }
 

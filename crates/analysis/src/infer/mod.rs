@@ -9,7 +9,7 @@ mod values;
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
-use surgec_ir::{Dim, Module, NodeId, SideTable, Text, ValueId};
+use surgec_ir::{Dim, Module, NodeId, SideTable, Symbol, Text, ValueId};
 
 use crate::fact::Fact;
 use crate::operator::Operators;
@@ -113,6 +113,11 @@ impl Facts {
     /// What the inputs' dim of this name is, as the facts spell it.
     pub fn input_dim(&self, name: &Text) -> Option<Dim> {
         self.input_dims.get(name).map(|&dim| self.resolve(dim))
+    }
+
+    /// Whether a symbol is the size of an input's axis, and so known before any data is read.
+    pub fn is_input_size(&self, symbol: Symbol) -> bool {
+        self.knowledge.is_input_size(symbol)
     }
 
     /// Pairs of dims that must be equal for the model to run. In each, the facts use the second. The inputs' facts

@@ -1,0 +1,75 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+use surgec_analysis::{Facts, Operators, SymbolNames};
+use surgec_ir::{GraphId, Module, NodeId, ValueId};
+
+use super::declare::Declarer;
+use crate::framework::{Context, Effect, Pass};
+
+/// Faults that are spelled out. The rest are counted.
+const LISTED_FAULTS: usize = 5;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct InferShapes {}
+
+impl Pass for InferShapes {
+    const NAME: &'static str = "infer-shapes";
+    const DESCRIPTION: &'static str = "Writes each tensor's type and shape into the model, dynamic dims as formulas";
+
+    fn effect(&self) -> Effect {
+        Effect::Annotates
+    }
+
+    fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
+        let (facts, operators) = (cx.fresh_facts(), cx.operators());
+        let module = cx.module_mut();
+        warn_of_faults(module, &facts);
+        let names = SymbolNames::new(module, &facts);
+        let mut declarer = Declarer::new(&facts, &names);
+        for graph in module.graphs_in(module.main()) {
+            for value in inferred_values(module, operators, graph) {
+                let declared = declarer.intermediate(&facts[value], module[value].declared());
+                module.declare(value, declared);
+            }
+            declare_boundary(module, &facts, &declarer, graph);
+        }
+        let is_declared_constant = |&value: &ValueId| module[value].constant().and(module[value].declared()).is_some();
+        for value in module.values().filter(is_declared_constant).collect::<Vec<_>>() {
+            if module[value].constant().is_some_and(|tensor| tensor.as_sparse().is_none()) {
+                module.declare(value, declarer.intermediate(&facts[value], module[value].declared()));
+            }
+        }
+        cx.outcome().report("symbols", names);
+        Ok(())
+    }
+}
+
+/// The outputs of a graph's nodes, except those of unknown operators, whose declarations are all that is known.
+fn inferred_values(module: &Module, operators: &Operators, graph: GraphId) -> Vec<ValueId> {
+    let is_known = |&node: &NodeId| operators.of(module, node).is_some() || module.function(module[node].op()).is_some();
+    module.nodes(graph).filter(is_known).flat_map(|node| module[node].outputs().iter().flatten().copied()).collect()
+}
+
+fn declare_boundary(module: &mut Module, facts: &Facts, declarer: &Declarer, graph: GraphId) {
+    if graph != module.main() {
+        for value in module[graph].inputs().iter().map(|input| input.value).collect::<Vec<_>>() {
+            module.declare(value, declarer.boundary(&facts[value], module[value].declared()));
+        }
+    }
+    for index in 0..module[graph].outputs().len() {
+        if let Some(output) = module.output_mut(graph, index) {
+            output.declared = declarer.boundary(&facts[output.value()], output.declared.as_ref());
+        }
+    }
+}
+
+fn warn_of_faults(module: &Module, facts: &Facts) {
+    let mut faults = facts.faults().filter(|&(node, _)| module[node].graph() == module.main());
+    for (node, cause) in faults.by_ref().take(LISTED_FAULTS) {
+        tracing::warn!("{} cannot run: {cause}", module.describe_node(node));
+    }
+    if let more @ 1.. = faults.count() {
+        tracing::warn!("{more} more nodes cannot run");
+    }
+}

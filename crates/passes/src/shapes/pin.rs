@@ -1,0 +1,131 @@
+//! `--input-shape` and `--dim`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use surgec_analysis::{Facts, Operators, did_you_mean, is_anonymous_dim};
+use surgec_ir::{Extent, Module, Text, Type, TypeKind, ValueId};
+
+/// The size of each pinned name.
+type Sizes = BTreeMap<Text, i64>;
+
+/// Gives inputs these `shapes`, and named dims these sizes. An empty shape is a scalar, and -1 leaves an axis as it is.
+///
+/// A name that gets a size has it wherever the model declares that name. It is an error if a pin contradicts an
+/// input's declaration, another pin, or a node; the module may be partly pinned then.
+pub fn pin_inputs(
+    module: &mut Module,
+    operators: &Operators,
+    shapes: &[(String, Vec<i64>)],
+    dims: &[(String, i64)],
+) -> Result<()> {
+    if shapes.is_empty() && dims.is_empty() {
+        return Ok(());
+    }
+    let before = Facts::infer(module, operators);
+    let (mut sizes, mut contradiction) = (Sizes::new(), None);
+    for (name, size) in dims {
+        ensure!(*size >= 0, "the dim `{}` cannot have the size {size}", Text::from(name.as_str()));
+        pin_name(&mut sizes, &find_dim(module, name)?, *size)?;
+    }
+    for (name, shape) in shapes {
+        contradiction = contradiction.or(pin_shape(module, find_input(module, name)?, shape, &mut sizes)?);
+    }
+    substitute(module, &sizes);
+    let after = Facts::infer(module, operators);
+    let fault = module.nodes(module.main()).filter(|&node| before.fault(node).is_none()).find_map(|node| {
+        Some(format!("{} cannot accept the pinned sizes: {}", module.describe_node(node), after.fault(node)?))
+    });
+    let causes: Vec<String> = contradiction.into_iter().chain(fault).chain(misfit_default(module, &after)).collect();
+    ensure!(causes.is_empty(), "{}", causes.join("; "));
+    Ok(())
+}
+
+/// The candidate of this name, or else the only one that differs from it in spaces and letter case alone.
+fn find<T>(name: &str, mut candidates: Vec<(Text, T)>) -> Result<T, String> {
+    let loose = |text: &str| text.trim().to_lowercase();
+    let near: Vec<_> = (0..candidates.len()).filter(|&at| loose(&candidates[at].0.to_str()) == loose(name)).collect();
+    match (candidates.iter().position(|(own, _)| *own == name), &near[..]) {
+        (Some(at), _) | (None, &[at]) => Ok(candidates.swap_remove(at).1),
+        _ => Err(format!("`{}`{}", Text::from(name), did_you_mean(name, candidates.iter().map(|(own, _)| own.to_str())))),
+    }
+}
+
+fn inputs(module: &Module) -> impl Iterator<Item = ValueId> {
+    module[module.main()].inputs().iter().map(|input| input.value)
+}
+
+fn find_input(module: &Module, name: &str) -> Result<ValueId> {
+    let candidates = inputs(module).map(|input| (module[input].name().clone(), input));
+    find(name, candidates.collect()).or_else(|wrong| bail!("the model has no input {wrong}"))
+}
+
+fn find_dim(module: &Module, name: &str) -> Result<Text> {
+    let dims = inputs(module).filter_map(|input| module[input].declared()?.shape()).flatten();
+    let names: BTreeMap<_, _> = dims.filter_map(|dim| name_of(&dim.extent)).map(|own| (own.clone(), own.clone())).collect();
+    let hint = if names.is_empty() { "; no dim has a name, so use --input-shape" } else { "" };
+    find(name, names.into_iter().collect()).or_else(|wrong| bail!("no input has a dim {wrong}{hint}"))
+}
+
+fn name_of(extent: &Extent) -> Option<&Text> {
+    if let Extent::Named(name) = extent { Some(name).filter(|name| !is_anonymous_dim(name)) } else { None }
+}
+
+fn pin_name(sizes: &mut Sizes, name: &Text, size: i64) -> Result<()> {
+    let earlier = *sizes.entry(name.clone()).or_insert(size);
+    ensure!(earlier == size, "the dim `{name}` is pinned to both {earlier} and {size}");
+    Ok(())
+}
+
+/// Declares the shape. If that contradicts the old declaration it says how, so that the graph can have its say too.
+fn pin_shape(module: &mut Module, input: ValueId, shape: &[i64], sizes: &mut Sizes) -> Result<Option<String>> {
+    let name = module[input].name().clone();
+    ensure!(shape.iter().all(|&size| size >= -1), "the input `{name}` cannot have the shape {shape:?}");
+    let old = module[input].declared().cloned();
+    let old = old.unwrap_or_else(|| Arc::new(TypeKind::Tensor { elem: None, shape: None }.into()));
+    let mut new = Type::clone(&old);
+    let TypeKind::Tensor { shape: dims, .. } = &mut new.kind else { bail!("the input `{name}` is {old}, not a tensor") };
+    let mut fits = dims.take_if(|dims| dims.len() != shape.len()).is_none();
+    let dims = dims.get_or_insert_with(|| vec![Extent::Unknown.into(); shape.len()]);
+    for (dim, &size) in dims.iter_mut().zip(shape).filter(|(_, size)| **size >= 0) {
+        fits &= !matches!(dim.extent, Extent::Fixed(own) if own >= 0 && own != size);
+        name_of(&dim.extent).map_or(Ok(()), |name| pin_name(sizes, name, size))?;
+        dim.extent = Extent::Fixed(size);
+    }
+    module.declare(input, Some(new.into()));
+    Ok((!fits).then(|| format!("the input `{name}` is {old}, so it cannot have the shape {shape:?}")))
+}
+
+/// The type with each pinned name replaced by its size, if it has any.
+fn substituted(declared: &Type, sizes: &Sizes) -> Option<Arc<Type>> {
+    let size = |extent: &Extent| sizes.get(name_of(extent)?).copied();
+    declared.shape()?.iter().find_map(|dim| size(&dim.extent))?;
+    let mut new = declared.clone();
+    if let TypeKind::Tensor { shape: Some(dims), .. } = &mut new.kind {
+        dims.iter_mut().for_each(|dim| dim.extent = size(&dim.extent).map_or(dim.extent.clone(), Extent::Fixed));
+    }
+    Some(new.into())
+}
+
+fn substitute(module: &mut Module, sizes: &Sizes) {
+    let changed = module.values().filter_map(|value| Some((value, substituted(module[value].declared()?, sizes)?)));
+    for (value, declared) in changed.collect::<Vec<_>>() {
+        module.declare(value, Some(declared));
+    }
+    for graph in module.graphs_in(module.main()) {
+        for index in 0..module[graph].outputs().len() {
+            if let Some(declared) = module.output_mut(graph, index).and_then(|output| output.declared.as_mut()) {
+                *declared = substituted(declared, sizes).unwrap_or_else(|| declared.clone());
+            }
+        }
+    }
+}
+
+fn misfit_default(module: &Module, facts: &Facts) -> Option<String> {
+    module[module.main()].inputs().iter().find_map(|input| {
+        let (default, sizes) = (input.default.as_ref()?.shape(), facts[input.value].sizes()?);
+        let name = module[input.value].name();
+        (default != sizes).then(|| format!("the input `{name}` has a default of shape {default:?}, not {sizes:?}"))
+    })
+}
