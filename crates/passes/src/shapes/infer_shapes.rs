@@ -47,7 +47,8 @@ impl Pass for InferShapes {
 
 /// The outputs of a graph's nodes, except those of unknown operators, whose declarations are all that is known.
 fn inferred_values(module: &Module, operators: &Operators, graph: GraphId) -> Vec<ValueId> {
-    let is_known = |&node: &NodeId| operators.of(module, node).is_some() || module.function(module[node].op()).is_some();
+    let is_known =
+        |&node: &NodeId| operators.of(module, node).is_some() || module.function(module[node].op()).is_some();
     module.nodes(graph).filter(is_known).flat_map(|node| module[node].outputs().iter().flatten().copied()).collect()
 }
 

@@ -48,7 +48,9 @@ fn find<T>(name: &str, mut candidates: Vec<(Text, T)>) -> Result<T, String> {
     let near: Vec<_> = (0..candidates.len()).filter(|&at| loose(&candidates[at].0.to_str()) == loose(name)).collect();
     match (candidates.iter().position(|(own, _)| *own == name), &near[..]) {
         (Some(at), _) | (None, &[at]) => Ok(candidates.swap_remove(at).1),
-        _ => Err(format!("`{}`{}", Text::from(name), did_you_mean(name, candidates.iter().map(|(own, _)| own.to_str())))),
+        _ => {
+            Err(format!("`{}`{}", Text::from(name), did_you_mean(name, candidates.iter().map(|(own, _)| own.to_str()))))
+        }
     }
 }
 
@@ -63,7 +65,8 @@ fn find_input(module: &Module, name: &str) -> Result<ValueId> {
 
 fn find_dim(module: &Module, name: &str) -> Result<Text> {
     let dims = inputs(module).filter_map(|input| module[input].declared()?.shape()).flatten();
-    let names: BTreeMap<_, _> = dims.filter_map(|dim| name_of(&dim.extent)).map(|own| (own.clone(), own.clone())).collect();
+    let names: BTreeMap<_, _> =
+        dims.filter_map(|dim| name_of(&dim.extent)).map(|own| (own.clone(), own.clone())).collect();
     let hint = if names.is_empty() { "; no dim has a name, so use --input-shape" } else { "" };
     find(name, names.into_iter().collect()).or_else(|wrong| bail!("no input has a dim {wrong}{hint}"))
 }
@@ -85,7 +88,9 @@ fn pin_shape(module: &mut Module, input: ValueId, shape: &[i64], sizes: &mut Siz
     let old = module[input].declared().cloned();
     let old = old.unwrap_or_else(|| Arc::new(TypeKind::Tensor { elem: None, shape: None }.into()));
     let mut new = Type::clone(&old);
-    let TypeKind::Tensor { shape: dims, .. } = &mut new.kind else { bail!("the input `{name}` is {old}, not a tensor") };
+    let TypeKind::Tensor { shape: dims, .. } = &mut new.kind else {
+        bail!("the input `{name}` is {old}, not a tensor")
+    };
     let mut fits = dims.take_if(|dims| dims.len() != shape.len()).is_none();
     let dims = dims.get_or_insert_with(|| vec![Extent::Unknown.into(); shape.len()]);
     for (dim, &size) in dims.iter_mut().zip(shape).filter(|(_, size)| **size >= 0) {
