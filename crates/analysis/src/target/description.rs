@@ -1,0 +1,81 @@
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::conditions::Conditions;
+use super::types::TypeRules;
+
+/// The versions of the default domain that a target reads.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct OpsetRange {
+    pub(super) min: Option<i64>,
+    pub(super) max: Option<i64>,
+    /// Whether a model outside the range is read all the same.
+    pub(super) advisory: bool,
+}
+
+/// What a runtime or an accelerator supports.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub(super) name: String,
+    pub(super) opset: OpsetRange,
+    pub(super) types: TypeRules,
+    pub(super) integer_sizes: bool,
+    /// `None` supports every operator that is not `unsupported`.
+    pub(super) supported: Option<FxHashSet<String>>,
+    pub(super) unsupported: FxHashSet<String>,
+    pub(super) plugins: FxHashSet<String>,
+    pub(super) conditions: FxHashMap<String, Conditions>,
+    /// The conditions as written, which a target that extends this one overrides key by key.
+    pub(super) written: BTreeMap<String, Map<String, Value>>,
+}
+
+impl Target {
+    /// A target that supports everything.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    /// Takes operators away. A kind is `Name`, or `domain::Name`.
+    pub fn without(mut self, kinds: impl IntoIterator<Item = String>) -> Self {
+        self.unsupported.extend(kinds);
+        self
+    }
+
+    /// Takes away every operator but these.
+    pub fn with_only(mut self, kinds: impl IntoIterator<Item = String>) -> Self {
+        let kinds: FxHashSet<String> = kinds.into_iter().collect();
+        self.plugins.retain(|kind| kinds.contains(kind));
+        self.supported = Some(kinds.into_iter().filter(|kind| self.has_operator(kind)).collect());
+        self
+    }
+
+    /// The name in messages.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The oldest default-domain opset that the target is made for.
+    pub fn min_opset(&self) -> Option<i64> {
+        self.opset.min
+    }
+
+    /// The newest default-domain opset that the target is made for.
+    pub fn max_opset(&self) -> Option<i64> {
+        self.opset.max
+    }
+
+    /// Whether the target has an operator at all, built in or as a plugin. A node of it may still be refused.
+    pub fn has_operator(&self, kind: &str) -> bool {
+        !self.unsupported.contains(kind)
+            && (self.plugins.contains(kind) || self.supported.as_ref().is_none_or(|kinds| kinds.contains(kind)))
+    }
+
+    /// Whether an input that decides a size must be an integer tensor.
+    pub fn needs_integer_sizes(&self) -> bool {
+        self.integer_sizes
+    }
+}

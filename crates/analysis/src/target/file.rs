@@ -1,0 +1,104 @@
+//! Reading a target's JSON.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use surgec_ir::OpName;
+
+use super::allowed::Types;
+use super::conditions::Conditions;
+use super::description::{OpsetRange, Target};
+use super::names::{OperatorNames, words};
+use super::refusal::TargetError;
+use crate::operator::Operators;
+use crate::suggest::did_you_mean;
+
+const VERSION: u64 = 1;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    version: Option<u64>,
+    #[serde(rename = "description")]
+    _description: String,
+    /// The caller has resolved it.
+    #[serde(rename = "extends")]
+    _extends: String,
+    opset: Option<OpsetRange>,
+    types: Option<Types>,
+    io_only_types: Option<Types>,
+    quantized_only_types: Option<Types>,
+    max_rank: Option<usize>,
+    tensors_only: Option<bool>,
+    integer_sizes: Option<bool>,
+    supported: Option<Vec<String>>,
+    unsupported: Vec<String>,
+    plugins: Vec<String>,
+    conditions: Map<String, Value>,
+}
+
+fn read<T: DeserializeOwned>(value: &Value, place: &str) -> Result<T, TargetError> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let (path, cause) = (error.path().to_string(), error.inner().to_string());
+        // Serde words it: unknown field `x`, expected one of `a`, `b`
+        let mut quoted = cause.split('`').skip(1).step_by(2);
+        let cause = match quoted.next().filter(|_| cause.starts_with("unknown field")) {
+            Some(key) => format!("unknown key `{}`{}", key.escape_debug(), did_you_mean(key, quoted)),
+            None if path == "." => cause,
+            None => format!("{}: {cause}", path.escape_debug()),
+        };
+        TargetError(format!("{place}{cause}"))
+    })
+}
+
+impl Target {
+    /// Reads a target's description. `base` is the target that its `extends` names.
+    pub fn from_json(name: &str, json: &Value, base: Option<Self>, operators: &Operators) -> Result<Self, TargetError> {
+        if let Some(version) = json.get("version").and_then(Value::as_u64).filter(|&version| version != VERSION) {
+            return Err(TargetError(format!("this surgec reads targets of version {VERSION}, not {version}")));
+        }
+        if !json.is_object() {
+            return Err(TargetError(r#"a target is an object: {"version": 1, "unsupported": [...]}"#.into()));
+        }
+        let file: File = read(json, "")?;
+        file.version.ok_or_else(|| TargetError(format!("`\"version\": {VERSION}` is missing")))?;
+        let extends = base.is_some();
+        let mut target = Self { name: name.into(), ..base.unwrap_or_default() };
+        target.plugins.extend(words(&file.plugins).map(|kind| OpName::from(kind).kind().to_owned()));
+        let mut names = OperatorNames::new(operators);
+        target.plugins.iter().chain(target.supported.iter().flatten()).for_each(|kind| names.add(kind));
+        let resolve =
+            |key: &str, list: &[String]| names.resolve(list).map_err(|cause| TargetError(format!("{key}: {cause}")));
+
+        if let Some(supported) = &file.supported {
+            let supported = resolve("supported", supported)?;
+            target.unsupported.retain(|kind| !supported.contains(kind));
+            match &mut target.supported {
+                Some(kinds) => kinds.extend(supported),
+                None if extends => {}
+                none => *none = Some(supported.into_iter().collect()),
+            }
+        }
+        target.unsupported.extend(resolve("unsupported", &file.unsupported)?);
+        for (group, written) in &file.conditions {
+            let place = format!("conditions of `{}`: ", group.escape_debug());
+            let written: Map<String, Value> = read(written, &place)?;
+            for kind in resolve("conditions", std::slice::from_ref(group))? {
+                let merged = target.written.entry(kind.clone()).or_default();
+                merged.extend(written.clone());
+                merged.retain(|_, value| !value.is_null());
+                target.conditions.insert(kind, read::<Conditions>(&merged.clone().into(), &place)?);
+            }
+        }
+
+        let types = &mut target.types;
+        types.general = file.types.or(types.general.take());
+        types.io_only = file.io_only_types.or(types.io_only.take());
+        types.quantized_only = file.quantized_only_types.or(types.quantized_only.take());
+        types.max_rank = file.max_rank.or(types.max_rank);
+        types.tensors_only = file.tensors_only.unwrap_or(types.tensors_only);
+        target.integer_sizes = file.integer_sizes.unwrap_or(target.integer_sizes);
+        target.opset = file.opset.unwrap_or(target.opset);
+        Ok(target)
+    }
+}

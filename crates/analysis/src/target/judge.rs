@@ -1,0 +1,144 @@
+//! Finding all that a target refuses in a node or a model.
+
+use rustc_hash::FxHashMap;
+use surgec_ir::{Attributes, GraphId, NodeId, limits};
+
+use super::allowed::Bounds;
+use super::description::Target;
+use super::refusal::{Objections, Port, Refusal, RefusalKind};
+use super::sizes::SizeFlow;
+use crate::view::{NodeRef, View};
+
+impl Target {
+    /// Why the target cannot run a node, with the nodes of its bodies and of the local function that it calls.
+    pub fn refusals(&self, node: NodeRef) -> Vec<Refusal> {
+        let mut found = Vec::new();
+        self.judge_deeply(node, &mut found);
+        found
+    }
+
+    /// Like [`Target::refusals`], without looking into bodies or functions.
+    pub fn own_refusals(&self, node: NodeRef) -> Vec<Refusal> {
+        let mut found = Vec::new();
+        self.judge(node, &node, &mut found);
+        found
+    }
+
+    /// Whether the target can run a node.
+    pub fn supports(&self, node: NodeRef) -> bool {
+        self.refusals(node).is_empty()
+    }
+
+    /// What the target refuses in the model itself: its opset, and the types of its inputs and outputs.
+    pub fn model_refusals(&self, view: View) -> Vec<Refusal> {
+        let (module, mut found) = (view.module(), Vec::new());
+        let mut out = Objections { node: None, found: &mut found };
+        let bound = |opset: Option<i64>| opset.filter(|_| !self.opset.advisory).map(|opset| opset as f64);
+        let range = Bounds { min: bound(self.opset.min), max: bound(self.opset.max) };
+        if let Some(opset) = module.info().opsets.get("").filter(|&opset| !range.has(opset as f64)) {
+            out.add(RefusalKind::Opset, format!("the model's opset is {opset}, and must be {range}"));
+        }
+        let graph = &module[module.main()];
+        let inputs = graph.inputs().iter().enumerate().map(|(index, input)| (Port::Input(index), input.value));
+        let outputs = graph.outputs().iter().enumerate().map(|(index, output)| (Port::Output(index), output.value()));
+        for (port, value) in inputs.chain(outputs) {
+            self.types.judge(None, port, view.value(value), None, &mut out);
+        }
+        found
+    }
+
+    /// Each node of the main graph that the target refuses, in order, with its [refusals](Target::refusals) and those
+    /// that come from a float input of the model deciding a size.
+    pub fn refused_nodes(&self, view: View) -> Vec<(NodeId, Vec<Refusal>)> {
+        let (module, operators) = (view.module(), view.operators());
+        // A function's values have the facts of its latest call, so each call is inferred again before it is judged.
+        let mut own_facts = (!module.functions().is_empty()).then(|| view.facts().clone());
+        let mut float_sizes: FxHashMap<NodeId, Vec<Refusal>> = FxHashMap::default();
+        if self.integer_sizes {
+            for (node, refusal) in SizeFlow::of(view).breaches(|_| Some(0)) {
+                float_sizes.entry(node).or_default().push(refusal);
+            }
+        }
+        let judged = module.nodes(module.main()).map(|node| {
+            let may_call = module.function(module[node].op()).is_some() || module[node].bodies().next().is_some();
+            let mut refusals = match own_facts.as_mut().filter(|_| may_call) {
+                Some(facts) => {
+                    facts.update(module, operators, node);
+                    self.refusals(View::new(module, facts, operators).node(node))
+                }
+                None => self.refusals(view.node(node)),
+            };
+            refusals.extend(float_sizes.remove(&node).unwrap_or_default());
+            (node, refusals)
+        });
+        judged.filter(|(_, refusals)| !refusals.is_empty()).collect()
+    }
+
+    /// Tells whether what is inside the node matters: a plugin takes care of it.
+    fn judge(&self, node: NodeRef, attributes: &Attributes, found: &mut Vec<Refusal>) -> bool {
+        let (kind, mut out) = (node.kind(), Objections { node: Some(node.id()), found });
+        let is_call = node.view().module().function(node.node().op()).is_some();
+        if self.unsupported.contains(kind) || !(is_call || self.has_operator(kind)) {
+            out.add(RefusalKind::Operator, format!("the target has no {}", node.node().op()));
+            return true;
+        }
+        let conditions = self.conditions.get(kind);
+        let inputs = (0..node.node().inputs().len()).map(|index| (Port::Input(index), node.input(index)));
+        let outputs = (0..node.node().outputs().len()).map(|index| (Port::Output(index), node.output(index)));
+        let before = out.found.len();
+        for (port, value) in inputs.chain(outputs).filter_map(|(port, value)| Some((port, value?))) {
+            self.types.judge(Some(node), port, value, conditions.and_then(|own| own.types_at(port)), &mut out);
+        }
+        keep_one_of_each_type(out.found, before);
+        conditions.inspect(|conditions| conditions.judge(node, attributes, &mut out));
+        !self.plugins.contains(kind)
+    }
+
+    fn judge_deeply(&self, node: NodeRef, found: &mut Vec<Refusal>) {
+        // The attributes with which each function has been judged. Recursion and a tree of calls end here.
+        let mut judged: FxHashMap<GraphId, Vec<Attributes>> = FxHashMap::default();
+        let (view, module) = (node.view(), node.view().module());
+        // Each entry is a graph with the attributes of the call that it is in.
+        let mut pending: Vec<(GraphId, Option<Attributes>)> = Vec::new();
+        let mut visit = |node: NodeRef, own: &Attributes, call: &Option<Attributes>, pending: &mut Vec<_>| {
+            if !self.judge(node, own, found) {
+                return;
+            }
+            pending.extend(node.bodies().map(|body| (body, call.clone())));
+            let Some(function) = module.function(node.node().op()) else { return };
+            let (arguments, earlier) = (function.arguments(own), judged.entry(function.graph).or_default());
+            if earlier.len() < limits::NESTING && !earlier.iter().any(|earlier| same(earlier, &arguments)) {
+                earlier.push(arguments.clone());
+                pending.push((function.graph, Some(arguments)));
+            }
+        };
+        visit(node, &node, &None, &mut pending);
+        while let Some((graph, call)) = pending.pop() {
+            for inner in module.nodes(graph).map(|inner| view.node(inner)) {
+                let bound = call.as_ref().map(|call| inner.bound(call));
+                visit(inner, bound.as_ref().unwrap_or(&inner), &call, &mut pending);
+            }
+        }
+    }
+}
+
+fn same(a: &Attributes, b: &Attributes) -> bool {
+    let (a, b) = (a.all_attrs(), b.all_attrs());
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.name == b.name && a.value == b.value)
+}
+
+/// A type that a node has at several ports is named once, at the first.
+fn keep_one_of_each_type(found: &mut Vec<Refusal>, from: usize) {
+    let mut seen = Vec::new();
+    for refusal in found.split_off(from) {
+        let key = match refusal.kind {
+            RefusalKind::ElemType(_, elem) => (0, Some(elem)),
+            RefusalKind::Container(_) => (1, None),
+            _ => (2, None),
+        };
+        if !seen.contains(&key) {
+            seen.push(key);
+            found.push(refusal);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+use std::fmt;
+
+use serde::Serialize;
+use surgec_ir::{ElemType, NodeId};
+use thiserror::Error;
+
+/// A target's description that makes no sense.
+#[derive(Debug, Error)]
+#[error("{0}")]
+pub struct TargetError(pub(super) String);
+
+/// An input or output of a node or of the model, by position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Port {
+    Input(usize),
+    Output(usize),
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Input(index) => write!(f, "input {index}"),
+            Self::Output(index) => write!(f, "output {index}"),
+        }
+    }
+}
+
+/// What a target objects to. It is serialized as its name alone.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum RefusalKind {
+    /// The operator itself.
+    Operator,
+    /// The opset of the model or the node.
+    Opset,
+    /// This element type, at this port.
+    ElemType(Port, ElemType),
+    /// A sequence, optional or map.
+    Container(Port),
+    /// The number of axes.
+    Rank(Port),
+    /// The value of this attribute.
+    Attribute(String),
+    /// This input is not a constant.
+    NotConstant(usize),
+    /// The elements of this constant input, such as a zero point.
+    InputValue(usize),
+    /// The shape of this input is not fixed.
+    DynamicShape(usize),
+    /// An optional input or output is given.
+    Present(Port),
+    /// The named requirement, such as `equal-branch-shapes`, does not hold.
+    Requirement(&'static str),
+    /// A float input of the model, or of a part, decides a size.
+    FloatSize,
+}
+
+impl Serialize for RefusalKind {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(match self {
+            Self::Operator => "operator",
+            Self::Opset => "opset",
+            Self::ElemType(..) => "element-type",
+            Self::Container(_) => "container",
+            Self::Rank(_) => "rank",
+            Self::Attribute(_) => "attribute",
+            Self::NotConstant(_) => "not-constant",
+            Self::InputValue(_) => "input-value",
+            Self::DynamicShape(_) => "dynamic-shape",
+            Self::Present(_) => "present",
+            Self::Requirement(name) => name,
+            Self::FloatSize => "float-size",
+        })
+    }
+}
+
+/// One reason why a target cannot run a node or a model.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The offending node, which may be in a body or a function. `None` stands for the model.
+    pub node: Option<NodeId>,
+    pub kind: RefusalKind,
+    /// The reason in words, without the node's name.
+    pub reason: String,
+}
+
+/// Collects the refusals of one node, or of the model.
+pub(super) struct Objections<'a> {
+    pub(super) node: Option<NodeId>,
+    pub(super) found: &'a mut Vec<Refusal>,
+}
+
+impl Objections<'_> {
+    pub(super) fn add(&mut self, kind: RefusalKind, reason: String) {
+        self.found.push(Refusal { node: self.node, kind, reason });
+    }
+}

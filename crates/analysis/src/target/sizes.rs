@@ -1,0 +1,109 @@
+//! Which values decide the sizes of others. TensorRT computes those on the host, and takes them only as integers.
+
+use surgec_ir::{ElemType, NodeId, SideTable, Use, ValueId};
+
+use super::refusal::{Refusal, RefusalKind};
+use crate::operator::Traits;
+use crate::view::{NodeRef, ValueRef, View};
+
+/// The values of fixed shape whose elements reach a size, such as the limit of a Range.
+pub struct SizeFlow<'a> {
+    view: View<'a>,
+    /// The nodes that read such a value, in order, with those in bodies.
+    readers: Vec<NodeRef<'a>>,
+    carries: SideTable<ValueId, bool>,
+}
+
+/// The inputs of a node whose elements are sizes of its outputs.
+fn size_inputs<'a>(node: NodeRef<'a>) -> impl Iterator<Item = ValueRef<'a>> {
+    let indices = match node.kind() {
+        "Range" => 0..3,
+        "ConstantOfShape" | "HannWindow" | "HammingWindow" | "BlackmanWindow" | "Loop" => 0..1,
+        "Reshape" | "Expand" | "Tile" | "Pad" | "TopK" | "Split" | "OneHot" | "Upsample" => 1..2,
+        "Slice" => 1..5,
+        "Resize" if node.opset() < 11 => 1..2,
+        "Resize" => 2..4,
+        _ => 0..0,
+    };
+    indices.filter_map(move |index| node.input(index))
+}
+
+fn is_integer(value: ValueRef) -> bool {
+    matches!(value.elem(), None | Some(ElemType::I32 | ElemType::I64))
+}
+
+impl<'a> SizeFlow<'a> {
+    /// Follows each size back to the values that it is computed from.
+    pub fn of(view: View<'a>) -> Self {
+        let mut flow = Self { view, readers: Vec::new(), carries: SideTable::default() };
+        for node in view.module().walk(view.module().main()).into_iter().rev().map(|node| view.node(node)) {
+            let mut inputs = flow.inputs_of(node);
+            inputs.retain(|input| input.constant().is_none() && input.fact().sizes().is_some());
+            inputs.iter().for_each(|input| flow.carries[input.id()] = true);
+            flow.readers.extend((!inputs.is_empty()).then_some(node));
+        }
+        flow.readers.reverse();
+        flow
+    }
+
+    fn inputs_of(&self, node: NodeRef<'a>) -> Vec<ValueRef<'a>> {
+        // A size that a convolution or a body computes is one that depends on the data.
+        let opaque = node.is(Traits::SHAPE_ONLY) || node.kind().starts_with("Conv") || node.bodies().next().is_some();
+        match !opaque && node.outputs().any(|output| self.carries[output.id()]) {
+            true => node.inputs().take(if node.kind() == "CastLike" { 1 } else { usize::MAX }).collect(),
+            false => size_inputs(node).collect(),
+        }
+    }
+
+    /// Whether a value reaches a size and is no integer, so that it may not be an input.
+    pub fn is_float_size(&self, value: ValueId) -> bool {
+        self.carries[value] && !is_integer(self.view.value(value))
+    }
+
+    /// The nodes of the main graph that turn a float input of their part into a size. `part_of` gives `None` for a
+    /// node that is outside the target.
+    pub fn breaches(&self, part_of: impl Fn(NodeId) -> Option<u32>) -> Vec<(NodeId, Refusal)> {
+        let module = self.view.module();
+        let outermost = |node: NodeId| module.user_in(module.main(), Use::Node(node, 0)).unwrap_or(node);
+        let mut origins: SideTable<ValueId, Option<ValueId>> = SideTable::default();
+        let mut breaches = Vec::new();
+        for &node in &self.readers {
+            let Some(part) = part_of(outermost(node.id())) else { continue };
+            let origin = |input: ValueRef| match module[input.id()].producer() {
+                _ if !self.is_float_size(input.id()) => None,
+                Some(producer) if part_of(outermost(producer)) == Some(part) => origins[input.id()],
+                None if module.graph_of(input.id()) != Some(module.main()) => None,
+                _ => Some(input.id()),
+            };
+            let Some(any) = self.inputs_of(node).into_iter().find_map(origin) else { continue };
+            let gives_integer = node.outputs().any(|output| self.carries[output.id()] && is_integer(output));
+            match size_inputs(node).find_map(origin).or(gives_integer.then_some(any)) {
+                Some(input) => {
+                    let (name, fact) = (module.describe_value(input), self.view.value(input).fact());
+                    let reason = format!("it makes a size of the input {name}, which is {fact} and not an integer");
+                    let refusal = Refusal { node: Some(node.id()), kind: RefusalKind::FloatSize, reason };
+                    breaches.push((outermost(node.id()), refusal));
+                }
+                None => node.outputs().for_each(|output| origins[output.id()] = Some(any)),
+            }
+        }
+        breaches
+    }
+
+    /// The producers of the floats from which `nodes`, or their bodies, compute sizes.
+    pub fn float_sources(&self, nodes: impl IntoIterator<Item = NodeId>) -> Vec<NodeId> {
+        let module = self.view.module();
+        let (mut pending, mut sources): (Vec<NodeId>, _) = (nodes.into_iter().collect(), Vec::new());
+        let mut seen: SideTable<NodeId, bool> = SideTable::default();
+        while let Some(node) = pending.pop() {
+            let floats = module.operands(node).filter(|&value| self.is_float_size(value));
+            for producer in floats.filter_map(|value| module[value].producer()) {
+                if !std::mem::replace(&mut seen[producer], true) {
+                    sources.push(producer);
+                    pending.push(producer);
+                }
+            }
+        }
+        sources
+    }
+}
