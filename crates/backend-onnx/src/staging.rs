@@ -172,3 +172,38 @@ fn spare_source_data(module: &Module, model: &Path, file: &Path) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use surgec_frontend_onnx::{load, parse};
+    use surgec_ir::Tensor;
+
+    use super::*;
+
+    /// A model whose one output repeats `length` that many times, so that no two fit each other's data file.
+    fn model(length: i64) -> Module {
+        let mut module = parse(r#"<ir_version: 8, opset_import: ["": 18]> g () => () {}"#).unwrap();
+        let weight = module.add_constant("w", Tensor::vector(&vec![length; length as usize]));
+        module.add_output(module.main(), "w", weight).unwrap();
+        module.info_mut().external_data = true;
+        module
+    }
+
+    #[test]
+    fn a_model_reads_its_own_data_after_every_rename() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("model.onnx");
+        crate::save(&model(200), &path).unwrap();
+        let mut staging = Staging::default();
+        staging.model(&model(300), &path).unwrap();
+        let weight = || {
+            let module = load(&path).unwrap();
+            module[module[module.main()].outputs()[0].value()].constant().unwrap().to_vec::<i64>().unwrap()
+        };
+        assert_eq!(weight(), [200; 200]);
+        for (temporary, target) in staging.renames.drain(..) {
+            temporary.persist(target).unwrap();
+            assert_eq!(weight(), [300; 300]);
+        }
+    }
+}

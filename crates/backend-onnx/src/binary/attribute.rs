@@ -1,3 +1,4 @@
+use prost::Message as _;
 use surgec_frontend_onnx::proto::{AttributeProto as Proto, attribute_type as kind};
 use surgec_ir::{AttrValue, Attribute, GraphId};
 
@@ -13,8 +14,11 @@ pub(super) fn attribute(
     graph: &dyn Fn(&mut Message, &mut Tensors, GraphId),
 ) {
     if let AttrValue::Opaque(encoded) = &attribute.value {
-        // The last name counts, and a function's argument may have been bound to another.
         out.encoded(encoded);
+        // An argument of a function is renamed when it is bound. Of two names, the last counts.
+        if Proto::decode(&encoded[..]).is_ok_and(|proto| proto.name == attribute.name.as_bytes()) {
+            return;
+        }
     }
     out.bytes(Proto::NAME, attribute.name.as_bytes());
     let kind = match &attribute.value {

@@ -11,7 +11,8 @@ const METADATA_AND_OVERLOADS: i64 = 10;
 
 /// The model's own IR version, or a higher one if its content needs that.
 pub(super) fn ir_version(module: &Module, roots: &[GraphId], constants: &SideTable<GraphId, Vec<ValueId>>) -> i64 {
-    let mut needs = Needs(module.info().ir_version.max(for_opset(module.opset())));
+    let mut needs = Needs(module.info().ir_version);
+    needs.require(module.opset() > module.info().source_opset, for_opset(module.opset()));
     for function in module.functions() {
         needs.require(true, OPTIONALS_AND_FUNCTIONS);
         needs.require(!function.defaults.all_attrs().is_empty(), ATTRIBUTE_DEFAULTS);

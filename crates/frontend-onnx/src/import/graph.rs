@@ -21,6 +21,8 @@ use crate::source::{RawField, Source};
 
 /// From this IR version on, an initializer that is also an input is a default and not a constant.
 const DEFAULTS_SINCE_IR: i64 = 4;
+/// Opsets that a model or a function may import. They are kept in a list, which is searched.
+const IMPORTS: usize = 4096;
 
 /// The names that one graph defines.
 #[derive(Default)]
@@ -291,6 +293,9 @@ impl<'a> Importer<'a> {
 }
 
 pub(super) fn opsets(imports: &[OperatorSetIdProto]) -> Result<Opsets> {
+    if imports.len() > IMPORTS {
+        refuse!("it imports {} opsets, and the limit is {IMPORTS}", imports.len());
+    }
     let mut opsets = Opsets::default();
     for import in imports {
         // Operators spell the default domain as "", and ONNX's tools look an import up by that spelling.

@@ -48,6 +48,7 @@ fn header(source: &Source) -> Result<(ModelProto, ModelInfo)> {
     info.model_version = proto.model_version;
     info.notes = notes(&proto.doc_string, &proto.metadata_props, &unmodelled).unwrap_or_default();
     info.training_info = proto.training_info.iter().map(|encoded| encoded.to_vec()).collect();
+    info.source_opset = info.opsets.get("").unwrap_or(0);
     info.source = source.path().map(Into::into);
     Ok((proto, info))
 }

@@ -73,6 +73,8 @@ pub struct ModelInfo {
     pub training_info: Vec<Vec<u8>>,
     /// Whether the model kept weights in other files, and so is written that way.
     pub external_data: bool,
+    /// The default domain's version when the model was read. Only a later one can call for a later IR version.
+    pub source_opset: i64,
     /// The file that the model was read from.
     pub source: Option<PathBuf>,
     /// The files of its external data. They are overwritten only together with `source`.
