@@ -7,7 +7,7 @@ use surgec_ir::{Dim, ElemType, Lane};
 use super::contents;
 use super::elementwise::{binary, common_elem, map, map_f64, pairs, per_output, require_single, row, single, unary};
 use super::lanes::{Number, Outputs, Real, output};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Traits};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -33,7 +33,7 @@ pub(super) fn rows() -> Vec<Operator> {
             .eval(|cx| exponential_unit(cx, attribute(cx, "alpha", 1.673_263_2), attribute(cx, "gamma", 1.050_701))),
         unary("Celu").since(12).eval(celu),
         unary("ThresholdedRelu").since(10).eval(thresholded_relu),
-        unary("Shrink").since(9).eval(shrink),
+        unary("Shrink").since(9).traits(Traits::FALLIBLE).eval(shrink),
         unary("Softplus").eval(|cx| map_f64(cx, &softplus)),
         unary("Softsign").eval(|cx| map_f64(cx, &|x| x / (1.0 + x.abs()))),
         unary("Mish").since(18).eval(|cx| map_f64(cx, &|x| x * libm::tanh(softplus(x)))),

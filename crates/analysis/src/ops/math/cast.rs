@@ -4,7 +4,7 @@ use surgec_ir::{Array, ElemType, Text};
 
 use super::contents::{self, decided, fits, followed_sizes, unwrapped};
 use super::fraction;
-use super::lanes::Outputs;
+use super::lanes::{Outputs, require_defined};
 use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Traits};
 use crate::require;
 
@@ -85,21 +85,11 @@ fn convert(cx: &Call, array: &Array, to: ElemType) -> OpResult<Array> {
         (None, ElemType::String) => Ok(Array::of_texts(array.shape(), print(array)?)),
         (None, ElemType::F8E8M0) => to_exponents(array, cx.text("round_mode").unwrap_or("up"), saturate),
         (None, _) => {
-            require_defined(array, to)?;
+            if array.elem().is_float() && to.is_int() {
+                require_defined(&array.values::<f64>()?, to)?;
+            }
             Ok(array.cast_with(to, saturate)?)
         }
-    }
-}
-
-/// The spec leaves a float outside an integer type's range undefined. ONNX's own tests wrap whole numbers into the
-/// types narrower than a byte, where runtimes disagree about fractions instead.
-fn require_defined(array: &Array, to: ElemType) -> OpResult {
-    let Some((least, most)) = to.int_range().filter(|_| array.elem().is_float() && to.is_int()) else { return Ok(()) };
-    let defined =
-        |x: f64| x.is_finite() && if to.bits() < 8 { x.fract() == 0.0 } else { (least..=most).contains(&(x as i128)) };
-    match array.values::<f64>()?.iter().find(|&&x| !defined(x)) {
-        Some(x) => Err(OpError::Unsupported(format!("the conversion of {x} to {to} is undefined"))),
-        None => Ok(()),
     }
 }
 

@@ -6,14 +6,29 @@ use surgec_ir::{Array, ElemType, Lane};
 
 use super::approximate;
 use crate::fact::Datum;
-use crate::operator::{Eval, OpResult};
+use crate::operator::{Eval, OpError, OpResult};
 
 /// What the evaluators give.
 pub(super) type Outputs = OpResult<Vec<Datum>>;
 
 /// Output 0, with the type and the shape that the shape rule gave it.
 pub(super) fn output<T: Lane>(cx: &Eval, values: Vec<T>) -> Outputs {
-    Ok(vec![Array::from_values(cx.output_elem(0)?, &cx.output_sizes(0)?, values)?.into()])
+    let elem = cx.output_elem(0)?;
+    if T::ELEM.is_float() && elem.is_int() {
+        require_defined(&values, elem)?;
+    }
+    Ok(vec![Array::from_values(elem, &cx.output_sizes(0)?, values)?.into()])
+}
+
+/// The spec leaves a float outside an integer type's range undefined. For the types narrower than a byte, runtimes
+/// disagree about fractions too.
+pub(super) fn require_defined<T: Lane>(floats: &[T], to: ElemType) -> OpResult {
+    let (least, most) = to.int_range().unwrap_or_default();
+    let defined = |x: f64| !x.is_nan() && (least..=most).contains(&(x as i128)) && (to.bits() >= 8 || x.fract() == 0.0);
+    match floats.iter().find(|x| !defined(x.to_f64())) {
+        Some(x) => Err(OpError::Unsupported(format!("the conversion of {x:?} to {to} is undefined"))),
+        None => Ok(()),
+    }
 }
 
 /// Runs `$body` with `$lane` as the float type that holds `$elem`.

@@ -1,6 +1,6 @@
 //! The `Reduce` operators.
 
-use surgec_ir::{Dim, Lane};
+use surgec_ir::{Array, Dim, Lane, element_count};
 
 use super::contents;
 use super::elementwise::per_input;
@@ -21,10 +21,11 @@ pub(super) fn rows() -> Vec<Operator> {
         row("ReduceMin", |cx| followed(cx, Dim::min)).eval(|cx| by_number!(cx.elem(0)?, T => least::<T>(cx))),
         row("ReduceMean", shape).traits(Traits::FALLIBLE).eval(mean),
         row("ReduceL2", shape)
+            .traits(Traits::FALLIBLE)
             .cost(per_input::<2>)
             .eval(|cx| reduce(cx, &|line| fold(line, 0.0, |x: f64| x * x, f64::plus).sqrt())),
-        row("ReduceLogSum", shape).eval(|cx| reduce(cx, &|line| libm::log(real_sum(line)))),
-        row("ReduceLogSumExp", shape).cost(per_input::<2>).eval(|cx| reduce(cx, &log_sum_exp)),
+        row("ReduceLogSum", shape).traits(Traits::FALLIBLE).eval(|cx| reduce(cx, &|line| libm::log(real_sum(line)))),
+        row("ReduceLogSumExp", shape).traits(Traits::FALLIBLE).cost(per_input::<2>).eval(|cx| reduce(cx, &log_sum_exp)),
     ]
 }
 
@@ -87,7 +88,7 @@ fn followed(cx: &mut Infer, join: fn(Dim, Dim) -> Dim) -> OpResult {
         return Ok(());
     };
     let Some(count) = contents::followed_sizes(cx).map(|sizes| sizes.iter().product::<usize>()) else { return Ok(()) };
-    let positions = surgec_ir::Array::new(&sizes, (0..entries.len() as i64).collect());
+    let positions = Array::new(&sizes, (0..entries.len() as i64).collect());
     let positions = axes_last(&positions, &reduced_axes(cx)?)?;
     let reduce_line = |line: &[i64]| {
         let operands = line.iter().map(|&position| contents::unwrapped(entries[position as usize], elem));
@@ -99,7 +100,7 @@ fn followed(cx: &mut Infer, join: fn(Dim, Dim) -> Dim) -> OpResult {
 
 fn reduce<T: Lane>(cx: &Eval, reduce_line: &dyn Fn(&[T]) -> T) -> Outputs {
     let lines = axes_last(cx.array(0)?, &reduced_axes(cx)?)?;
-    let (values, count) = (lines.values()?, surgec_ir::element_count(&cx.output_sizes(0)?).unwrap_or(0));
+    let (values, count) = (lines.values()?, element_count(&cx.output_sizes(0)?).unwrap_or(0));
     let length = values.len().checked_div(count).unwrap_or(0);
     output(cx, (0..count).map(|line| reduce_line(&values[line * length..][..length])).collect())
 }

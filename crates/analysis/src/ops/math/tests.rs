@@ -126,6 +126,8 @@ fn undefined_results_are_refused() {
     assert!(run("Div", 14, &[], &[Array::scalar(1i32), Array::scalar(0i32)]).is_err());
     assert!(run("Pow", 15, &[], &[Array::scalar(2i32), Array::scalar(31i32)]).is_err());
     assert!(run("Cast", 13, &[("to", ElemType::U8.code().into())], &[Array::scalar(256f32)]).is_err());
+    assert!(run("Cast", 21, &[("to", ElemType::U4.code().into())], &[Array::scalar(-1f32)]).is_err());
+    assert!(run("ReduceLogSum", 13, &[], &[Array::vector(&[0i32])]).is_err());
     assert!(run("ArgMax", 13, &[], &[Array::vector(&[1.0, f32::NAN])]).is_err());
     let training = [Array::vector(&[1f32]), Array::scalar(0.5f32), Array::of_bools(&[], [true])];
     assert!(matches!(run("Dropout", 13, &[], &training), Err(OpError::Unsupported(_))));
@@ -136,6 +138,18 @@ fn floats_become_strings_as_in_onnx_runtime() {
     let floats = [Array::vector(&[0.1f64, -100.0, 1e8, 1.5e-5, f64::NEG_INFINITY, f64::NAN])];
     let printed = run("Cast", 13, &[("to", ElemType::String.code().into())], &floats).unwrap();
     assert_eq!(printed.as_texts().unwrap(), ["0.1", "-100", "1e+08", "1.5e-05", "-INF", "NaN"]);
+}
+
+#[test]
+fn the_inverse_transform_restores_a_signal() {
+    for length in [1, 12, 16] {
+        let signal = Array::new(&[length, 1], (0..length).map(|at| (at * at % 7) as f64).collect());
+        let spectrum = run("DFT", 20, &[], std::slice::from_ref(&signal)).unwrap();
+        let restored = run("DFT", 20, &[("inverse", 1i64.into())], &[spectrum]).unwrap();
+        for (got, wanted) in restored.values::<f64>().unwrap().chunks(2).zip(signal.values::<f64>().unwrap().iter()) {
+            assert!((got[0] - wanted).abs() < 1e-12 && got[1].abs() < 1e-12, "{got:?} at length {length}");
+        }
+    }
 }
 
 /// Whatever a node holds, its evaluator either refuses it or gives the shape that the shape rule promised.
