@@ -152,10 +152,12 @@ impl Method {
     }
 
     fn nearest(&self, stretch: &Stretch, source: f32) -> usize {
+        /// A coordinate this near to a half is one that rounding has moved.
+        const TIE: f64 = 1e-6;
         let source = f64::from(source);
         let rounded = match self.rounding {
-            Rounding::HalfDown => (source - 0.5).ceil(),
-            Rounding::HalfUp => (source + 0.5).floor(),
+            Rounding::HalfDown => (source - 0.5 - TIE).ceil(),
+            Rounding::HalfUp => (source + 0.5 + TIE).floor(),
             Rounding::Legacy if stretch.scale < 1.0 => source.ceil(),
             Rounding::Down | Rounding::Legacy => source.floor(),
             Rounding::Up => source.ceil(),

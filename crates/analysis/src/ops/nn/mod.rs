@@ -18,6 +18,8 @@ mod resize;
 mod sampling;
 mod stateful;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod window;
 
 pub use window::Window;

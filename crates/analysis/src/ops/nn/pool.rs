@@ -70,11 +70,10 @@ fn fold<T: Real>(cx: &Eval, sweep: &Sweep, x: &[T], start: T, combine: impl Fn(T
     Ok(y)
 }
 
-/// For each place, how many taps are inside the image, or inside the padded image. None may be without any.
-fn tap_counts(sweep: &Sweep, with_padding: bool) -> OpResult<Vec<f64>> {
+/// For each place, how many taps are inside the image. None may be without any.
+fn tap_counts(sweep: &Sweep) -> OpResult<Vec<f64>> {
     let counts = sweep.axes.iter().fold(vec![1.0], |outer, axis| {
-        let span = if with_padding { -axis.before..axis.image + axis.after } else { 0..axis.image };
-        let own: Vec<_> = (0..axis.places).map(|place| axis.taps_within(place, span.clone()).count() as f64).collect();
+        let own: Vec<_> = (0..axis.places).map(|place| axis.taps_inside(place).count() as f64).collect();
         outer.iter().flat_map(|outer| own.iter().map(move |own| outer * own)).collect()
     });
     if counts.contains(&0.0) {
@@ -90,7 +89,7 @@ fn greater<T: Real>(best: T, value: T) -> T {
 
 fn max<T: Real>(cx: &mut Eval) -> Results {
     let (x, sweep) = (operand::<T>(cx, 0)?, sweep_of(cx)?);
-    tap_counts(&sweep, false)?;
+    tap_counts(&sweep)?;
     let y = fold(cx, &sweep, &x, T::neg_infinity(), greater)?;
     let indices = if cx.has_output(1) { positions_of(&sweep, &x, &y, cx.flag("storage_order")) } else { Vec::new() };
     Ok(vec![result(cx, 0, y)?, result(cx, 1, indices)?])
@@ -126,7 +125,8 @@ fn positions_of<T: Real>(sweep: &Sweep, x: &[T], maxima: &[T], column_major: boo
 
 fn average<T: Real>(cx: &mut Eval) -> Results {
     let (x, sweep) = (operand::<T>(cx, 0)?, sweep_of(cx)?);
-    let counts = tap_counts(&sweep, cx.flag("count_include_pad"))?;
+    // ONNX counts what hangs over the end by `ceil_mode` as padding too. ONNX Runtime does not.
+    let counts = if cx.flag("count_include_pad") { vec![sweep.taps as f64; sweep.places] } else { tap_counts(&sweep)? };
     let mut y = fold(cx, &sweep, &x, T::zero(), |sum, value| sum + value)?;
     for plane in y.chunks_mut(sweep.places) {
         plane.iter_mut().zip(&counts).for_each(|(sum, &count)| *sum /= T::of(count));

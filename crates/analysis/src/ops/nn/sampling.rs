@@ -165,8 +165,11 @@ fn affine_shape(cx: &mut Infer) -> OpResult {
 fn affine<T: Real>(cx: &mut Eval) -> Results {
     let (theta, shape, aligned) = (operand::<f64>(cx, 0)?, cx.output_sizes(0)?, cx.flag("align_corners"));
     let spatial = &shape[1..shape.len() - 1];
+    if aligned && spatial.contains(&1) {
+        return Err(OpError::Unsupported("an axis of size 1 has no two corners to align".into()));
+    }
     let unit = |at: usize, size: usize| match aligned {
-        true => 2.0 * at as f64 / (size - 1).max(1) as f64 - 1.0,
+        true => 2.0 * at as f64 / (size - 1) as f64 - 1.0,
         false => (2 * at + 1) as f64 / size as f64 - 1.0,
     };
     let mut y = Vec::with_capacity(volume(&shape));

@@ -22,7 +22,6 @@ pub(super) struct SweepAxis {
     pub(super) stride: i64,
     pub(super) dilation: i64,
     pub(super) before: i64,
-    pub(super) after: i64,
 }
 
 impl SweepAxis {
@@ -30,16 +29,21 @@ impl SweepAxis {
         place * self.stride + tap * self.dilation - self.before
     }
 
-    /// The taps of a place that fall into `span`.
-    pub(super) fn taps_within(&self, place: i64, span: Range<i64>) -> Range<i64> {
-        steps_within(self.coordinate(place, 0), self.dilation, self.kernel, span)
+    /// The taps of a place that read inside the image.
+    pub(super) fn taps_inside(&self, place: i64) -> Range<i64> {
+        self.steps_inside(self.coordinate(place, 0), self.dilation, self.kernel)
     }
-}
 
-/// The `i` in `0..count` for which `start + i * step` is in `span`.
-fn steps_within(start: i64, step: i64, count: i64, span: Range<i64>) -> Range<i64> {
-    let first_from = |bound: i64| (bound - start + step - 1).div_euclid(step).clamp(0, count);
-    first_from(span.start)..first_from(span.end)
+    /// The places at which a tap reads inside the image.
+    fn places_inside(&self, tap: i64) -> Range<i64> {
+        self.steps_inside(self.coordinate(0, tap), self.stride, self.places)
+    }
+
+    /// The `i` in `0..count` for which `start + i * step` is inside the image.
+    fn steps_inside(&self, start: i64, step: i64, count: i64) -> Range<i64> {
+        let first_from = |bound: i64| (bound - start + step - 1).div_euclid(step).clamp(0, count);
+        first_from(0)..first_from(self.image)
+    }
 }
 
 /// Neighbouring places at which one tap reads inside the image.
@@ -95,7 +99,7 @@ impl Sweep {
     fn new(cx: &mut Eval, window: &Window, image: &[Dim], places: &[Dim]) -> OpResult<Self> {
         // With every number below 2^31, no coordinate overflows.
         let small = |value: Dim| value.as_int().filter(|value| (0..1 << 31).contains(value)).ok_or(OpError::OverBudget);
-        let pads = window.pads().ok_or(OpError::OverBudget)?;
+        let pads = window.pads().ok_or_else(|| OpError::Unsupported("runtimes do not agree on its padding".into()))?;
         let axes = (0..image.len()).map(|axis| {
             Ok(SweepAxis {
                 image: small(image[axis])?,
@@ -104,7 +108,6 @@ impl Sweep {
                 stride: small(window.strides()[axis].into())?,
                 dilation: small(window.dilations()[axis].into())?,
                 before: small(pads[axis].into())?,
-                after: small(pads[image.len() + axis].into())?,
             })
         });
         let axes = axes.collect::<OpResult<Vec<_>>>()?;
@@ -134,7 +137,7 @@ impl Sweep {
             let row_start = row * width;
             for (outer_tap, line) in lines(outer, row) {
                 for tap in 0..last.kernel {
-                    let inside = steps_within(last.coordinate(0, tap), last.stride, last.places, 0..last.image);
+                    let inside = last.places_inside(tap);
                     let start = tile.start.max(row_start + inside.start as usize);
                     let end = tile.end.min(row_start + inside.end as usize);
                     if start < end {
@@ -159,7 +162,7 @@ fn lines(outer: &[SweepAxis], row: usize) -> Vec<(i64, i64)> {
         rows_per_place /= axis.places;
         let place = row as i64 / rows_per_place % axis.places;
         let extend = |(taps, line): (i64, i64)| {
-            let inside = axis.taps_within(place, 0..axis.image);
+            let inside = axis.taps_inside(place);
             inside.map(move |tap| (taps * axis.kernel + tap, line * axis.image + axis.coordinate(place, tap)))
         };
         lines.into_iter().flat_map(extend).collect()

@@ -124,8 +124,10 @@ impl Window {
             let room = input + before + after - extent;
             self.output.push(if auto_pad.is_same() {
                 let output = input.ceil_div(stride);
-                let total = if stride == 1 { extent - 1 } else { ((output - 1) * stride + extent - input).max(0) };
-                self.pads[axis] = auto_pad.split(total);
+                let total = (output - 1) * stride + extent - input;
+                // If two or more elements are left over, some runtimes skip those at the start and others do not.
+                let agreed = extent.at_least(stride - 1) || total.at_least(-1);
+                self.pads[axis] = auto_pad.split(if agreed { total.max(0) } else { Dim::UNKNOWN });
                 output
             } else if is_pool && call.flag("ceil_mode") {
                 // The last window may hang over the end, but it must start before the padding there.
@@ -194,8 +196,8 @@ impl Window {
     }
 
     /// The pads as the `pads` attribute spells them: those before each axis, then those after. `None` if they depend
-    /// on a size that is not static. They cover neither a pool's overhang by `ceil_mode`, nor what an `output_shape`
-    /// adds past the full result of a ConvTranspose.
+    /// on a size that is not static, or if runtimes disagree on them. They cover neither a pool's overhang by
+    /// `ceil_mode`, nor what an `output_shape` adds past the full result of a ConvTranspose.
     pub fn pads(&self) -> Option<Vec<i64>> {
         (0..2).flat_map(|side| self.pads.iter().map(move |pads| pads[side].as_int())).collect()
     }
