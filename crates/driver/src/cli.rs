@@ -22,6 +22,10 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// List the passes with their options and rules
     Passes(PassesArgs),
+    /// Run a model in surgec's interpreter
+    Run(RunArgs),
+    /// Run two models on the same inputs and compare their outputs
+    Compare(CompareArgs),
 }
 
 #[derive(Args)]
@@ -34,6 +38,69 @@ pub(crate) struct PassesArgs {
     /// Print the table of operators as Markdown
     #[arg(long, conflicts_with = "pass")]
     pub(crate) operators: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct RunArgs {
+    /// A model, or a folder of parts
+    pub(crate) model: PathBuf,
+    /// Write the outputs to a .npz file, or to a folder as output_0.pb, output_1.pb, ...
+    #[arg(short, long, value_name = "FILE|DIR")]
+    pub(crate) output: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) sizes: Pins,
+    #[command(flatten)]
+    pub(crate) samples: SampleArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct CompareArgs {
+    /// The model, or folder of parts, that is taken to be right
+    pub(crate) reference: PathBuf,
+    /// The model, or folder of parts, to check
+    pub(crate) model: PathBuf,
+    #[command(flatten)]
+    pub(crate) sizes: Pins,
+    #[command(flatten)]
+    pub(crate) samples: SampleArgs,
+    #[command(flatten)]
+    pub(crate) tolerance: Tolerance,
+}
+
+/// What a model is run on.
+#[derive(Args, Default)]
+pub(crate) struct SampleArgs {
+    /// Inputs to run on: a .npz, .npy or .pb file, a folder of input_K.pb, NAME=FILE or NAME=1,2,3. The rest is generated
+    #[arg(long, value_name = "DATA")]
+    pub(crate) input: Vec<String>,
+    /// The seed of generated inputs and of random operators
+    #[arg(long, default_value_t = 0)]
+    pub(crate) seed: u64,
+}
+
+#[derive(Args, Default)]
+pub(crate) struct Tolerance {
+    /// The error allowed in an output, as a share of its largest value
+    #[arg(long = "tolerance", value_name = "SHARE")]
+    pub(crate) share: Option<f64>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Verification")]
+pub(crate) struct VerifyArgs {
+    /// Run the model before and after; on a mismatch name the pass and the rewrite, and write nothing
+    #[arg(long)]
+    pub(crate) verify: bool,
+    #[command(flatten)]
+    pub(crate) samples: SampleArgs,
+    /// Run on this shape of an input, without pinning it
+    #[arg(long, value_name = "NAME:1x3x224x224", value_parser = named_shape)]
+    pub(crate) sample_shape: Vec<(String, Vec<i64>)>,
+    /// Run on this size of a named dim, without pinning it
+    #[arg(long, value_name = "NAME=N", value_parser = named_size)]
+    pub(crate) sample_dim: Vec<(String, i64)>,
+    #[command(flatten)]
+    pub(crate) tolerance: Tolerance,
 }
 
 #[derive(Args)]
@@ -67,6 +134,8 @@ pub(crate) struct CompileArgs {
     /// Write a report; the format follows the file's extension
     #[arg(long, value_name = "FILE")]
     pub(crate) report: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) verification: VerifyArgs,
     #[command(flatten)]
     pub(crate) debugging: DebuggingArgs,
 }

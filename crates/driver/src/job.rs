@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use anyhow::Context;
+use surgec_analysis::Sampler;
 use surgec_ir::Module;
 use surgec_passes::{Manager, Pipeline, Registry};
 
-use crate::cli::CompileArgs;
+use crate::cli::{CompileArgs, Pins, VerifyArgs};
 use crate::usage::usage;
 
 pub(crate) struct Job<'a> {
@@ -14,6 +15,8 @@ pub(crate) struct Job<'a> {
     pub(crate) registry: &'a Registry,
     pub(crate) pipeline: Pipeline,
     pub(crate) model: &'a Path,
+    /// What `--verify`, and passes that measure, run the model on.
+    pub(crate) sampler: Sampler,
 }
 
 impl<'a> Job<'a> {
@@ -34,13 +37,16 @@ impl<'a> Job<'a> {
             pipeline.settings_mut().target = Some(crate::target::load(name, registry)?);
         }
         pipeline.settings_mut().protect.extend(args.protect.iter().cloned());
-        Ok(Self { args, registry, pipeline, model })
+        Ok(Self { args, registry, pipeline, model, sampler: Sampler::default() })
     }
 
     /// Reads the model and pins its inputs.
-    pub(crate) fn load(&self) -> anyhow::Result<Module> {
+    pub(crate) fn load(&mut self) -> anyhow::Result<Module> {
         let module = tracing::info_span!("load").in_scope(|| surgec_frontend_onnx::load(self.model))?;
         self.check_protected(&module).with_context(|| self.model.display().to_string())?;
+        let VerifyArgs { samples, sample_shape, sample_dim, .. } = &self.args.verification;
+        let sizes = Pins { input_shape: sample_shape.clone(), dim: sample_dim.clone() };
+        self.sampler = crate::data::sampler(samples, &sizes, &module)?;
         Ok(module)
     }
 
@@ -64,6 +70,6 @@ impl<'a> Job<'a> {
 
     /// A manager for one run of the pipeline.
     pub(crate) fn manager(&self) -> Manager<'_> {
-        Manager::new(&self.pipeline, self.registry.operators())
+        Manager::new(&self.pipeline, self.registry.operators()).provide(self.sampler.clone())
     }
 }

@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod data;
 mod debugging;
 mod job;
 mod logging;
@@ -10,6 +11,7 @@ mod report;
 mod target;
 pub mod testing;
 mod usage;
+mod verify;
 
 use std::process::ExitCode;
 

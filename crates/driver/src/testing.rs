@@ -88,7 +88,7 @@ fn run(file: &Path, registry: &Registry) -> anyhow::Result<()> {
 fn compile(file: &Path, folder: &str, header: &Header, registry: &Registry) -> anyhow::Result<String> {
     let flags = header.all("args").flat_map(str::split_whitespace).map(|flag| flag.replace("%S", folder).into());
     let cli = Cli::try_parse_from(["surgec".into(), file.as_os_str().to_owned()].into_iter().chain(flags))?;
-    let job = Job::new(&cli.compile, registry, header.pipeline(registry)?)?;
+    let mut job = Job::new(&cli.compile, registry, header.pipeline(registry)?)?;
     let (mut module, mut verifier, mut timing) = (job.load()?, Verifier::default(), Timing::default());
     job.manager().instrument(&mut verifier).instrument(&mut timing).run(&mut module)?;
     let fired = |rule: &str| timing.records().iter().any(|record| record.rules.contains_key(rule));

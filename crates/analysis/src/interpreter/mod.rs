@@ -21,6 +21,13 @@ pub struct RunError {
     pub cause: OpError,
 }
 
+impl RunError {
+    /// A run that is rejected for this cause.
+    pub fn new(place: &str, cause: &str) -> Self {
+        Self { place: place.into(), cause: OpError::Invalid(cause.into()) }
+    }
+}
+
 /// The nodes of a graph in order, each with the values that are dead after it.
 type Schedule = Rc<[(NodeId, Vec<ValueId>)]>;
 type Observer<'a> = &'a mut dyn FnMut(ValueId, &mut Datum);

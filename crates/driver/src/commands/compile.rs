@@ -11,20 +11,28 @@ use crate::debugging::{Dumper, Printer};
 use crate::job::Job;
 use crate::pipelines;
 use crate::report::{self, Report};
+use crate::verify::{Runnable, Verification};
 
 pub(crate) fn run(args: &CompileArgs, registry: &Registry) -> anyhow::Result<()> {
-    let job = Job::new(args, registry, pipelines::load(&args.pipeline, registry)?)?;
+    let mut job = Job::new(args, registry, pipelines::load(&args.pipeline, registry)?)?;
     let (mut printer, mut dumper) = (Printer::new(&job)?, Dumper(args.debugging.dump_dir.clone()));
     args.report.iter().try_for_each(|path| report::check_format(path))?;
     let mut module = job.load()?;
 
     let (mut verifier, mut spans, mut timing) = (Verifier::default(), Spans::default(), Timing::default());
+    let mut verification = args.verification.verify.then(|| Verification::new(&module));
     let mut manager = job.manager().instrument(&mut printer).instrument(&mut dumper);
-    if cfg!(debug_assertions) {
+    if let Some(verification) = &mut verification {
+        manager = manager.instrument(verification);
+    }
+    if cfg!(debug_assertions) || args.verification.verify {
         manager = manager.instrument(&mut verifier);
     }
     let outcome = manager.instrument(&mut spans).instrument(&mut timing).run(&mut module);
     let outcome = outcome.with_context(|| job.model.display().to_string())?;
+
+    let verified = verification.map(|verification| verification.conclude(&job, &Runnable::whole(module.clone())));
+    let verified = verified.transpose().with_context(|| job.model.display().to_string())?;
 
     let output = output_path(&job);
     if let Some(path) = &output {
@@ -34,6 +42,7 @@ pub(crate) fn run(args: &CompileArgs, registry: &Registry) -> anyhow::Result<()>
     args.report.iter().try_for_each(|path| report.write(path))?;
     let mut stdout = std::io::stdout().lock();
     report.summarize(&mut stdout)?;
+    verified.iter().try_for_each(|agreement| writeln!(stdout, "Verified: {agreement}"))?;
     output.iter().try_for_each(|path| writeln!(stdout, "Wrote {}", path.display()))?;
     // Freeing a million nodes one by one takes longer than ending the process.
     std::mem::forget(module);

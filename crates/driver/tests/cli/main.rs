@@ -2,3 +2,4 @@
 
 mod pipelines;
 mod sandbox;
+mod verification;
