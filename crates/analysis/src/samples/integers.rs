@@ -29,7 +29,9 @@ pub(super) fn range(input: ValueRef, sizes: &FxHashMap<Symbol, i64>, variant: us
                     compared = compared.or_else(|| user.inputs().find_map(ValueRef::uniform));
                 }
                 "Cast" if !user.output(0).and_then(ValueRef::elem).is_some_and(ElemType::is_int) => converted = true,
-                _ if keeps_values && is_first => pending.extend(user.outputs().filter(|output| seen.insert(output.id()))),
+                _ if keeps_values && is_first => {
+                    pending.extend(user.outputs().filter(|output| seen.insert(output.id())))
+                }
                 _ => {}
             }
         }

@@ -68,14 +68,18 @@ impl Sampler {
             let (bound, found, mut tried) = (self.bind(view, given)?, samples.len(), Vec::new());
             for (scale, positive) in sizes::ladder(variant).flat_map(|scale| [(scale, false), (scale, true)]) {
                 let Some(sizes) = sizes::choose(view, &bound, variant, scale) else { continue };
-                let Some(feed) = self.feed(view, given, &sizes, Attempt { variant, scale, positive })? else { continue };
+                let Some(feed) = self.feed(view, given, &sizes, Attempt { variant, scale, positive })? else {
+                    continue;
+                };
                 let layout = (positive, describe(&feed));
                 if tried.contains(&layout) || samples.iter().any(|(earlier, _)| *earlier == feed) {
                     continue;
                 }
                 match run(&feed) {
                     Ok(result) => samples.push((feed, result)),
-                    Err(error) if matches!(error.cause, OpError::Unsupported(_)) => return Err(SampleError(error.to_string())),
+                    Err(error) if matches!(error.cause, OpError::Unsupported(_)) => {
+                        return Err(SampleError(error.to_string()));
+                    }
                     Err(error) => drop(failure.get_or_insert(format!("on {}: {error}", layout.1))),
                 }
                 tried.push(layout);
@@ -101,9 +105,14 @@ impl Sampler {
         let module = view.module();
         let inputs = module[module.main()].inputs();
         let names = || inputs.iter().map(|input| module[input.value].name().to_str());
-        let mentioned = given.iter().map(|(name, _)| name.to_str()).chain(self.shapes.iter().map(|(name, _)| name.into()));
+        let mentioned =
+            given.iter().map(|(name, _)| name.to_str()).chain(self.shapes.iter().map(|(name, _)| name.into()));
         if let Some(wrong) = mentioned.into_iter().find(|name| names().all(|known| known != *name)) {
-            return Err(SampleError(format!("there is no input `{}`{}", wrong.escape_debug(), did_you_mean(&wrong, names()))));
+            return Err(SampleError(format!(
+                "there is no input `{}`{}",
+                wrong.escape_debug(),
+                did_you_mean(&wrong, names())
+            )));
         }
         let (mut bound, mut dim_names) = (FxHashMap::default(), Vec::new());
         for input in inputs {
@@ -111,7 +120,9 @@ impl Sampler {
             let data = given.iter().find(|(own, _)| own == name).and_then(|(_, datum)| datum.as_array());
             let shape = data.map(|array| array.shape().to_vec()).or_else(|| self.shape_of(name)).unwrap_or_default();
             bound.extend(dims.iter().zip(shape).filter_map(|(dim, size)| Some((dim.as_symbol()?, size as i64))));
-            for (dim, declared) in dims.iter().zip(module[input.value].declared().and_then(|ty| ty.shape()).unwrap_or_default()) {
+            for (dim, declared) in
+                dims.iter().zip(module[input.value].declared().and_then(|ty| ty.shape()).unwrap_or_default())
+            {
                 let surgec_ir::Extent::Named(spelled) = &declared.extent else { continue };
                 let size = self.dims.iter().find(|(own, _)| spelled == own.as_str()).map(|(_, size)| *size);
                 bound.extend(dim.as_symbol().zip(size));
@@ -119,13 +130,21 @@ impl Sampler {
             }
         }
         match self.dims.iter().find(|(name, _)| !dim_names.contains(&name.into())) {
-            Some((wrong, _)) => Err(SampleError(format!("no input has a dim `{wrong}`{}", did_you_mean(wrong, &dim_names)))),
+            Some((wrong, _)) => {
+                Err(SampleError(format!("no input has a dim `{wrong}`{}", did_you_mean(wrong, &dim_names))))
+            }
             None => Ok(bound),
         }
     }
 
     /// `None` if these sizes give no usable shapes.
-    fn feed(&self, view: View, given: &Feed, sizes: &FxHashMap<Symbol, i64>, attempt: Attempt) -> Result<Option<Feed>, SampleError> {
+    fn feed(
+        &self,
+        view: View,
+        given: &Feed,
+        sizes: &FxHashMap<Symbol, i64>,
+        attempt: Attempt,
+    ) -> Result<Option<Feed>, SampleError> {
         let module = view.module();
         let mut rng = fastrand::Rng::with_seed(self.seed.wrapping_mul(1009).wrapping_add(attempt.variant as u64));
         let mut feed = Feed::new();
@@ -145,14 +164,19 @@ impl Sampler {
                         true => usize::try_from(dim.evaluate(&|symbol| sizes.get(&symbol).copied())?).ok(),
                         false => Some(2 + attempt.variant),
                     };
-                    let shape = self.shape_of(name).map(Some).or_else(|| Some(item.shape()?.iter().map(size).collect()));
-                    let Some(shape) = shape.ok_or_else(|| wrong("has no declared rank, so give its shape"))? else { return Ok(None) };
+                    let shape =
+                        self.shape_of(name).map(Some).or_else(|| Some(item.shape()?.iter().map(size).collect()));
+                    let Some(shape) = shape.ok_or_else(|| wrong("has no declared rank, so give its shape"))? else {
+                        return Ok(None);
+                    };
                     let limit = if attempt.scale.is_first() { MAX_ELEMENTS } else { MAX_TRIED_ELEMENTS };
                     if element_count(&shape).is_none_or(|count| count > limit) {
                         return Ok(None);
                     }
                     let range = integers::range(view.value(input.value), sizes, attempt.variant, attempt.positive);
-                    let mut draw = || random(elem, &shape, range.clone(), attempt.positive, &mut rng).map_err(|cause| wrong(&cause));
+                    let mut draw = || {
+                        random(elem, &shape, range.clone(), attempt.positive, &mut rng).map_err(|cause| wrong(&cause))
+                    };
                     let is_sequence = matches!(fact.container(), Some(Container::Sequence { .. }));
                     Some(if is_sequence { Datum::Sequence(vec![draw()?, draw()?]) } else { draw()?.into() })
                 }
@@ -182,7 +206,8 @@ fn conform(datum: &Datum, fact: &Fact) -> Result<Datum, String> {
     }
     let mismatch = format!("is {fact}, but was given {}{:?}", array.elem(), array.shape());
     let cast = array.cast(fact.elem().unwrap_or(array.elem())).map_err(|_| &mismatch)?;
-    let keeps_values = cast.elem().is_float() || cast.elem() == array.elem() || cast.values::<f64>().ok() == array.values().ok();
+    let keeps_values =
+        cast.elem().is_float() || cast.elem() == array.elem() || cast.values::<f64>().ok() == array.values().ok();
     let fits = !fact.contradicts(&Fact::of_constant(&cast.clone().into()));
     if keeps_values && fits { Ok(cast.into()) } else { Err(mismatch) }
 }
@@ -194,17 +219,27 @@ fn overridden(input: &Input, attempt: Attempt) -> Option<Array> {
     Array::from_values(default.elem(), default.shape(), values).ok().filter(|_| !attempt.positive)
 }
 
-fn random(elem: ElemType, shape: &[usize], range: std::ops::Range<i64>, positive: bool, rng: &mut fastrand::Rng) -> Result<Array, String> {
+fn random(
+    elem: ElemType,
+    shape: &[usize],
+    range: std::ops::Range<i64>,
+    positive: bool,
+    rng: &mut fastrand::Rng,
+) -> Result<Array, String> {
     let each = 0..element_count(shape).unwrap_or(0);
     let array = match elem.int_range() {
         Some((low, high)) => {
             let values = each.map(|_| i128::from(rng.i64(range.clone())).clamp(low, high) as i64);
             Array::from_values(elem, shape, values.collect())
         }
-        None if elem == ElemType::String => Ok(Array::of_texts(shape, each.map(|_| rng.u8(..10).to_string().into()).collect())),
+        None if elem == ElemType::String => {
+            Ok(Array::of_texts(shape, each.map(|_| rng.u8(..10).to_string().into()).collect()))
+        }
         None if positive => Array::from_values(elem, shape, each.map(|_| 1.0 - rng.f32()).collect()),
         // The sum of three uniform numbers is close enough to a standard normal one.
-        None => Array::from_values(elem, shape, each.map(|_| 2.0 * (rng.f32() + rng.f32() + rng.f32()) - 3.0).collect()),
+        None => {
+            Array::from_values(elem, shape, each.map(|_| 2.0 * (rng.f32() + rng.f32() + rng.f32()) - 3.0).collect())
+        }
     };
     array.map_err(|cause| format!("cannot be generated: {cause}"))
 }

@@ -27,12 +27,18 @@ pub(super) fn ladder(variant: usize) -> impl Iterator<Item = Scale> {
 }
 
 /// Adds a size for each symbol of the inputs that has none.
-pub(super) fn choose(view: View, bound: &FxHashMap<Symbol, i64>, variant: usize, scale: Scale) -> Option<FxHashMap<Symbol, i64>> {
+pub(super) fn choose(
+    view: View,
+    bound: &FxHashMap<Symbol, i64>,
+    variant: usize,
+    scale: Scale,
+) -> Option<FxHashMap<Symbol, i64>> {
     let module = view.module();
     let shapes = module[module.main()].inputs().iter().filter_map(|input| view.value(input.value).shape());
     let dims = shapes.flat_map(|shape| shape.iter().enumerate().map(|(axis, dim)| (axis == 0 && shape.len() > 1, dim)));
     let (mut sizes, mut open) = (bound.clone(), Vec::new());
-    for (leading, &symbol) in dims.flat_map(|(leading, dim)| dim.symbols().iter().map(move |symbol| (leading, symbol))) {
+    for (leading, &symbol) in dims.flat_map(|(leading, dim)| dim.symbols().iter().map(move |symbol| (leading, symbol)))
+    {
         let step = (variant + open.len() % 4) as i64;
         sizes.entry(symbol).or_insert_with(|| {
             open.push(symbol);

@@ -18,7 +18,8 @@ pub(crate) fn run(args: &RunArgs, registry: &Registry) -> anyhow::Result<()> {
         let start = Instant::now();
         model.run(operators, feed, sampler.seed).map(|outputs| (outputs, start.elapsed()))
     };
-    let runs = sampler.draw(model.interface(), operators, 1, timed).with_context(|| args.model.display().to_string())?;
+    let runs =
+        sampler.draw(model.interface(), operators, 1, timed).with_context(|| args.model.display().to_string())?;
     if let Some((path, (_, (outputs, _)))) = args.output.as_ref().zip(runs.last()) {
         data::write(path, outputs).with_context(|| format!("cannot write {}", path.display()))?;
     }
@@ -38,6 +39,12 @@ fn summary(datum: &Datum) -> String {
     };
     let head = format!("{:?}", surgec_ir::Tensor::from(array.clone()));
     let Some(values) = array.values::<f64>().ok().filter(|values| values.len() > 8) else { return head };
-    let (least, most) = values.iter().fold((f64::NAN, f64::NAN), |(low, high), &value| (low.min(value), high.max(value)));
-    format!("{head} min {}, mean {}, max {}", least as f32, (values.iter().sum::<f64>() / values.len() as f64) as f32, most as f32)
+    let (least, most) =
+        values.iter().fold((f64::NAN, f64::NAN), |(low, high), &value| (low.min(value), high.max(value)));
+    format!(
+        "{head} min {}, mean {}, max {}",
+        least as f32,
+        (values.iter().sum::<f64>() / values.len() as f64) as f32,
+        most as f32
+    )
 }

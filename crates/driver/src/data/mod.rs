@@ -63,7 +63,11 @@ pub(crate) fn read(path: &Path, prefix: &str, names: &[Text]) -> anyhow::Result<
     };
     let named = tensors.into_iter().enumerate().map(|(index, (name, array))| {
         let positional = name.is_empty() || (name == format!("arr_{index}").as_str() && !names.contains(&name));
-        let name = if positional { names.get(index).context("there are more tensors than the model has names for")? } else { &name };
+        let name = if positional {
+            names.get(index).context("there are more tensors than the model has names for")?
+        } else {
+            &name
+        };
         Ok((name.clone(), array.into()))
     });
     named.collect()
@@ -98,7 +102,8 @@ pub(crate) fn write(path: &Path, outputs: &Feed) -> anyhow::Result<()> {
         });
     }
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    let options = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored).large_file(true);
+    let options =
+        zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored).large_file(true);
     let mut written = rustc_hash::FxHashSet::default();
     for (name, array) in arrays.into_iter().filter(|(name, _)| written.insert(*name)) {
         archive.start_file(format!("{name}.npy"), options)?;

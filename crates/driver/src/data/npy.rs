@@ -38,7 +38,8 @@ pub(super) fn decode(bytes: &[u8]) -> anyhow::Result<Array> {
     let Some(&(_, elem)) = TYPES.iter().find(|(code, _)| header.contains(&format!("'descr': '{code}'"))) else {
         bail!("only little-endian numbers and booleans can be read from NumPy files; use a .pb file");
     };
-    let sizes = header.split_once("'shape': (").and_then(|(_, rest)| rest.split_once(')')).context("it has no shape")?.0;
+    let sizes =
+        header.split_once("'shape': (").and_then(|(_, rest)| rest.split_once(')')).context("it has no shape")?.0;
     let shape = sizes.split(',').map(str::trim).filter(|size| !size.is_empty()).map(str::parse);
     let mut shape: Vec<usize> = shape.collect::<Result<_, _>>().context("its shape is damaged")?;
     if !header.contains("'fortran_order': True") {

@@ -48,12 +48,15 @@ impl Culprits<'_> {
     pub(super) fn find(&self, edits: &[Edit]) -> anyhow::Result<String> {
         // The reruns would repeat every log line.
         let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
-        let first = bisect(0..edits.len() as u64, |edit| Ok(self.is_wrong(&self.after_pass(edits[edit as usize].index))))?;
+        let first =
+            bisect(0..edits.len() as u64, |edit| Ok(self.is_wrong(&self.after_pass(edits[edit as usize].index))))?;
         let Some(Edit { pass, index, rewrites }) = edits.get(first as usize) else {
             return Ok("Every pass leaves the model right, so the fault is in its parts.".into());
         };
-        let limit = bisect(rewrites.start + 1..rewrites.end + 1, |limit| Ok(self.is_wrong(&self.after_rewrites(limit)?.0)))?;
-        let (model, rewrite) = if limit <= rewrites.end { self.after_rewrites(limit)? } else { (self.after_pass(*index), None) };
+        let limit =
+            bisect(rewrites.start + 1..rewrites.end + 1, |limit| Ok(self.is_wrong(&self.after_rewrites(limit)?.0)))?;
+        let (model, rewrite) =
+            if limit <= rewrites.end { self.after_rewrites(limit)? } else { (self.after_pass(*index), None) };
         let lines = [
             Some(format!("the wrong pass is `{pass}` (pass {} of the run)", index + 1)),
             rewrite.map(|rewrite| format!("the wrong rewrite is {rewrite}")),

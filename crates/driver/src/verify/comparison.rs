@@ -42,7 +42,12 @@ pub(crate) struct Mismatch {
 }
 
 impl<'a> Comparison<'a> {
-    pub(crate) fn new(reference: &'a Runnable, operators: &'a Operators, sampler: &Sampler, tolerance: f64) -> anyhow::Result<Self> {
+    pub(crate) fn new(
+        reference: &'a Runnable,
+        operators: &'a Operators,
+        sampler: &Sampler,
+        tolerance: f64,
+    ) -> anyhow::Result<Self> {
         let seed = sampler.seed;
         let run = |feed: &Feed| reference.run(operators, feed, seed);
         let mut samples = sampler.draw(reference.interface(), operators, SAMPLES, run)?;
@@ -79,22 +84,32 @@ impl<'a> Comparison<'a> {
             return Err(mismatch);
         }
         // Where the input of a jump is as good as the reference's, it gets the reference's bits, so both jump alike.
-        let results = self.run_beside(model, sample, |name| deciding.contains(name), |_, wanted, got| {
-            if self.within_tolerance(&wanted, got).is_ok() {
-                *got = wanted;
-            }
-        });
+        let results = self.run_beside(
+            model,
+            sample,
+            |name| deciding.contains(name),
+            |_, wanted, got| {
+                if self.within_tolerance(&wanted, got).is_ok() {
+                    *got = wanted;
+                }
+            },
+        );
         self.judge(sample, results).map(|error| (error, true)).map_err(|_| mismatch)
     }
 
     /// The first tensor of `model` that differs from the reference's of its name.
     pub(crate) fn first_difference(&self, model: &Runnable, mismatch: &Mismatch) -> Option<String> {
         let mut first = None;
-        let _ = self.run_beside(model, mismatch.sample, |name| !name.is_empty(), |name, wanted, got| {
-            if let (None, Err(how)) = (&first, self.within_tolerance(&wanted, got)) {
-                first = Some(format!("the first tensor that differs is `{name}`, which {how}"));
-            }
-        });
+        let _ = self.run_beside(
+            model,
+            mismatch.sample,
+            |name| !name.is_empty(),
+            |name, wanted, got| {
+                if let (None, Err(how)) = (&first, self.within_tolerance(&wanted, got)) {
+                    first = Some(format!("the first tensor that differs is `{name}`, which {how}"));
+                }
+            },
+        );
         first
     }
 
@@ -123,15 +138,24 @@ impl<'a> Comparison<'a> {
     fn within_tolerance(&self, wanted: &Datum, got: &Datum) -> Result<f64, String> {
         match difference(wanted, got)? {
             error if error <= self.tolerance => Ok(error),
-            error => Err(format!("is off by {error:.1e} of its largest value, where {:.0e} is allowed", self.tolerance)),
+            error => {
+                Err(format!("is off by {error:.1e} of its largest value, where {:.0e} is allowed", self.tolerance))
+            }
         }
     }
 
     fn judge(&self, sample: usize, results: Result<Feed, RunError>) -> Result<f64, Mismatch> {
         let (feed, wanted) = &self.samples[sample];
-        let mismatch = |what: String, undecided| Mismatch { sample, undecided, what: format!("on {}: {what}", describe_feed(feed)) };
+        let mismatch = |what: String, undecided| Mismatch {
+            sample,
+            undecided,
+            what: format!("on {}: {what}", describe_feed(feed)),
+        };
         let results = results.map_err(|error| {
-            mismatch(format!("it does not run: {error}"), matches!(error.cause, surgec_analysis::OpError::Unsupported(_)))
+            mismatch(
+                format!("it does not run: {error}"),
+                matches!(error.cause, surgec_analysis::OpError::Unsupported(_)),
+            )
         })?;
         let results: FxHashMap<&Text, &Datum> = results.iter().map(|(name, datum)| (name, datum)).collect();
         wanted.iter().try_fold(0.0, |worst: f64, (name, wanted)| {
@@ -155,7 +179,8 @@ fn inputs_of_jumps(module: &Module) -> impl Iterator<Item = &Text> {
         "MaxPool" => module[node].output(1).is_some(),
         kind => JUMPING.split_whitespace().any(|jumping| jumping == kind),
     };
-    let inputs = module.walk(module.main()).into_iter().filter(jumps).flat_map(|node| module[node].inputs().iter().flatten());
+    let inputs =
+        module.walk(module.main()).into_iter().filter(jumps).flat_map(|node| module[node].inputs().iter().flatten());
     inputs.map(|&input| module[input].name()).filter(|name| !name.is_empty())
 }
 

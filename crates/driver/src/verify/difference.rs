@@ -28,9 +28,10 @@ pub(crate) fn tolerance_for(effect: Effect, module: &Module) -> f64 {
 pub(crate) fn difference(wanted: &Datum, got: &Datum) -> Result<f64, String> {
     match (wanted, got) {
         (Datum::Tensor(wanted), Datum::Tensor(got)) => between_arrays(wanted, got),
-        (Datum::Sequence(wanted), Datum::Sequence(got)) if wanted.len() == got.len() => {
-            wanted.iter().zip(got).try_fold(0.0, |worst: f64, (wanted, got)| Ok(worst.max(between_arrays(wanted, got)?)))
-        }
+        (Datum::Sequence(wanted), Datum::Sequence(got)) if wanted.len() == got.len() => wanted
+            .iter()
+            .zip(got)
+            .try_fold(0.0, |worst: f64, (wanted, got)| Ok(worst.max(between_arrays(wanted, got)?))),
         (Datum::Absent, Datum::Absent) => Ok(0.0),
         _ => Err("is another kind of value, or a sequence of another length".into()),
     }

@@ -34,13 +34,20 @@ impl Runnable {
         self.run_observed(operators, feed, seed, &mut |_, _| {})
     }
 
-    pub(super) fn run_observed(&self, operators: &Operators, feed: &Feed, seed: u64, observer: Observer) -> Result<Feed, RunError> {
+    pub(super) fn run_observed(
+        &self,
+        operators: &Operators,
+        feed: &Feed,
+        seed: u64,
+        observer: Observer,
+    ) -> Result<Feed, RunError> {
         let mut known: rustc_hash::FxHashMap<Text, Datum> = feed.iter().cloned().collect();
         for module in &self.stages {
             let main = &module[module.main()];
             let inputs = main.inputs().iter().map(|input| known.get(module[input.value].name()).cloned()).collect();
             let mut by_name = |value, datum: &mut Datum| observer(module[value].name(), datum);
-            let outputs = Interpreter::new(module, operators, Budget::MODEL).seeded(seed).observed(&mut by_name).run(inputs)?;
+            let outputs =
+                Interpreter::new(module, operators, Budget::MODEL).seeded(seed).observed(&mut by_name).run(inputs)?;
             known.extend(main.outputs().iter().map(|output| output.name.clone()).zip(outputs));
         }
         let interface = self.interface();

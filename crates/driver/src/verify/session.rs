@@ -42,16 +42,19 @@ impl Verification {
     /// Compares the result with the baseline. An error names the pass and the rewrite that are to blame.
     pub(crate) fn conclude(self, job: &Job, result: &Runnable) -> anyhow::Result<Agreement> {
         let reference = Runnable::whole(self.baseline.unwrap_or_else(|| self.input.clone()));
-        let tolerance = job.args.verification.tolerance.share.unwrap_or_else(|| tolerance_for(self.effect, result.interface()));
-        let comparison = Comparison::new(&reference, job.registry.operators(), &job.sampler, tolerance).map_err(|cause| {
-            anyhow!("not verified: {cause}\n--input, --sample-shape and --sample-dim say what to run the model on")
-        })?;
+        let tolerance =
+            job.args.verification.tolerance.share.unwrap_or_else(|| tolerance_for(self.effect, result.interface()));
+        let comparison =
+            Comparison::new(&reference, job.registry.operators(), &job.sampler, tolerance).map_err(|cause| {
+                anyhow!("not verified: {cause}\n--input, --sample-shape and --sample-dim say what to run the model on")
+            })?;
         let mismatch = match comparison.check(result) {
             Ok(agreement) => return Ok(agreement),
             Err(mismatch) if mismatch.undecided => bail!("not verified: {mismatch}"),
             Err(mismatch) => mismatch,
         };
-        let blame = Culprits { job, input: &self.input, comparison: &comparison, mismatch: &mismatch }.find(&self.edits)?;
+        let blame =
+            Culprits { job, input: &self.input, comparison: &comparison, mismatch: &mismatch }.find(&self.edits)?;
         bail!("the results differ {mismatch}\n{blame}\nNo model was written.")
     }
 }

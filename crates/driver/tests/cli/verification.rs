@@ -33,7 +33,8 @@ fn a_model_that_cannot_run_is_not_verified() {
 
 #[test]
 fn random_operators_draw_alike() {
-    let sandbox = Sandbox::with_model("(float[N] x) => (float[N] y) { a = Identity(x) r = RandomNormalLike(a) y = Add(r, a) }");
+    let sandbox =
+        Sandbox::with_model("(float[N] x) => (float[N] y) { a = Identity(x) r = RandomNormalLike(a) y = Add(r, a) }");
     assert!(sandbox.ok("m.onnxtxt --verify").contains("error is 0.0e0"));
 }
 
