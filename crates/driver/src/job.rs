@@ -42,8 +42,11 @@ impl<'a> Job<'a> {
 
     /// Reads the model and pins its inputs.
     pub(crate) fn load(&mut self) -> anyhow::Result<Module> {
-        let module = tracing::info_span!("load").in_scope(|| surgec_frontend_onnx::load(self.model))?;
+        let mut module = tracing::info_span!("load").in_scope(|| surgec_frontend_onnx::load(self.model))?;
         self.check_protected(&module).with_context(|| self.model.display().to_string())?;
+        let Pins { input_shape, dim } = &self.args.pins;
+        let pinned = surgec_passes::pin_inputs(&mut module, self.registry.operators(), input_shape, dim);
+        pinned.with_context(|| self.model.display().to_string())?;
         let VerifyArgs { samples, sample_shape, sample_dim, .. } = &self.args.verification;
         let sizes = Pins { input_shape: sample_shape.clone(), dim: sample_dim.clone() };
         self.sampler = crate::data::sampler(samples, &sizes, &module)?;

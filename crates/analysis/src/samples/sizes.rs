@@ -53,7 +53,7 @@ pub(super) fn choose(
         });
     }
     // Dims that are broadcast together may differ only if one is 1, so they are meant to be equal.
-    for (a, b) in broadcast_pairs(view) {
+    for &(a, b) in view.facts().likely_equal() {
         let value = |dim: Dim| dim.evaluate(&|symbol| sizes.get(&symbol).copied());
         let solve = |(dim, other): (Dim, Dim)| {
             let symbol = dim.as_symbol().filter(|symbol| open.contains(symbol) && !other.symbols().contains(symbol))?;
@@ -65,9 +65,4 @@ pub(super) fn choose(
         }
     }
     sizes.values().all(|&size| size >= 0).then_some(sizes)
-}
-
-fn broadcast_pairs(view: View<'_>) -> impl Iterator<Item = (Dim, Dim)> {
-    let outputs = view.module().nodes(view.module().main()).flat_map(move |node| view.node(node).outputs());
-    outputs.filter_map(|output| output.shape()).flatten().filter_map(|dim| dim.as_broadcast())
 }

@@ -45,7 +45,7 @@ impl Runnable {
         for module in &self.stages {
             let main = &module[module.main()];
             let inputs = main.inputs().iter().map(|input| known.get(module[input.value].name()).cloned()).collect();
-            let mut by_name = |value, datum: &mut Datum| observer(module[value].name(), datum);
+            let mut by_name = |value: surgec_ir::ValueId, datum: &mut Datum| observer(module[value].name(), datum);
             let outputs =
                 Interpreter::new(module, operators, Budget::MODEL).seeded(seed).observed(&mut by_name).run(inputs)?;
             known.extend(main.outputs().iter().map(|output| output.name.clone()).zip(outputs));
