@@ -19,6 +19,15 @@ fn weights_stay_in_the_file_which_may_be_overwritten() {
 }
 
 #[test]
+fn a_weight_longer_than_the_copy_buffer_is_copied_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, values) = (folder.path().join("long.pb"), (0..100_001).collect::<Vec<i64>>());
+    save_tensor("w", &Tensor::vector(&values), &path).unwrap();
+    save_tensor("w", &load_tensor(&path).unwrap().1, &path).unwrap();
+    assert_eq!(load_tensor(&path).unwrap().1.to_vec::<i64>().unwrap(), values);
+}
+
+#[test]
 fn the_extension_chooses_text_in_any_letter_case() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model.OnnxTxt");

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use crate::TensorError;
 
-/// A shorter range is copied through memory, which takes fewer system calls than copying inside the kernel.
-const KERNEL_COPY_BYTES: u64 = 32 << 10;
+/// Bytes that are copied at a time. They stay in the processor's cache between reading and writing.
+const COPY_BYTES: u64 = 256 << 10;
 
 #[derive(Debug)]
 enum Access {
@@ -40,40 +40,29 @@ impl WeightFile {
         &self.path
     }
 
-    fn at<T>(&self, offset: u64, read: impl FnOnce(&mut File) -> io::Result<T>) -> Result<io::Result<T>, TensorError> {
-        let seek_and_read = |file: &mut File| file.seek(SeekFrom::Start(offset)).map(|_| read(file));
+    pub(super) fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), TensorError> {
+        let mut read = |file: &mut File| file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(buffer));
         let result = match &self.access {
-            Access::Open(file) => seek_and_read(&mut file.lock().unwrap_or_else(PoisonError::into_inner)),
+            Access::Open(file) => read(&mut file.lock().unwrap_or_else(PoisonError::into_inner)),
             Access::Reopened { length, modified } => File::open(&self.path).and_then(|mut file| {
                 let now = file.metadata()?;
                 if (now.len(), now.modified().ok()) != (*length, *modified) {
                     return Err(io::Error::other("the file has changed since the model was read"));
                 }
-                seek_and_read(&mut file)
+                read(&mut file)
             }),
         };
-        result.map_err(|cause| self.unreadable(cause))
+        result.map_err(|cause| TensorError::Read { path: self.path.display().to_string(), cause })
     }
 
-    fn unreadable(&self, cause: io::Error) -> TensorError {
-        TensorError::Read { path: self.path.display().to_string(), cause }
-    }
-
-    pub(super) fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), TensorError> {
-        self.at(offset, |file| file.read_exact(buffer))?.map_err(|cause| self.unreadable(cause))
-    }
-
-    /// Between two files, `io::copy` stays inside the kernel.
+    /// Weights are rarely aligned to pages, and then a copy inside the kernel takes half as long again as this.
     pub(super) fn copy_to<W: Write>(&self, offset: u64, length: u64, out: &mut W) -> Result<(), TensorError> {
-        if length < KERNEL_COPY_BYTES {
-            let mut buffer = vec![0; length as usize];
-            self.read_at(offset, &mut buffer)?;
-            return out.write_all(&buffer).map_err(TensorError::Write);
+        let mut buffer = vec![0; length.min(COPY_BYTES) as usize];
+        for done in (0..length).step_by(COPY_BYTES as usize) {
+            let chunk = &mut buffer[..(length - done).min(COPY_BYTES) as usize];
+            self.read_at(offset + done, chunk)?;
+            out.write_all(chunk).map_err(TensorError::Write)?;
         }
-        match self.at(offset, |file| io::copy(&mut file.take(length), out))? {
-            Ok(copied) if copied == length => Ok(()),
-            Ok(_) => Err(self.unreadable(io::ErrorKind::UnexpectedEof.into())),
-            Err(cause) => Err(TensorError::Write(cause)),
-        }
+        Ok(())
     }
 }
