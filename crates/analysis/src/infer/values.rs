@@ -39,11 +39,19 @@ fn small_array(fact: &Fact) -> Option<Array> {
 }
 
 fn evaluate(operator: &Operator, call: &mut Call) -> Option<()> {
-    let constant = call.inputs.iter().flatten().all(|fact| fact.constant.is_some());
+    // Of CastLike's second input, only the type counts.
+    let typed = |index: usize| index == 1 && operator.kind() == "CastLike";
+    let given = || call.inputs.iter().enumerate();
+    let constant =
+        given().all(|(index, fact)| typed(index) || fact.as_ref().is_none_or(|fact| fact.constant.is_some()));
     if !constant || operator.is(Traits::RANDOM | Traits::QUANTIZATION) {
         return None;
     }
-    let inputs = call.inputs.iter().map(|fact| fact.as_ref().map_or(Some(None), |fact| small_array(fact).map(Some)));
+    let inputs = given().map(|(index, fact)| match fact {
+        Some(fact) if typed(index) => Some(Some(Array::zeros(fact.elem?, &[0]))),
+        Some(fact) => small_array(fact).map(Some),
+        None => Some(None),
+    });
     let results =
         operator.apply(call, call.opset, inputs.collect::<Option<Vec<_>>>()?, call.outputs.len(), BUDGET).ok()?;
     for (output, result) in call.outputs.iter_mut().zip(results).filter(|(output, _)| output.is_some()) {
