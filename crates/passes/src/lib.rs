@@ -4,7 +4,10 @@
 //! [`Patch`] or declines. A [`Registry`] names the passes, a [`Pipeline`] orders them, and a [`Manager`] runs them.
 
 mod cleanup;
+mod control_flow;
 mod framework;
+mod layout;
+mod shape_arithmetic;
 mod shapes;
 mod standard;
 mod weights;

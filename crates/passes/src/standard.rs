@@ -4,6 +4,9 @@ use crate::framework::Registry;
 pub fn standard_registry() -> Registry {
     let mut registry = Registry::new(surgec_analysis::standard_operators().clone());
     crate::cleanup::register(&mut registry);
+    crate::control_flow::register(&mut registry);
+    crate::layout::register(&mut registry);
+    crate::shape_arithmetic::register(&mut registry);
     crate::shapes::register(&mut registry);
     crate::weights::register(&mut registry);
     registry

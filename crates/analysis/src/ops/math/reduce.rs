@@ -29,15 +29,17 @@ pub(super) fn rows() -> Vec<Operator> {
     ]
 }
 
-/// The reduced axes, ascending.
-fn reduced_axes(cx: &Call) -> OpResult<Vec<usize>> {
-    let rank = cx.rank(0)?;
-    let listed = cx.ints_from("axes", 1)?.unwrap_or_default();
-    if listed.is_empty() && !cx.flag("noop_with_empty_axes") {
-        return Ok((0..rank).collect());
+impl Call<'_> {
+    /// The axes that a reduction reduces, ascending.
+    pub fn reduced_axes(&self) -> OpResult<Vec<usize>> {
+        let rank = self.rank(0)?;
+        let listed = self.ints_from("axes", 1)?.unwrap_or_default();
+        if listed.is_empty() && !self.flag("noop_with_empty_axes") {
+            return Ok((0..rank).collect());
+        }
+        let listed: Vec<usize> = listed.into_iter().map(|axis| normal_axis(axis, rank)).collect::<OpResult<_>>()?;
+        Ok((0..rank).filter(|axis| listed.contains(axis)).collect())
     }
-    let listed: Vec<usize> = listed.into_iter().map(|axis| normal_axis(axis, rank)).collect::<OpResult<_>>()?;
-    Ok((0..rank).filter(|axis| listed.contains(axis)).collect())
 }
 
 pub(super) fn keeps_dims(cx: &Call) -> bool {
@@ -56,7 +58,7 @@ pub(super) fn set_reduced_shape(cx: &mut Infer, axes: &[usize]) -> OpResult {
 }
 
 fn shape(cx: &mut Infer) -> OpResult {
-    match reduced_axes(cx) {
+    match cx.reduced_axes() {
         Ok(axes) => set_reduced_shape(cx, &axes),
         Err(OpError::Unknown) => {
             cx.set_shape(0, rough_shape(cx)?);
@@ -89,7 +91,7 @@ fn followed(cx: &mut Infer, join: fn(Dim, Dim) -> Dim) -> OpResult {
     };
     let Some(count) = contents::followed_sizes(cx).map(|sizes| sizes.iter().product::<usize>()) else { return Ok(()) };
     let positions = Array::new(&sizes, (0..entries.len() as i64).collect());
-    let positions = axes_last(&positions, &reduced_axes(cx)?)?;
+    let positions = axes_last(&positions, &cx.reduced_axes()?)?;
     let reduce_line = |line: &[i64]| {
         let operands = line.iter().map(|&position| contents::unwrapped(entries[position as usize], elem));
         operands.reduce(|a, b| Some(join(a?, b?)))?
@@ -99,7 +101,7 @@ fn followed(cx: &mut Infer, join: fn(Dim, Dim) -> Dim) -> OpResult {
 }
 
 fn reduce<T: Lane>(cx: &Eval, reduce_line: &dyn Fn(&[T]) -> T) -> Outputs {
-    let lines = axes_last(cx.array(0)?, &reduced_axes(cx)?)?;
+    let lines = axes_last(cx.array(0)?, &cx.reduced_axes()?)?;
     let (values, count) = (lines.values()?, element_count(&cx.output_sizes(0)?).unwrap_or(0));
     let length = values.len().checked_div(count).unwrap_or(0);
     output(cx, (0..count).map(|line| reduce_line(&values[line * length..][..length])).collect())

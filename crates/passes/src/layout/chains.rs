@@ -1,0 +1,98 @@
+//! Chains of reshapes and Transposes.
+
+use surgec_analysis::{NodeRef, ValueRef};
+use surgec_ir::Dim;
+
+use super::RESHAPES;
+use super::factors::Arrangement;
+use super::permutation::{is_identity, permuted, transpose};
+use super::reshaping::{ALLOWZERO_OPSET, Reshaping, reshaper};
+use crate::framework::{Patch, Rule};
+
+/// How many nodes a chain is followed back. A longer one shrinks from its start, as the rewriter goes forward.
+const LONGEST_CHAIN: usize = 8;
+
+pub(super) fn rules() -> Vec<Rule<'static>> {
+    vec![
+        Rule::new("reshape-chain", "Reshape(Reshape(x)) = Reshape(x), with Flatten, Squeeze and Unsqueeze", reshapes)
+            .on(&RESHAPES),
+        Rule::new("transpose-chain", "Transpose(Transpose(x)) = Transpose(x), or x", transposes).on(&["Transpose"]),
+        Rule::new("transpose-of-unit-axes", "a Transpose that only moves axes of size 1 is a reshape", unit_axes)
+            .on(&["Transpose"]),
+        Rule::new("mixed-chain", "reshapes and Transposes in a row need one Transpose and two reshapes at most", mixed)
+            .on(&RESHAPES)
+            .on(&["Transpose"]),
+    ]
+}
+
+fn reshapes(node: NodeRef) -> Option<Patch> {
+    let earlier = |value: &ValueRef<'_>| reshaper(node.view().value(value.id()))?.input(0);
+    let sources: Vec<ValueRef> = std::iter::successors(node.input(0), earlier).take(LONGEST_CHAIN).skip(1).collect();
+    let constant = |&source: &ValueRef| Reshaping::to_output(node, source)?.replace(node, source);
+    sources.iter().rev().find_map(constant).or_else(|| same_target(node, *sources.first()?))
+}
+
+/// The node's own Reshape of `source`, if no entry of its target would copy another dim from there.
+fn same_target(node: NodeRef, source: ValueRef) -> Option<Patch> {
+    let target = node.input(1).filter(|_| node.kind() == "Reshape")?;
+    let mut patch = Patch::new(node);
+    let mut copy = patch.copy(node).input(0, source);
+    if !node.flag("allowzero") {
+        let (entries, facts) = (target.fact().contents()?, node.view().facts());
+        let dim = |value: ValueRef, axis: usize| value.shape()?.get(axis).copied();
+        let harmless = |(axis, &entry): (usize, &Dim)| {
+            let same_dim = dim(source, axis).is_some() && dim(source, axis) == node.input(0).and_then(|x| dim(x, axis));
+            entry == -1 || facts.is_positive(entry) || same_dim
+        };
+        if !entries.iter().enumerate().all(harmless) {
+            let sizes_only = entries.iter().all(|&entry| entry != 0 && entry.at_least(0));
+            node.require(sizes_only && node.opset() >= ALLOWZERO_OPSET, "a 0 in its target would copy another dim")?;
+            copy = copy.attr("allowzero", true);
+        }
+    }
+    let merged = copy.one();
+    patch.finish(merged)
+}
+
+fn transposes(node: NodeRef) -> Option<Patch> {
+    let (input, outer) = (node.input(0)?, node.call().permutation().ok()?);
+    if is_identity(&outer) {
+        return Patch::forward(node, input);
+    }
+    let inner = input.made_by("Transpose")?;
+    let perm = inner.call().permutation().ok().filter(|inner| inner.len() == outer.len())?;
+    let mut patch = Patch::new(node);
+    let merged = transpose(&mut patch, inner.input(0)?, &permuted(&perm, &outer));
+    patch.finish(merged)
+}
+
+fn unit_axes(node: NodeRef) -> Option<Patch> {
+    let (input, perm) = (node.input(0)?, node.call().permutation().ok()?);
+    let shape = input.shape()?;
+    perm.iter().filter(|&&axis| shape[axis] != 1).is_sorted().then_some(())?;
+    Reshaping::to_output(node, input)?.replace(node, input)
+}
+
+fn mixed(node: NodeRef) -> Option<Patch> {
+    let view = node.view();
+    let link = |later: &NodeRef<'_>| {
+        let input = view.node(later.id()).input(0).filter(|input| input.use_count() == 1)?;
+        reshaper(input).or_else(|| input.made_by("Transpose"))
+    };
+    let chain: Vec<NodeRef> = std::iter::successors(Some(node), link).take(LONGEST_CHAIN).collect();
+    let shorter = |length: usize| {
+        let chain = &chain[..length];
+        let transposes = chain.iter().filter(|node| node.kind() == "Transpose").count();
+        let source = chain[length - 1].input(0).filter(|_| transposes > 0)?;
+        let view = chain.iter().rev().try_fold(Arrangement::of(source.shape()?), |view, node| match node.kind() {
+            "Transpose" => Some(view.transposed(&node.call().permutation().ok()?)),
+            _ => view.reshaped(node.output(0)?.shape()?),
+        })?;
+        let route = view.shortest(node)?;
+        ((route.nodes(), usize::from(route.transposes())) < (length, transposes)).then_some((route, source))
+    };
+    let (route, source) = (2..=chain.len()).rev().find_map(shorter)?;
+    let mut patch = Patch::new(node);
+    let result = route.emit(&mut patch, source);
+    patch.finish(result)
+}

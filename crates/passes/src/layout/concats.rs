@@ -1,0 +1,143 @@
+//! Concat: of other Concats and of the pieces of one tensor.
+
+use surgec_analysis::{NodeRef, ValueRef};
+use surgec_ir::Dim;
+
+use super::pieces::{Entries, Piece};
+use crate::framework::{Operand, Patch, Rule};
+
+/// A piece is not searched for among more inputs than this.
+const MOST_SEARCHED: usize = 256;
+
+pub(super) fn rules() -> Vec<Rule<'static>> {
+    vec![
+        Rule::new("nested-concat", "Concat(Concat(a, b), c) = Concat(a, b, c)", nested).on(&["Concat"]),
+        Rule::new("concat-of-split", "Concat(Split(x)) = x", of_split).on(&["Concat"]),
+        Rule::new("concat-of-pieces", "joined pieces of one tensor are one Slice or Gather of it", of_pieces)
+            .on(&["Concat"]),
+        Rule::new("piece-of-concat", "Slice(Concat(a, b)) = Slice(a), if it lies within a", piece_of_concat)
+            .on(&["Slice", "Gather"]),
+        Rule::new("split-of-concat", "Split(Concat(a, b)) = a, b", split_of_concat).on(&["Split"]),
+    ]
+}
+
+fn axis_of(node: NodeRef) -> Option<usize> {
+    surgec_analysis::normal_axis(node.int("axis").unwrap_or(0), node.outputs().next()?.rank()?).ok()
+}
+
+fn rejoin(node: NodeRef, mut patch: Patch, inputs: Vec<Operand>) -> Option<Patch> {
+    let joined = match inputs[..] {
+        [only] => only,
+        _ => patch.node("Concat", inputs).attr("axis", node.int("axis")?).one(),
+    };
+    patch.finish(joined)
+}
+
+fn nested(node: NodeRef) -> Option<Patch> {
+    let axis = axis_of(node)?;
+    let alike = |other: &NodeRef| other.kind() == "Concat" && axis_of(*other) == Some(axis);
+    // Only the outermost one is rebuilt, so that a long chain is copied once.
+    node.output(0)?.sole_user().filter(alike).is_none().then_some(())?;
+    let view = node.view();
+    let inner =
+        |value: ValueRef| view.value(value.id()).producer().filter(|node| value.use_count() == 1 && alike(node));
+    node.inputs().find_map(inner)?;
+    let (mut pending, mut leaves) = (node.inputs().collect::<Vec<_>>(), Vec::new());
+    while let Some(value) = pending.pop() {
+        match inner(value) {
+            Some(concat) => pending.extend(concat.inputs()),
+            None => leaves.push(value.into()),
+        }
+    }
+    leaves.reverse();
+    rejoin(node, Patch::new(node), leaves)
+}
+
+fn of_split(node: NodeRef) -> Option<Patch> {
+    let split = node.input(0)?.made_by("Split")?;
+    (split.node().outputs() == node.node().inputs() && axis_of(split)? == axis_of(node)?).then_some(())?;
+    Patch::forward(node, split.input(0)?)
+}
+
+/// Neighbouring inputs of a Concat that are one piece.
+struct Group<'a> {
+    inputs: Vec<ValueRef<'a>>,
+    piece: Option<Piece<'a>>,
+}
+
+impl<'a> Group<'a> {
+    /// Takes in the next input, if it is a piece of the same tensor.
+    fn extend(&mut self, input: ValueRef<'a>, next: Option<&Piece<'a>>) -> Option<()> {
+        let (own, next) = (self.piece.as_mut()?, next?);
+        own.entries = (own.source == next.source).then(|| own.entries.joined(&next.entries))??;
+        self.inputs.push(input);
+        Some(())
+    }
+
+    /// The piece, if one node for it is less than what the group takes now.
+    fn gain(&self, whole_concat: bool) -> Option<&Piece<'a>> {
+        let piece = self.piece.as_ref().filter(|piece| self.inputs.len() > 1 && piece.is_fast())?;
+        let dies = |input: &&ValueRef| input.use_count() == 1 && input.producer().is_some_and(|n| n.kind() != "Split");
+        (whole_concat || piece.is_whole() || self.inputs.iter().filter(dies).count() > 1).then_some(piece)
+    }
+}
+
+fn of_pieces(node: NodeRef) -> Option<Patch> {
+    let (axis, mut groups) = (axis_of(node)?, Vec::<Group>::new());
+    for input in node.inputs() {
+        let piece = Piece::of(input).filter(|piece| piece.axis == axis);
+        if groups.last_mut().and_then(|group| group.extend(input, piece.as_ref())).is_none() {
+            groups.push(Group { inputs: vec![input], piece });
+        }
+    }
+    groups.iter().find_map(|group| group.gain(groups.len() == 1))?;
+    let (mut patch, mut inputs) = (Patch::new(node), Vec::new());
+    for group in &groups {
+        match group.gain(groups.len() == 1) {
+            Some(piece) => inputs.push(piece.emit(&mut patch)),
+            None => inputs.extend(group.inputs.iter().map(|&input| Operand::from(input))),
+        }
+    }
+    rejoin(node, patch, inputs)
+}
+
+fn piece_of_concat(node: NodeRef) -> Option<Patch> {
+    let concat = node.input(0)?.made_by("Concat").filter(|concat| concat.node().inputs().len() <= MOST_SEARCHED)?;
+    let axis = axis_of(concat)?;
+    let (start, count) = match node.kind() {
+        "Slice" => {
+            let slices = node.call().slices().ok()?;
+            let [slice] = &slices[..] else { return None };
+            (slice.axis == axis && slice.step == 1).then_some((slice.start, slice.count))?
+        }
+        _ => match Piece::of(node.output(0)?).filter(|piece| piece.axis == axis)?.entries {
+            Entries::Run(run) => (run.start.into(), run.len().into()),
+            Entries::Listed(_) => return None,
+        },
+    };
+    let mut offset = Dim::ZERO;
+    for source in concat.inputs() {
+        let (size, within) = (source.shape()?[axis], start - offset);
+        if within == 0 && count == size {
+            return Patch::forward(node, source);
+        }
+        if let (Some(from), Some(to), Some(size)) = (within.as_size(), (within + count).as_size(), size.as_size())
+            && to <= size
+        {
+            let mut patch = Patch::new(node);
+            let piece = Piece { source, axis, entries: Entries::Run(from..to) }.emit(&mut patch);
+            return patch.finish(piece);
+        }
+        offset = offset + size;
+    }
+    None
+}
+
+fn split_of_concat(node: NodeRef) -> Option<Patch> {
+    let concat = node.input(0)?.made_by("Concat")?;
+    let axis = axis_of(node).filter(|&axis| axis_of(concat) == Some(axis))?;
+    (concat.node().inputs().len() == node.node().outputs().len()).then_some(())?;
+    let sizes: Vec<Dim> = concat.inputs().map(|input| Some(input.shape()?[axis])).collect::<Option<_>>()?;
+    (node.call().split_sizes().ok()? == sizes).then_some(())?;
+    Patch::new(node).finish_all(node, concat.inputs().collect::<Vec<_>>())
+}

@@ -1,0 +1,116 @@
+//! Gather with constant indices, and what it can stand for.
+
+use surgec_analysis::{NodeRef, ValueRef};
+use surgec_ir::{Dim, Tensor};
+
+use super::RESHAPES;
+use super::permutation::{signed, transpose};
+use super::pieces::{Entries, Piece, gathered, gathers_fast};
+use super::reshaping::{Reshaping, reshaper};
+use super::slices::{before_all, siblings};
+use crate::framework::{Patch, Rule};
+
+/// A repetition becomes a Gather with at most this many indices.
+const MOST_REPEATED: usize = 512;
+
+pub(super) fn rules() -> Vec<Rule<'static>> {
+    vec![
+        Rule::new("gather-of-all", "a Gather of every index in order is a reshape", of_all).on(&["Gather"]),
+        Rule::new("gather-of-piece", "Gather(Gather(x, i), j) = Gather(x, i[j]), and so for Slice", of_piece)
+            .on(&["Gather"]),
+        Rule::new("reshape-into-indices", "Unsqueeze(Gather(x, i)) = Gather(x, [i]), and the reverse", into_indices)
+            .on(&RESHAPES),
+        Rule::new("repeat-to-gather", "Reshape(Expand(Unsqueeze(x))) = Gather(x, [0, 0, 1, 1, ...])", repeat)
+            .on(&["Reshape"]),
+        Rule::new("unbind-to-split", "Gathers of each index of a transposed axis are one Split", unbind)
+            .on(&["Gather"]),
+    ]
+}
+
+fn of_all(node: NodeRef) -> Option<Patch> {
+    let (source, (axis, entries)) = (node.input(0)?, gathered(node)?);
+    Piece { source, axis, entries }.is_whole().then_some(())?;
+    Reshaping::to_output(node, source)?.replace(node, source)
+}
+
+/// The patch that replaces the node by a Gather of `source`, whose indices have the shape `sizes`.
+fn gather(node: NodeRef, source: ValueRef, axis: usize, indices: Vec<usize>, sizes: &[usize]) -> Option<Patch> {
+    let indices = Tensor::vector(&signed(indices)).reshaped(sizes).ok()?;
+    let mut patch = Patch::new(node);
+    let result = patch.node("Gather", (source, indices)).attr("axis", axis).one();
+    patch.finish(result)
+}
+
+fn of_piece(node: NodeRef) -> Option<Patch> {
+    let input = node.input(0).filter(|input| input.use_count() == 1)?;
+    input.producer().filter(|producer| producer.kind() != "Split")?;
+    let (piece, (axis, entries)) = (Piece::of(input)?, gathered(node)?);
+    let outer = piece.entries.list().filter(|_| piece.axis == axis)?;
+    let indices = entries.list()?.into_iter().map(|index| outer.get(index).copied()).collect::<Option<_>>()?;
+    gather(node, piece.source, axis, indices, &node.input(1)?.fact().sizes()?)
+}
+
+fn into_indices(node: NodeRef) -> Option<Patch> {
+    let input = node.input(0).filter(|input| input.use_count() == 1)?;
+    let inner = input.made_by("Gather").or_else(|| input.made_by("Slice"))?;
+    let (source, shape) = (inner.input(0)?, node.output(0)?.shape()?);
+    let (axis, indices) = if inner.kind() == "Gather" {
+        (inner.call().axis(0).ok()?, inner.input(1)?.constant().filter(|list| list.len() <= MOST_REPEATED)?.clone())
+    } else {
+        let piece = Piece::of(input)?;
+        let index = *piece.entries.list().filter(|list| list.len() == 1)?.first()?;
+        (piece.axis, Tensor::scalar(index as i64))
+    };
+    let (before, after) = source.shape()?.split_at(axis);
+    let sizes = shape.strip_prefix(before)?.strip_suffix(&after[1..])?.iter().map(|dim| dim.as_size());
+    let indices = indices.reshaped(&sizes.collect::<Option<Vec<_>>>()?).ok()?;
+    let mut patch = Patch::new(node);
+    let result = patch.node("Gather", (source, indices)).attr("axis", axis).like(inner).one();
+    patch.finish(result)
+}
+
+/// `repeat_interleave`, as in attention with fewer key heads than query heads.
+fn repeat(node: NodeRef) -> Option<Patch> {
+    let expanded = node.input(0)?;
+    let unsqueezed = expanded.made_solely_by("Expand")?.input(0)?;
+    let source = reshaper(unsqueezed)?.input(0)?;
+    let (from, to) = (source.shape()?, node.output(0)?.shape()?);
+    let axis = from.iter().zip(to).position(|(a, b)| a != b)?;
+    let (size, total) = (from[axis].as_size()?, to[axis].as_size().filter(|&total| total <= MOST_REPEATED)?);
+    let times = total.checked_div(size).filter(|&times| times > 0 && times * size == total)?;
+    let with = |middle: [usize; 2]| [&from[..axis], &middle.map(Dim::from), &from[axis + 1..]].concat();
+    let repeats = unsqueezed.shape()? == with([size, 1]) && expanded.shape()? == with([size, times]);
+    (repeats && from[axis + 1..] == to[axis + 1..]).then_some(())?;
+    node.require(gathers_fast(from, axis), "a Gather of such small blocks is slow")?;
+    gather(node, source, axis, (0..total).map(|index| index / times).collect(), &[total])
+}
+
+/// `q, k, v = x.reshape(b, n, 3, heads, d).permute(2, 0, 3, 1, 4)`. With the axis of 3 merged into the next one of the
+/// Reshape, the three are parts of that axis.
+fn unbind(node: NodeRef) -> Option<Patch> {
+    let moved = node.input(0)?;
+    let (permute, (axis, _)) = (moved.made_by("Transpose")?, gathered(node)?);
+    let stacked = permute.input(0).filter(|stacked| stacked.use_count() == 1)?;
+    let (source, perm) = (reshaper(stacked)?.input(0)?, permute.call().permutation().ok()?);
+    let (outer, shape) = (perm[axis], stacked.shape()?);
+    let (count, part) = (shape[outer].as_size()?, shape.get(outer + 1)?.as_int().filter(|&part| part > 0)?);
+    (count == moved.use_count()).then_some(())?;
+    let takes = |user: &NodeRef, index: usize| {
+        let scalar = user.kind() == "Gather" && user.input(1).and_then(ValueRef::rank) == Some(0);
+        scalar && gathered(*user) == Some((axis, Entries::Run(index..index + 1)))
+    };
+    let users: Vec<_> = (0..count).map(|at| siblings(node).find(|user| takes(user, at))).collect::<Option<_>>()?;
+
+    let merged = [&shape[..outer], &[shape[outer] * part], &shape[outer + 2..]].concat();
+    let perm: Vec<usize> =
+        perm.iter().filter(|&&old| old != outer).map(|&old| old - usize::from(old > outer)).collect();
+    let mut patch = Patch::new(node);
+    patch.place_at(before_all(users.iter().copied())?);
+    let merged = Reshaping::between(node, source.shape()?, &merged)?.emit(&mut patch, source);
+    let merged = transpose(&mut patch, merged, &perm);
+    let split = patch.node("Split", [merged]).attr("axis", perm.iter().position(|&old| old == outer)?);
+    for (user, output) in users.iter().zip(split.list("split", &vec![part; count]).many(count)) {
+        patch.replace(user.output(0)?, output);
+    }
+    Some(patch)
+}

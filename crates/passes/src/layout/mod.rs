@@ -1,0 +1,45 @@
+//! Rewrites of the operators that move elements without computing anything.
+
+mod chains;
+mod concats;
+mod factors;
+mod gathers;
+mod neighbours;
+mod permutation;
+mod pieces;
+mod reshaping;
+mod slices;
+mod transposed_region;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::framework::{Pass, Registry, Rule};
+pub(crate) use reshaping::Reshaping;
+
+/// The operators that only give their input another shape.
+const RESHAPES: [&str; 4] = ["Reshape", "Flatten", "Squeeze", "Unsqueeze"];
+
+#[derive(Default, Deserialize, JsonSchema)]
+struct SimplifyLayout;
+
+impl Pass for SimplifyLayout {
+    const NAME: &'static str = "simplify-layout";
+    const DESCRIPTION: &'static str = "Merges and cancels Transpose, Reshape, Slice, Split, Concat and Gather";
+
+    fn rules(&self) -> Vec<Rule<'_>> {
+        let families = [
+            chains::rules(),
+            neighbours::rules(),
+            transposed_region::rules(),
+            concats::rules(),
+            slices::rules(),
+            gathers::rules(),
+        ];
+        families.into_iter().flatten().collect()
+    }
+}
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry.add_pass::<SimplifyLayout>();
+}

@@ -1,0 +1,122 @@
+//! Reshapes and Transposes that a computing neighbour makes needless.
+
+use surgec_analysis::{NodeRef, Traits, ValueRef};
+use surgec_ir::{Dim, ElemType};
+
+use super::RESHAPES;
+use super::reshaping::{Reshaping, reshaper};
+use crate::framework::{Operand, Patch, Rule};
+
+/// How many elementwise nodes may stand between two reshapes.
+const LONGEST_RUN: usize = 16;
+
+pub(super) fn rules() -> Vec<Rule<'static>> {
+    vec![
+        Rule::new("reshapes-around-elementwise", "Reshape(f(Reshape(x))) = f(Reshape(x))", around_elementwise)
+            .on(&RESHAPES),
+        Rule::new("reshapes-around-product", "Reshape(Gemm(Reshape(x), w, b)) = MatMul(x, w) + b", around_product)
+            .on(&RESHAPES)
+            .rounding(),
+        Rule::new("reshape-into-keepdims", "Unsqueeze or Squeeze of the reduced axes sets `keepdims`", into_keepdims)
+            .on(&RESHAPES),
+        Rule::new("transpose-into-gemm", "Gemm(Transpose(a), b) = Gemm<transA>(a, b), and so for b", into_gemm)
+            .on(&["Gemm", "MatMul"])
+            .rounding(),
+    ]
+}
+
+fn unshared(value: ValueRef<'_>) -> Option<ValueRef<'_>> {
+    Some(value).filter(|value| value.use_count() == 1)
+}
+
+/// The one input of an elementwise node that is no constant, with its position.
+fn variable_input(node: NodeRef<'_>) -> Option<(usize, ValueRef<'_>)> {
+    let inputs = (0..node.node().inputs().len()).filter_map(|index| Some((index, node.input(index)?)));
+    let mut variables = inputs.filter(|(_, input)| input.constant().is_none());
+    let only = variables.next().filter(|_| node.is(Traits::ELEMENTWISE) && variables.next().is_none())?;
+    only.1.same_shape(node.output(0)?).then_some(only)
+}
+
+fn around_elementwise(node: NodeRef) -> Option<Patch> {
+    let (mut run, mut value) = (Vec::new(), node.input(0)?);
+    while reshaper(value).is_none() {
+        let step = unshared(value)?.producer().filter(|_| run.len() < LONGEST_RUN)?;
+        let (index, input) = variable_input(step)?;
+        run.push((step, index));
+        value = input;
+    }
+    let (inner, from, to) = (reshaper(value).filter(|_| !run.is_empty())?, value.shape()?, node.output(0)?.shape()?);
+    let shared_axes = from.iter().rev().zip(to.iter().rev()).take_while(|(a, b)| a == b).count();
+    let fits = |sizes: &[usize]| sizes.len() <= to.len() && sizes.iter().rev().skip(shared_axes).all(|&size| size == 1);
+    let mut constants = run.iter().flat_map(|(step, _)| step.inputs()).filter_map(ValueRef::constant);
+    node.require(constants.all(|tensor| fits(tensor.shape())), "a constant varies along an axis that changes")?;
+    let source = inner.input(0)?;
+    let reshaping = Reshaping::to_output(node, source).filter(|way| way.nodes() == 0 || value.use_count() == 1)?;
+    let mut patch = Patch::new(node);
+    let reshaped = reshaping.emit(&mut patch, source);
+    let result = run.iter().rev().fold(reshaped, |x, &(step, index)| patch.copy(step).input(index, x).one());
+    patch.finish(result)
+}
+
+/// Exporters flatten the leading axes for Gemm, which takes matrices only, and restore them afterwards.
+fn around_product(node: NodeRef) -> Option<Patch> {
+    let result = node.input(0)?;
+    let product = result.made_by("Gemm").or(result.made_by("MatMul")).filter(|_| result.use_count() == 1)?;
+    let (rows, weight, bias) = (product.input(0)?, product.input(1)?, product.input(2));
+    let source = reshaper(rows)?.input(0)?;
+    let ((&columns, leading), &inner) = (node.output(0)?.shape()?.split_last()?, rows.shape()?.last()?);
+    (weight.rank()? == 2 && result.shape()?.last() == Some(&columns) && !leading.is_empty()).then_some(())?;
+    node.require(columns.at_least(1) && inner.at_least(1), "the rows may be empty")?;
+    let scaled = ["alpha", "beta"].iter().any(|name| product.float(name).is_some_and(|factor| factor != 1.0));
+    node.require(!scaled && !product.flag("transA"), "the Gemm scales or transposes")?;
+    let same_for_all_rows =
+        |bias: ValueRef| bias.shape().is_some_and(|dims| dims.iter().rev().skip(1).all(|&d| d == 1));
+    node.require(bias.is_none_or(same_for_all_rows), "the bias differs between rows")?;
+
+    let reshaping = Reshaping::between(node, source.shape()?, &[leading, &[inner]].concat())?;
+    let computed_target = node.input(1).is_some_and(|target| target.constant().is_none());
+    let removed = 1 + usize::from(rows.use_count() == 1) + usize::from(computed_target);
+    (reshaping.nodes() + usize::from(bias.is_some()) < removed).then_some(())?;
+    let mut patch = Patch::new(node);
+    let weight = match product.flag("transB") {
+        true => patch.weight(weight, unshared(weight)?.constant()?.transposed(&[1, 0]).ok()?),
+        false => weight.into(),
+    };
+    let rows = reshaping.emit(&mut patch, source);
+    let result = patch.node("MatMul", [rows, weight]).like(product).one();
+    let result = bias.map_or(result, |bias| patch.op("Add", (result, bias)));
+    patch.finish(result)
+}
+
+fn into_keepdims(node: NodeRef) -> Option<Patch> {
+    let reduction = unshared(node.input(0)?)?.producer().filter(|node| node.is(Traits::REDUCTION))?;
+    let (axes, keep) = (reduction.call().reduced_axes().ok()?, reduction.int("keepdims") == Some(0));
+    let dims = reduction.input(0)?.shape()?.iter().enumerate();
+    let flipped =
+        dims.filter_map(|(axis, &dim)| if axes.contains(&axis) { keep.then_some(Dim::ONE) } else { Some(dim) });
+    flipped.eq(node.output(0)?.shape()?.iter().copied()).then_some(())?;
+    let mut patch = Patch::new(node);
+    let result = patch.copy(reduction).attr("keepdims", keep).one();
+    patch.finish(result)
+}
+
+fn into_gemm(node: NodeRef) -> Option<Patch> {
+    let operands = [node.input(0)?, node.input(1)?];
+    let swapped = operands.map(|operand| {
+        let transpose = operand.made_by("Transpose")?;
+        transpose.input(0).filter(|_| transpose.call().permutation().is_ok_and(|perm| perm == [1, 0]))
+    });
+    (swapped.iter().any(Option::is_some) && operands.iter().all(|x| x.rank() == Some(2))).then_some(())?;
+    let has_gemm = node.opset() >= 11 && matches!(operands[0].elem()?, ElemType::F32 | ElemType::F16 | ElemType::F64);
+    node.require(node.kind() == "Gemm" || has_gemm, "there is no Gemm without a bias for this opset and type")?;
+    let mut patch = Patch::new(node);
+    let inputs: Vec<Operand> = node.inputs().map(Operand::from).collect();
+    let mut gemm = if node.kind() == "Gemm" { patch.copy(node) } else { patch.node("Gemm", inputs) };
+    for (index, name) in ["transA", "transB"].into_iter().enumerate() {
+        if let Some(source) = swapped[index] {
+            gemm = gemm.input(index, source).attr(name, !node.flag(name));
+        }
+    }
+    let result = gemm.one();
+    patch.finish(result)
+}

@@ -1,0 +1,135 @@
+//! Tensors that are expanded or filled only for an operator that would broadcast them anyway.
+
+use rustc_hash::FxHashMap;
+use surgec_analysis::{Budget, NodeRef, Traits, ValueRef};
+use surgec_ir::{Array, Dim, ElemType, ValueId};
+
+use crate::framework::{Operand, Patch, Rule};
+
+/// Operators with more inputs than this are left alone.
+const MOST_OPERANDS: usize = 8;
+
+pub(super) fn rules() -> Vec<Rule<'static>> {
+    let mut fills = Fills::default();
+    vec![
+        Rule::new("filled-operand", "f(x, a tensor filled with c) = f(x, c), if x has the shape", move |node| {
+            fills.note(node);
+            filled_operand(node, &fills)
+        }),
+        Rule::new("expanded-operand", "f(x, Expand(y)) = f(x, y), if x has the shape", expanded_operand)
+            .on_traits(Traits::ELEMENTWISE),
+        Rule::new("expand-last", "f(Expand(x), c) = Expand(f(x, c))", expand_last).on_traits(Traits::ELEMENTWISE),
+    ]
+}
+
+/// The values of dynamic shape that repeat one known element.
+#[derive(Default)]
+struct Fills(FxHashMap<ValueId, Array>);
+
+impl Fills {
+    fn of(&self, value: ValueRef) -> Option<Array> {
+        self.0.get(&value.id()).cloned().or_else(|| value.constant().filter(|tensor| tensor.len() == 1)?.uniform())
+    }
+
+    fn note(&mut self, node: NodeRef) {
+        if let Some((output, fill)) = node.node().output(0).zip(self.result_of(node)) {
+            self.0.insert(output, fill);
+        }
+    }
+
+    fn result_of(&self, node: NodeRef) -> Option<Array> {
+        match node.kind() {
+            "ConstantOfShape" => node.call().fill_value().ok(),
+            "Expand" => self.of(node.input(0)?),
+            "GreaterOrEqual"
+                if node.input(1)?.uniform().is_some_and(|bound| bound <= 0.0) && counts_up(node.input(0)?) =>
+            {
+                Some(Array::of_bools(&[], [true]))
+            }
+            _ if !node.inputs().take(MOST_OPERANDS).any(|input| self.0.contains_key(&input.id())) => None,
+            "Resize" if node.text("mode").is_none_or(|mode| mode == "nearest") => {
+                let crops = node.text("coordinate_transformation_mode") == Some("tf_crop_and_resize");
+                self.of(node.input(0).filter(|_| !crops)?)
+            }
+            "Gather" | "GatherND" | "Slice" | "Transpose" | "Tile" => self.of(node.input(0)?),
+            _ if node.is(Traits::RESHAPES) => self.of(node.input(0)?),
+            _ if node.is(Traits::ELEMENTWISE) && node.is_deterministic() => {
+                let input = |index| node.input(index).map_or(Some(None), |input| self.of(input).map(Some));
+                let inputs: Vec<_> = (0..node.node().inputs().len()).map(input).collect::<Option<_>>()?;
+                node.operator()?.apply(&node, node.opset(), inputs, 1, Budget::new(16, 1 << 10)).ok()?.pop()
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Whether a value is a Range of numbers that are not negative, in any shape.
+fn counts_up(value: ValueRef) -> bool {
+    let makers =
+        std::iter::successors(value.producer(), |node| node.input(0).filter(|_| node.is(Traits::RESHAPES))?.producer());
+    let is_at_least = |range: NodeRef, index, least| range.input(index).and_then(ValueRef::uniform) >= Some(least);
+    let range = makers.take(MOST_OPERANDS).find(|node| node.kind() == "Range");
+    range.is_some_and(|range| is_at_least(range, 0, 0.0) && is_at_least(range, 2, 1.0))
+}
+
+/// The operands of a node that broadcasts any of them to any other.
+fn broadcast_operands(node: NodeRef<'_>) -> Option<Vec<ValueRef<'_>>> {
+    let restricted = match node.kind() {
+        "Clip" | "PRelu" => true,
+        "Sum" | "Mean" | "Min" | "Max" => node.opset() < 8,
+        _ => node.opset() < 7,
+    };
+    let fits = (2..=MOST_OPERANDS).contains(&node.node().inputs().len());
+    (fits && !restricted && node.is(Traits::ELEMENTWISE)).then(|| node.inputs().collect())
+}
+
+/// The node with one operand replaced by a smaller one, if its result keeps its shape.
+fn with_smaller(
+    node: NodeRef,
+    index: usize,
+    shape: &[Dim],
+    smaller: impl FnOnce(&mut Patch) -> Operand,
+) -> Option<Patch> {
+    let (operands, result) = (broadcast_operands(node)?, node.output(0)?.shape()?);
+    let shapes =
+        operands.iter().enumerate().map(|(at, operand)| if at == index { Some(shape) } else { operand.shape() });
+    let shapes: Vec<&[Dim]> = shapes.collect::<Option<_>>()?;
+    let dim =
+        |back: usize| shapes.iter().filter_map(|shape| shape.iter().rev().nth(back).copied()).reduce(Dim::broadcast);
+    let keeps_shape = result.iter().rev().enumerate().all(|(back, &wanted)| dim(back) == Some(wanted));
+    node.require(keeps_shape, "the other operands may not have the whole shape")?;
+    let mut patch = Patch::new(node);
+    let smaller = smaller(&mut patch);
+    let result = patch.copy(node).input(index, smaller).one();
+    patch.finish(result)
+}
+
+fn filled_operand(node: NodeRef, fills: &Fills) -> Option<Patch> {
+    node.inputs().take(MOST_OPERANDS).enumerate().find_map(|(index, input)| {
+        let fill = fills.0.get(&input.id()).filter(|_| input.constant().is_none())?;
+        with_smaller(node, index, &[], |patch| patch.operand(fill.clone()))
+    })
+}
+
+fn expanded_operand(node: NodeRef) -> Option<Patch> {
+    node.inputs().take(MOST_OPERANDS).enumerate().find_map(|(index, input)| {
+        let source = input.made_by("Expand")?.input(0)?;
+        with_smaller(node, index, source.shape()?, |_| source.into())
+    })
+}
+
+/// This computes less, and brings the Expand to a reader that may not need it.
+fn expand_last(node: NodeRef) -> Option<Patch> {
+    let expanded = node.input(0).filter(|input| input.use_count() == 1)?;
+    let expand = expanded.made_by("Expand").filter(|expand| expand.node().graph() == node.node().graph())?;
+    let is_scalar = |input: ValueRef| input.constant().is_some_and(|tensor| tensor.len() == 1 && tensor.rank() <= 1);
+    node.inputs().skip(1).all(is_scalar).then_some(())?;
+    let elem = node.output(0)?.elem()?;
+    let expands =
+        elem.bits() >= 8 && (!elem.is_float() || matches!(elem, ElemType::F16 | ElemType::F32 | ElemType::F64));
+    node.require(expands && expanded.same_shape(node.output(0)?), "runtimes have no Expand for this result")?;
+    let mut patch = Patch::new(node);
+    let small = patch.copy(node).input(0, expand.input(0)?).one();
+    let result = patch.copy(expand).input(0, small).one();
+    patch.finish(result)
+}

@@ -1,0 +1,147 @@
+//! Ways to compute given symbolic numbers from what the graph already has, and the search for a short one.
+
+use std::ops::Range;
+
+use surgec_analysis::{NodeRef, ValueRef};
+use surgec_ir::{Dim, ElemType, Tensor};
+
+use super::sources::Sources;
+use crate::framework::{Operand, Patch};
+
+/// The first opset in which Shape has `start` and `end`.
+const SHAPE_RANGE_OPSET: i64 = 15;
+/// How many additions and multiplications one entry may take.
+const ARITHMETIC_STEPS: usize = 2;
+/// A longer vector is not worth the search.
+const LONGEST_VECTOR: usize = 16;
+
+#[derive(Clone)]
+pub(super) enum Recipe<'a> {
+    Existing(ValueRef<'a>),
+    Constant(Tensor),
+    Shape(ValueRef<'a>, Range<usize>),
+    /// Gather, Concat, Add or Mul.
+    Node(&'static str, Vec<Recipe<'a>>),
+    Unsqueeze(ValueRef<'a>),
+}
+
+impl<'a> Recipe<'a> {
+    /// The number of nodes that it adds.
+    pub(super) fn nodes(&self) -> usize {
+        match self {
+            Self::Existing(_) | Self::Constant(_) => 0,
+            Self::Shape(..) | Self::Unsqueeze(_) => 1,
+            Self::Node(_, inputs) => 1 + inputs.iter().map(Self::nodes).sum::<usize>(),
+        }
+    }
+
+    /// The values of the graph that it reads.
+    pub(super) fn reads(&self) -> Vec<ValueRef<'a>> {
+        match self {
+            Self::Existing(value) | Self::Shape(value, _) | Self::Unsqueeze(value) => vec![*value],
+            Self::Constant(_) => Vec::new(),
+            Self::Node(_, inputs) => inputs.iter().flat_map(Self::reads).collect(),
+        }
+    }
+
+    pub(super) fn emit(&self, patch: &mut Patch) -> Operand {
+        match self {
+            Self::Existing(value) => (*value).into(),
+            Self::Constant(tensor) => patch.operand(tensor.clone()),
+            Self::Unsqueeze(scalar) => patch.node("Unsqueeze", [*scalar]).list("axes", &[0]).one(),
+            Self::Shape(tensor, axes) => {
+                let ends = [("start", axes.start, 0), ("end", axes.end, tensor.rank().unwrap_or(0))];
+                let given = ends.into_iter().filter(|(_, axis, default)| axis != default);
+                given.fold(patch.node("Shape", [*tensor]), |shape, (name, axis, _)| shape.attr(name, axis)).one()
+            }
+            Self::Node(kind, inputs) => {
+                let inputs: Vec<Operand> = inputs.iter().map(|input| input.emit(patch)).collect();
+                let node = patch.node(*kind, inputs);
+                if *kind == "Concat" { node.attr("axis", 0).one() } else { node.one() }
+            }
+        }
+    }
+}
+
+/// The search for a recipe that can stand before one node.
+pub(super) struct Search<'a, 's> {
+    pub(super) at: NodeRef<'a>,
+    pub(super) sources: &'s Sources,
+    /// Tensors whose shape may be read, beside those of `sources`.
+    pub(super) tensors: &'s [ValueRef<'a>],
+    /// How many nodes live on only because a value is read.
+    pub(super) kept_alive: &'s dyn Fn(ValueRef) -> usize,
+}
+
+impl<'a> Search<'a, '_> {
+    /// The cheapest recipe found for a scalar or a vector of 64-bit integers.
+    pub(super) fn find(&self, entries: &[Dim], scalar: bool) -> Option<Recipe<'a>> {
+        (entries.len() <= LONGEST_VECTOR).then_some(())?;
+        let whole = self.run(entries, scalar, ARITHMETIC_STEPS);
+        self.cheapest(whole.into_iter().chain((entries.len() > 1).then(|| self.joined(entries)).flatten()))
+    }
+
+    fn cost(&self, recipe: &Recipe) -> usize {
+        recipe.nodes() + recipe.reads().into_iter().map(self.kept_alive).sum::<usize>()
+    }
+
+    fn cheapest(&self, recipes: impl IntoIterator<Item = Recipe<'a>>) -> Option<Recipe<'a>> {
+        recipes.into_iter().min_by_key(|recipe| self.cost(recipe))
+    }
+
+    /// The Concat of the cheapest runs.
+    fn joined(&self, entries: &[Dim]) -> Option<Recipe<'a>> {
+        let mut best: Vec<Option<(usize, Vec<Recipe>)>> = vec![Some((0, Vec::new()))];
+        for end in 1..=entries.len() {
+            let ending_here = (0..end).filter(|&start| end - start < entries.len()).filter_map(|start| {
+                let (cost, runs) = best[start].as_ref()?;
+                let run = self.run(&entries[start..end], false, ARITHMETIC_STEPS)?;
+                Some((cost + self.cost(&run), [&runs[..], &[run]].concat()))
+            });
+            best.push(ending_here.min_by_key(|(cost, runs)| (*cost, runs.len())));
+        }
+        Some(Recipe::Node("Concat", best.pop()??.1))
+    }
+
+    /// Entries that all come from one source.
+    fn run(&self, entries: &[Dim], scalar: bool, steps: usize) -> Option<Recipe<'a>> {
+        let constant =
+            |values: &[i64]| Recipe::Constant(if scalar { Tensor::scalar(values[0]) } else { Tensor::vector(values) });
+        let Some(&key) = entries.iter().find(|entry| entry.as_int().is_none()) else {
+            return Some(constant(&entries.iter().filter_map(|entry| entry.as_int()).collect::<Vec<_>>()));
+        };
+        let existing = |shape: &[Dim]| self.sources.equal(self.at, ElemType::I64, shape, entries);
+        let length = [entries.len().into()];
+        let mut found = Vec::from_iter(existing(if scalar { &[] } else { &length }).map(Recipe::Existing));
+        if found.first().is_some_and(|recipe| self.cost(recipe) == 0) {
+            return found.pop();
+        }
+        let gather = |vector: Recipe<'a>, held: &[Dim]| {
+            let positions = entries.iter().map(|entry| Some(held.iter().position(|own| own == entry)? as i64));
+            Some(Recipe::Node("Gather", vec![vector, constant(&positions.collect::<Option<Vec<_>>>()?)]))
+        };
+        let vectors = self.sources.vectors_with(key, self.at);
+        found.extend(vectors.filter_map(|vector| gather(Recipe::Existing(vector), vector.fact().contents()?)));
+        for tensor in self.sources.tensors_with(key, self.at).chain(self.tensors.iter().copied()) {
+            let Some(dims) = tensor.shape().filter(|dims| dims.contains(&key)) else { continue };
+            let sliceable = !scalar && (self.at.opset() >= SHAPE_RANGE_OPSET || dims.len() == entries.len());
+            found.extend(match dims.windows(entries.len()).position(|run| run == entries).filter(|_| sliceable) {
+                Some(start) => Some(Recipe::Shape(tensor, start..start + entries.len())),
+                None => gather(Recipe::Shape(tensor, 0..dims.len()), dims),
+            });
+        }
+        if entries.len() == 1 {
+            for base in self.sources.relatives(key).filter(|_| steps > 0) {
+                let operand = |entry: Dim, steps| self.run(&[entry], scalar, steps);
+                let added = Some(key - base).filter(|rest| rest.size() < key.size()).map(|rest| ("Add", rest));
+                let step = key.exact_div(base).map(|factor| ("Mul", factor)).into_iter().chain(added);
+                found.extend(step.filter_map(|(kind, other)| {
+                    let other = operand(other, 0)?;
+                    Some(Recipe::Node(kind, vec![operand(base, steps - 1)?, other]))
+                }));
+            }
+            found.extend(existing(&[]).filter(|_| !scalar).map(Recipe::Unsqueeze));
+        }
+        self.cheapest(found)
+    }
+}
