@@ -15,11 +15,11 @@ mod suggest;
 mod target;
 mod view;
 
-pub use cost::{Amount, Figure, Meter, Weight, Work, bytes_of};
+pub use cost::{Amount, Figure, FusionGroup, Meter, Traffic, Weight, Work, bytes_of};
 pub use fact::{Container, Datum, Fact};
 pub use infer::{Facts, SymbolNames, SymbolSource, is_anonymous_dim};
 pub use interpreter::{Interpreter, RunError};
-pub use memory::{Activation, Liveness};
+pub use memory::{Activation, Arena, Buffer, Liveness, leaner_order};
 pub use operator::{Budget, Call, Cost, Eval, Infer, OpError, OpResult, Operator, Operators, Traits, normal_axis};
 pub use operator::{MovedAttribute, moved_attributes};
 pub use ops::{AxisSlice, Window, standard_operators};

@@ -2,9 +2,11 @@
 
 mod amount;
 mod figure;
+mod fusion;
 mod meter;
 mod sizes;
 mod sum;
+mod traffic;
 mod work;
 
 pub use amount::Amount;
@@ -12,4 +14,6 @@ pub(crate) use amount::RunningTotal;
 pub use figure::Figure;
 pub use meter::Meter;
 pub use sizes::{Weight, bytes_of};
+pub use fusion::FusionGroup;
+pub use traffic::Traffic;
 pub use work::Work;
