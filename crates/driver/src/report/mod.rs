@@ -1,15 +1,26 @@
 //! What a run tells its user: the summary on the terminal, and report files.
 
+mod census;
+mod csv;
+mod html;
+mod summary;
+mod table;
+mod text;
+mod units;
+
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::Context;
 use serde_json::{Map, Value, json};
+use surgec_backend_onnx::Staging;
 use surgec_passes::{Outcome, PassRecord};
 
 use crate::usage::usage;
+pub(crate) use census::Census;
 
 const VERSION: u32 = 1;
+/// In place of a file, this name puts the text report on standard output.
+pub(crate) const STANDARD_OUTPUT: &str = "-";
 
 pub(crate) struct Report<'a> {
     pub(crate) model: &'a Path,
@@ -17,9 +28,29 @@ pub(crate) struct Report<'a> {
     pub(crate) outcome: &'a Outcome,
 }
 
+#[derive(Clone, Copy)]
+enum Format {
+    Json,
+    Csv,
+    Text,
+    Html,
+}
+
+impl Format {
+    fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "json" => Some(Self::Json),
+            "csv" => Some(Self::Csv),
+            "txt" => Some(Self::Text),
+            "html" | "htm" => Some(Self::Html),
+            _ => None,
+        }
+    }
+}
+
 pub(crate) fn check_format(path: &Path) -> anyhow::Result<()> {
-    let known = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-    if known { Ok(()) } else { Err(usage(format!("--report {}: the name must end in .json", path.display()))) }
+    let wrong = || usage(format!("--report {}: the name must end in .json, .csv, .txt or .html", path.display()));
+    if Format::of(path).is_some() || path == Path::new(STANDARD_OUTPUT) { Ok(()) } else { Err(wrong()) }
 }
 
 impl Report<'_> {
@@ -34,32 +65,29 @@ impl Report<'_> {
         Ok(fields)
     }
 
+    /// Writes the report whole or not at all. A name of no known format gets text.
     pub(crate) fn write(&self, path: &Path) -> anyhow::Result<()> {
-        let text = serde_json::to_string_pretty(&self.json()?)?;
-        std::fs::write(path, text + "\n").with_context(|| format!("cannot write {}", path.display()))
+        if path == Path::new(STANDARD_OUTPUT) {
+            return Ok(text::write_tables(self, &mut std::io::stdout().lock())?);
+        }
+        let mut content = Vec::new();
+        match Format::of(path).unwrap_or(Format::Text) {
+            Format::Json => writeln!(content, "{}", serde_json::to_string_pretty(&self.json()?)?)?,
+            Format::Csv => csv::write(self, &mut content)?,
+            Format::Html => content = html::render(self.model, &self.json()?)?.into_bytes(),
+            Format::Text => {
+                self.summarize(&mut content)?;
+                writeln!(content)?;
+                text::write_tables(self, &mut content)?;
+            }
+        }
+        let mut staging = Staging::default();
+        staging.file(path, &content)?;
+        Ok(staging.commit()?)
     }
 
-    /// One row for each pass, summed over its runs.
+    /// What fits one screen.
     pub(crate) fn summarize(&self, out: &mut impl Write) -> std::io::Result<()> {
-        let mut names: Vec<&str> = Vec::new();
-        names.extend(
-            self.passes
-                .iter()
-                .enumerate()
-                .filter(|(i, run)| self.passes[..*i].iter().all(|r| r.name != run.name))
-                .map(|(_, run)| run.name),
-        );
-        writeln!(out, "{:24} {:>5} {:>10} {:>9} {:>8}", "pass", "runs", "ms", "rewrites", "nodes")?;
-        for name in names {
-            let runs = || self.passes.iter().filter(|run| run.name == name);
-            let milliseconds = 1e3 * runs().map(|run| run.seconds).sum::<f64>();
-            let rewrites: u64 = runs().flat_map(|run| run.rules.values()).sum();
-            let change: i64 = runs().map(|run| run.nodes_after as i64 - run.nodes_before as i64).sum();
-            writeln!(out, "{name:24} {:5} {milliseconds:10.2} {rewrites:9} {change:+8}", runs().count())?;
-        }
-        if let (Some(first), Some(last)) = (self.passes.first(), self.passes.last()) {
-            writeln!(out, "{} -> {} nodes", first.nodes_before, last.nodes_after)?;
-        }
-        self.outcome.remarks().iter().try_for_each(|remark| writeln!(out, "{remark}"))
+        summary::write(self, out)
     }
 }
