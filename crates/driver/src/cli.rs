@@ -131,7 +131,7 @@ pub(crate) struct CompileArgs {
     /// Leave a node as it is, named by its own name or that of an output
     #[arg(long, value_name = "NAME")]
     pub(crate) protect: Vec<String>,
-    /// Write a report; the format follows the file's extension
+    /// Write a report: .json, .csv, .txt or .html; `-` prints the full tables
     #[arg(long, value_name = "FILE")]
     pub(crate) report: Vec<PathBuf>,
     #[command(flatten)]

@@ -12,6 +12,7 @@ macro_rules! built_in {
 }
 
 const BUILT_IN: &[(&str, &str)] = built_in![
+    "profile",  //
     "simplify", //
     "tensorrt", //
 ];

@@ -7,6 +7,7 @@ mod cleanup;
 mod control_flow;
 mod framework;
 mod layout;
+pub mod profiling;
 mod shape_arithmetic;
 mod shapes;
 mod standard;

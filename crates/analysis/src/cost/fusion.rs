@@ -30,13 +30,18 @@ impl Meter<'_> {
         let mut is_fork = SideTable::<NodeId, bool>::default();
         for node in module.nodes(graph) {
             let mut uses = module[node].outputs().iter().flatten().flat_map(|&output| module[output].uses());
-            is_fork[node] = uses.any(|&site| module.user_in(graph, site).is_none_or(|user| widest[user] != widest[node]));
+            is_fork[node] =
+                uses.any(|&site| module.user_in(graph, site).is_none_or(|user| widest[user] != widest[node]));
         }
         self.grow(graph, &is_fork).0
     }
 
     /// The groups, and the group of each node.
-    fn grow(&self, graph: GraphId, is_fork: &SideTable<NodeId, bool>) -> (Vec<FusionGroup>, SideTable<NodeId, Option<usize>>) {
+    fn grow(
+        &self,
+        graph: GraphId,
+        is_fork: &SideTable<NodeId, bool>,
+    ) -> (Vec<FusionGroup>, SideTable<NodeId, Option<usize>>) {
         let (module, view) = (self.module(), self.view());
         let (mut groups, mut group_of) = (Vec::<FusionGroup>::new(), SideTable::<NodeId, Option<usize>>::default());
         for node in module.nodes(graph).map(|node| view.node(node)) {

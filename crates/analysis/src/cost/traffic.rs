@@ -30,7 +30,8 @@ impl Meter<'_> {
             for output in node.outputs() {
                 let uses = module[output.id()].uses();
                 let stays = uses.iter().all(|&site| is_member(module.user_in(node.node().graph(), site)));
-                *if stays && !uses.is_empty() { &mut traffic.internal } else { &mut traffic.external } += &bytes_of(output);
+                *if stays && !uses.is_empty() { &mut traffic.internal } else { &mut traffic.external } +=
+                    &bytes_of(output);
             }
         }
         traffic

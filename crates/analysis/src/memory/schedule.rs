@@ -23,9 +23,9 @@ pub fn leaner_order(meter: &mut Meter, graph: GraphId, present: &Liveness) -> Op
     let mut proposals = vec![freeing_first(&as_given), freeing_first(&on_demand), freeing_first(&neediest_first)];
     proposals.extend([flow.list(&neediest_first, |growth| growth), on_demand, neediest_first]);
     proposals.retain(|order| *order != as_given);
-    let measured = proposals.into_iter().map(|order| {
-        Liveness::of_order(meter, graph, order.into_iter().map(|step| present.nodes()[step]).collect())
-    });
+    let measured = proposals
+        .into_iter()
+        .map(|order| Liveness::of_order(meter, graph, order.into_iter().map(|step| present.nodes()[step]).collect()));
     let gains = |new: &Liveness| new.peak().at_most(present.peak()) && new.peak().typical() < present.peak().typical();
     measured.filter(gains).min_by_key(|new| new.peak().typical())
 }

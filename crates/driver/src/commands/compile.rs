@@ -10,7 +10,7 @@ use crate::cli::CompileArgs;
 use crate::debugging::{Dumper, Printer};
 use crate::job::Job;
 use crate::pipelines;
-use crate::report::{self, Report};
+use crate::report::{self, Census, Report};
 use crate::verify::{Runnable, Verification};
 
 pub(crate) fn run(args: &CompileArgs, registry: &Registry) -> anyhow::Result<()> {
@@ -18,6 +18,7 @@ pub(crate) fn run(args: &CompileArgs, registry: &Registry) -> anyhow::Result<()>
     let (mut printer, mut dumper) = (Printer::new(&job)?, Dumper(args.debugging.dump_dir.clone()));
     args.report.iter().try_for_each(|path| report::check_format(path))?;
     let mut module = job.load()?;
+    let census = (!args.report.is_empty()).then(|| Census::before(&module));
 
     let (mut verifier, mut spans, mut timing) = (Verifier::default(), Spans::default(), Timing::default());
     let mut verification = args.verification.verify.then(|| Verification::new(&module));
@@ -29,7 +30,8 @@ pub(crate) fn run(args: &CompileArgs, registry: &Registry) -> anyhow::Result<()>
         manager = manager.instrument(&mut verifier);
     }
     let outcome = manager.instrument(&mut spans).instrument(&mut timing).run(&mut module);
-    let outcome = outcome.with_context(|| job.model.display().to_string())?;
+    let mut outcome = outcome.with_context(|| job.model.display().to_string())?;
+    census.into_iter().for_each(|census| outcome.report("operators", census.after(&module)));
 
     let verified = verification.map(|verification| verification.conclude(&job, &Runnable::whole(module.clone())));
     let verified = verified.transpose().with_context(|| job.model.display().to_string())?;

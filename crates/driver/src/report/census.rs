@@ -36,7 +36,8 @@ impl Census {
 
     /// The most frequent first.
     pub(super) fn counts(&self) -> Vec<Count<'_>> {
-        let mut counts: Vec<_> = self.0.iter().map(|(op, &[before, after])| Count { op: op.kind(), before, after }).collect();
+        let mut counts: Vec<_> =
+            self.0.iter().map(|(op, &[before, after])| Count { op: op.kind(), before, after }).collect();
         counts.sort_by_key(|count| Reverse(count.before.max(count.after)));
         counts
     }

@@ -38,7 +38,8 @@ fn nodes(table: &mut Writer<impl Write>, profile: &Profile, memory: Option<&Used
         let texts = [&node.name.text().to_str(), node.op.kind(), &node.input_shapes, &node.output_shapes].map(inert);
         let shares = [node.macs_share, node.flops_share, node.parameters_share, node.memory_share];
         let shares = shares.map(|share| share.map_or_else(String::new, |share| share.to_string()));
-        let used = memory.and_then(|memory| memory.used_memory.get(node.step)).map_or_else(String::new, ToString::to_string);
+        let used =
+            memory.and_then(|memory| memory.used_memory.get(node.step)).map_or_else(String::new, ToString::to_string);
         table.write_record(texts.into_iter().chain(cost_cells(&node.costs)).chain(shares).chain([used]))?;
     }
     let coverage = &profile.coverage;

@@ -75,7 +75,11 @@ fn totals(profile: &Profile, out: &mut impl Write) -> Result<()> {
     line(out, "FLOPs", arithmetic(&totals.flops))?;
     let shared = Some(profile.shared_weights.len()).filter(|&shared| shared > 0);
     let shared = shared.map_or_else(String::new, |shared| format!("; shared weights count once ({shared})"));
-    line(out, "Parameters", format!("{} in {}{shared}", grouped(totals.parameters), bytes(profile.weight_bytes as f64)))?;
+    line(
+        out,
+        "Parameters",
+        format!("{} in {}{shared}", grouped(totals.parameters), bytes(profile.weight_bytes as f64)),
+    )?;
     if !profile.hidden.is_empty() {
         let hidden = surgec_ir::Text::from(profile.hidden.join(", "));
         line(out, "Hidden", format!("{hidden}: not listed, but included in the totals"))?;
@@ -98,14 +102,24 @@ fn uncounted(coverage: &Coverage, out: &mut impl Write) -> Result<()> {
 fn groups(groups: &Groups, out: &mut impl Write) -> Result<()> {
     let (all, stages, widest) = (groups.groups.len(), groups.stages, groups.widest_stage);
     let (length, flops) = (groups.critical_path.groups.len(), brief(&groups.critical_path.flops, count));
-    line(out, "Groups", format!("{all} in {stages} stages, the widest of {widest}; critical path of {length} with {flops} FLOPs"))?;
+    line(
+        out,
+        "Groups",
+        format!("{all} in {stages} stages, the widest of {widest}; critical path of {length} with {flops} FLOPs"),
+    )?;
     let bound_by = |bound| groups.groups.iter().filter(|group| group.bound == Some(bound)).count();
     match (groups.device, groups.seconds) {
         (None, _) => Ok(()),
-        (_, None) => line(out, "Time", "unknown: it needs numbers for all sizes and arithmetic; are the dims pinned?".into()),
+        (_, None) => {
+            line(out, "Time", "unknown: it needs numbers for all sizes and arithmetic; are the dims pinned?".into())
+        }
         (_, Some(seconds)) => {
             let (compute, memory) = (bound_by(Bound::Compute), bound_by(Bound::Memory));
-            line(out, "Time", format!("at least {}; {compute} groups are compute-bound, {memory} memory-bound", time(seconds)))
+            line(
+                out,
+                "Time",
+                format!("at least {}; {compute} groups are compute-bound, {memory} memory-bound", time(seconds)),
+            )
         }
     }
 }
@@ -113,7 +127,8 @@ fn groups(groups: &Groups, out: &mut impl Write) -> Result<()> {
 fn alive_at_peak(memory: &UsedMemory, out: &mut impl Write) -> Result<()> {
     let Some(node) = memory.peak_step.map(|step| &memory.nodes[step]) else { return Ok(()) };
     let alive = &memory.alive_at_peak;
-    let which = if alive.len() > LISTED { format!("{} tensors, the largest being", alive.len()) } else { "these".into() };
+    let which =
+        if alive.len() > LISTED { format!("{} tensors, the largest being", alive.len()) } else { "these".into() };
     line(out, "", format!("at {}, with {which}:", clipped(&node.to_string(), 48)))?;
     alive.iter().take(LISTED).try_for_each(|tensor| {
         line(out, "", format!("{:>12}  {}", brief(&tensor.bytes, bytes), clipped(&tensor.name.to_string(), 56)))

@@ -9,7 +9,8 @@ pub(super) fn write<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> std::io::Result<()> {
-    let rows: Vec<_> = std::iter::once(headings.map(|heading| heading.trim_start_matches('>').into())).chain(rows).collect();
+    let rows: Vec<_> =
+        std::iter::once(headings.map(|heading| heading.trim_start_matches('>').into())).chain(rows).collect();
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].chars().count().min(WIDEST_COLUMN)).max().unwrap_or(0)
     });

@@ -26,7 +26,8 @@ pub(super) fn write_tables(report: &Report, out: &mut impl Write) -> Result<()> 
     }
     let counts = report.outcome.get::<Census>().map(Census::counts).unwrap_or_default();
     let changed = counts.iter().filter(|count| count.before != count.after);
-    let rows = changed.map(|count| [Text::from(count.op).to_string(), count.before.to_string(), count.after.to_string()]);
+    let rows =
+        changed.map(|count| [Text::from(count.op).to_string(), count.before.to_string(), count.after.to_string()]);
     paragraph(out, ["changed operator", ">before", ">after"], rows)?;
     let symbols = report.outcome.get::<SymbolNames>().into_iter().flat_map(SymbolNames::sources);
     let rows = symbols.map(|(name, source)| {
@@ -37,7 +38,11 @@ pub(super) fn write_tables(report: &Report, out: &mut impl Write) -> Result<()> 
 }
 
 /// A table with a blank line after it, if it has rows.
-fn paragraph<const N: usize>(out: &mut impl Write, headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Result<()> {
+fn paragraph<const N: usize>(
+    out: &mut impl Write,
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Result<()> {
     let mut rows = rows.peekable();
     if rows.peek().is_some() {
         table::write(out, headings, rows)?;
@@ -75,10 +80,13 @@ fn nodes(profile: &Profile, memory: Option<&UsedMemory>, out: &mut impl Write) -
 
 fn operators(profile: &Profile, out: &mut impl Write) -> Result<()> {
     let each = profile.operators.iter().map(|row| (row.op.to_string(), row.nodes, &row.costs, row.flops_share));
-    let rows = each.chain([("Total".into(), profile.coverage.nodes, &profile.totals, None)]).map(|(op, nodes, costs, share)| {
-        let (parameters, memory, moved) = (grouped(costs.parameters), exact(&costs.memory_bytes), exact(&costs.moved_bytes));
-        [op, nodes.to_string(), exact(&costs.macs), exact(&costs.flops), percent(share), parameters, memory, moved]
-    });
+    let rows = each.chain([("Total".into(), profile.coverage.nodes, &profile.totals, None)]).map(
+        |(op, nodes, costs, share)| {
+            let (parameters, memory, moved) =
+                (grouped(costs.parameters), exact(&costs.memory_bytes), exact(&costs.moved_bytes));
+            [op, nodes.to_string(), exact(&costs.macs), exact(&costs.flops), percent(share), parameters, memory, moved]
+        },
+    );
     paragraph(out, ["operator", ">nodes", ">MACs", ">FLOPs", ">share", ">parameters", ">memory", ">moved"], rows)
 }
 
@@ -91,7 +99,8 @@ fn shared_weights(profile: &Profile, out: &mut impl Write) -> Result<()> {
 }
 
 fn groups(groups: &Groups, out: &mut impl Write) -> Result<()> {
-    let headings = [">group", "first node", "pattern", ">FLOPs", ">external", ">internal", ">FLOPs/byte", "bound", "after"];
+    let headings =
+        [">group", "first node", "pattern", ">FLOPs", ">external", ">internal", ">FLOPs/byte", "bound", "after"];
     let rows = groups.groups.iter().enumerate().map(|(index, group)| {
         let limit = if group.bound == Some(Bound::Compute) { "compute" } else { "memory" };
         [

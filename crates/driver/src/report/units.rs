@@ -79,8 +79,14 @@ mod tests {
 
     #[test]
     fn numbers_are_grouped_and_scaled() {
-        assert_eq!([0, 999, 1000, -123_456, 1_814_073_344].map(grouped), ["0", "999", "1,000", "-123,456", "1,814,073,344"]);
-        assert_eq!([count(999.0), count(1.814e9), bytes(1536.0), time(0.00125)], ["999", "1.81 G", "1.50 KiB", "1.25 ms"]);
+        assert_eq!(
+            [0, 999, 1000, -123_456, 1_814_073_344].map(grouped),
+            ["0", "999", "1,000", "-123,456", "1,814,073,344"]
+        );
+        assert_eq!(
+            [count(999.0), count(1.814e9), bytes(1536.0), time(0.00125)],
+            ["999", "1.81 G", "1.50 KiB", "1.25 ms"]
+        );
         assert_eq!(clipped("/layer1/block/conv/Conv", 15), "/laye...nv/Conv");
     }
 }

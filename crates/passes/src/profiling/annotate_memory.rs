@@ -38,7 +38,8 @@ pub(super) struct AnnotateMemory;
 
 impl Pass for AnnotateMemory {
     const NAME: &'static str = "annotate-memory";
-    const DESCRIPTION: &'static str = "Notes on each node the bytes in use there, and on the model those of its interface";
+    const DESCRIPTION: &'static str =
+        "Notes on each node the bytes in use there, and on the model those of its interface";
 
     fn effect(&self) -> Effect {
         Effect::Annotates
@@ -55,7 +56,10 @@ impl Pass for AnnotateMemory {
             peak_bytes: speller.figure(liveness.peak()),
             io_used_memory: speller.figure(&interface_bytes(view)),
             peak_step,
-            alive_at_peak: alive.into_iter().map(|(name, bytes)| AliveTensor { name, bytes: speller.figure(bytes) }).collect(),
+            alive_at_peak: alive
+                .into_iter()
+                .map(|(name, bytes)| AliveTensor { name, bytes: speller.figure(bytes) })
+                .collect(),
             nodes: liveness.nodes().iter().map(|&node| Label::of_node(module, node)).collect(),
             used_memory: liveness.used().iter().map(|used| speller.figure(used)).collect(),
         };
@@ -81,7 +85,8 @@ fn interface_bytes(view: View) -> Amount {
 
 fn alive_at<'a>(view: View, liveness: &'a Liveness, step: usize) -> Vec<(Label, &'a Amount)> {
     let module = view.module();
-    let tensors = liveness.activations().iter().filter(|activation| (activation.first..=activation.last).contains(&step));
+    let tensors =
+        liveness.activations().iter().filter(|activation| (activation.first..=activation.last).contains(&step));
     let body = liveness.workspaces().iter().filter(|(at, _)| *at == step);
     let mut alive: Vec<_> = tensors.map(|tensor| (module[tensor.value].name().into(), &tensor.bytes)).collect();
     alive.extend(body.map(|(_, bytes)| (Label::of_workspace(module, liveness.nodes()[step]), bytes)));

@@ -59,9 +59,11 @@ impl Pass for PlanMemory {
         let (facts, alignment) = (cx.fresh_facts(), self.alignment.get());
         let module = cx.module();
         let liveness = Liveness::of_graph(&mut Meter::new(View::new(module, &facts, cx.operators())), module.main());
-        let tensors = liveness.activations().iter().map(|it| (module[it.value].name().into(), &it.bytes, it.first, it.last));
+        let tensors =
+            liveness.activations().iter().map(|it| (module[it.value].name().into(), &it.bytes, it.first, it.last));
         let workspaces = liveness.workspaces().iter();
-        let bodies = workspaces.map(|(at, bytes)| (Label::of_workspace(module, liveness.nodes()[*at]), bytes, *at, *at));
+        let bodies =
+            workspaces.map(|(at, bytes)| (Label::of_workspace(module, liveness.nodes()[*at]), bytes, *at, *at));
         let buffers = tensors.chain(bodies).map(|(name, bytes, first, last)| match bytes.as_number() {
             Some(bytes) => Ok(PlacedBuffer { name, offset: 0, bytes, first, last }),
             None => Err(Amount::unknown(obstacle(module, &name, bytes))),
@@ -86,7 +88,8 @@ fn place(buffers: &mut [PlacedBuffer], alignment: u32) -> u64 {
 
 /// Why a size that is no number rules out a plan.
 fn obstacle(module: &Module, name: &Label, bytes: &Amount) -> String {
-    let is_computed = bytes.symbols().filter_map(|symbol| symbol.source()).any(|value| module[value].producer().is_some());
+    let is_computed =
+        bytes.symbols().filter_map(|symbol| symbol.source()).any(|value| module[value].producer().is_some());
     match bytes.cause() {
         Some(cause) => cause.into(),
         None if is_computed => format!("the size of `{name}` depends on the data"),

@@ -63,7 +63,9 @@ fn describe(present: &Liveness, leaner: Option<&Liveness>) -> String {
     let numbers = present.peak().as_number().zip(leaner.and_then(|leaner| leaner.peak().as_number()));
     match (present.peak().cause(), leaner, numbers) {
         (Some(cause), ..) => format!("The nodes keep their order, since the peak of memory is unknown: {cause}."),
-        (_, _, Some((before, after))) => format!("A new order lowers the peak of memory from {before} to {after} bytes."),
+        (_, _, Some((before, after))) => {
+            format!("A new order lowers the peak of memory from {before} to {after} bytes.")
+        }
         (_, Some(_), _) => "A new order lowers the peak of memory, and raises it at no size of the inputs.".into(),
         _ if present.peak().as_number().is_some() => "No order with a lower peak of memory was found.".into(),
         _ => "No order was found whose peak of memory is lower at all sizes; pinned dims leave more choice.".into(),

@@ -66,7 +66,8 @@ enum Event {
 /// The births and deaths in order. An empty buffer has none, and stays at offset 0.
 fn events(buffers: &[Buffer]) -> Vec<Event> {
     let real = buffers.iter().zip(0..).filter(|(buffer, _)| buffer.bytes > 0);
-    let timed = real.flat_map(|(buffer, index)| [(buffer.first, Event::Birth(index)), (buffer.last, Event::Death(index))]);
+    let timed =
+        real.flat_map(|(buffer, index)| [(buffer.first, Event::Birth(index)), (buffer.last, Event::Death(index))]);
     let mut timed: Vec<_> = timed.collect();
     timed.sort_unstable();
     timed.into_iter().map(|(_, event)| event).collect()

@@ -99,7 +99,11 @@ impl Groups {
             let kinds = nodes.iter().take(PATTERN_LENGTH).map(|&node| module[node].op().name());
             groups.push(GroupRow {
                 name: Label::of_node(module, nodes[0]),
-                pattern: kinds.chain((nodes.len() > PATTERN_LENGTH).then_some("...")).collect::<Vec<_>>().join("-").into(),
+                pattern: kinds
+                    .chain((nodes.len() > PATTERN_LENGTH).then_some("..."))
+                    .collect::<Vec<_>>()
+                    .join("-")
+                    .into(),
                 stage: dependencies.iter().map(|&earlier| groups[earlier].stage + 1).max().unwrap_or(0),
                 macs: speller.figure(&macs),
                 flops: speller.figure(&flops),

@@ -67,7 +67,8 @@ impl Pass for ProfilePass {
     }
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
-        let device = self.peak_flops.zip(self.bandwidth).map(|(peak_flops, bandwidth)| Device { peak_flops, bandwidth });
+        let device =
+            self.peak_flops.zip(self.bandwidth).map(|(peak_flops, bandwidth)| Device { peak_flops, bandwidth });
         if self.peak_flops.is_some() != self.bandwidth.is_some() {
             cx.outcome().remark("Bounds on time need both profile.peak_flops and profile.bandwidth.");
         }

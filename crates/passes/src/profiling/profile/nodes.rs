@@ -130,7 +130,8 @@ impl<'a> Measured<'a> {
     pub(super) fn coverage(&self) -> Coverage {
         let mut uncounted: Vec<Uncounted> = Vec::new();
         let mut index_of = FxHashMap::default();
-        for (op, cause) in self.each().filter_map(|(op, costs)| Some((op, costs.flops.cause().or(costs.macs.cause())?))) {
+        for (op, cause) in self.each().filter_map(|(op, costs)| Some((op, costs.flops.cause().or(costs.macs.cause())?)))
+        {
             let index = *index_of.entry(op).or_insert_with(|| {
                 uncounted.push(Uncounted { op: op.clone(), nodes: 0, cause: cause.into() });
                 uncounted.len() - 1
@@ -205,7 +206,9 @@ struct Shapes<'a>(FxHashMap<Vec<Option<&'a [Dim]>>, Rc<str>>);
 impl<'a> Shapes<'a> {
     fn spell(&mut self, view: View<'a>, values: &[Option<ValueId>], speller: &Speller) -> Rc<str> {
         let spell = |shape: &Option<&[Dim]>| match shape {
-            Some(dims) => format!("[{}]", dims.iter().map(|&dim| speller.names.formula(dim)).collect::<Vec<_>>().join(", ")),
+            Some(dims) => {
+                format!("[{}]", dims.iter().map(|&dim| speller.names.formula(dim)).collect::<Vec<_>>().join(", "))
+            }
             None => "?".into(),
         };
         let shapes = values.iter().flatten().map(|&value| view.value(value).shape()).collect();
