@@ -25,7 +25,7 @@ pub(super) fn rows() -> Vec<Operator> {
             .cost(per_input::<2>)
             .eval(|cx| reduce(cx, &|line| fold(line, 0.0, |x: f64| x * x, f64::plus).sqrt())),
         row("ReduceLogSum", shape).traits(Traits::FALLIBLE).eval(|cx| reduce(cx, &|line| libm::log(real_sum(line)))),
-        row("ReduceLogSumExp", shape).traits(Traits::FALLIBLE).cost(per_input::<2>).eval(|cx| reduce(cx, &log_sum_exp)),
+        row("ReduceLogSumExp", shape).traits(Traits::FALLIBLE).cost(per_input::<2>).eval(soft_maximum),
     ]
 }
 
@@ -141,4 +141,11 @@ fn mean(cx: &mut Eval) -> Outputs {
             (line.iter().map(|&x| i128::from(x)).sum::<i128>() / line.len() as i128) as T
         })),
     }
+}
+
+fn soft_maximum(cx: &mut Eval) -> Outputs {
+    if !cx.elem(0)?.is_float() {
+        return Err(OpError::Unsupported("the spec does not say where integers are rounded".into()));
+    }
+    reduce(cx, &log_sum_exp)
 }

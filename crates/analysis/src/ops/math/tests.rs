@@ -164,7 +164,8 @@ fn malformed_nodes_never_panic() {
     let number = |random: &mut fastrand::Rng| NUMBERS[random.usize(..NUMBERS.len())];
     for row in super::rows().iter().flat_map(|row| std::iter::repeat_n(row, 400)) {
         let mut list = vec![("direction", "LEFT".into()), ("mode", "TFIDF".into()), ("format", "gguf:q4_0".into())];
-        list.extend(ints.split(' ').filter_map(|name| random.bool().then(|| (name, number(random).into()))));
+        list.extend(ints.split(' ').map(|name| (name, number(random).into())));
+        list.retain(|(_, value)| !matches!(value, AttrValue::Int(_)) || random.bool());
         for name in ["axes", "shape", "ngram_counts", "ngram_indexes", "pool_int64s"] {
             list.push((name, AttrValue::Ints((0..random.usize(..3)).map(|_| number(random)).collect())));
         }
