@@ -26,6 +26,43 @@ pub(crate) enum Command {
     Run(RunArgs),
     /// Run two models on the same inputs and compare their outputs
     Compare(CompareArgs),
+    /// List what a target refuses in a model, and whether surgec can repair it
+    Check(CheckArgs),
+    /// Split a model by a blacklist of operators, as a TOML file says
+    Partition(PartitionArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct CheckArgs {
+    /// The model
+    pub(crate) model: PathBuf,
+    /// The target: tensorrt-10, tensorrt-11, tensorrt-rtx, or a file
+    #[arg(long, value_name = "NAME|FILE", default_value = "tensorrt-11")]
+    pub(crate) target: String,
+    /// Do not find out what can be repaired
+    #[arg(long)]
+    pub(crate) no_repair: bool,
+    /// Print the findings as JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) pins: Pins,
+}
+
+#[derive(Args)]
+pub(crate) struct PartitionArgs {
+    /// A TOML file with at least model_path and unsupported_ops
+    pub(crate) config: PathBuf,
+    #[command(flatten)]
+    pub(crate) pins: Pins,
+    /// Set an option of the pass
+    #[arg(long, value_name = "partition.OPTION=VALUE")]
+    pub(crate) set: Vec<String>,
+    /// Write a report; the format follows the file's extension
+    #[arg(long, value_name = "FILE")]
+    pub(crate) report: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) verification: VerifyArgs,
 }
 
 #[derive(Args)]
@@ -85,7 +122,7 @@ pub(crate) struct Tolerance {
     pub(crate) share: Option<f64>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Verification")]
 pub(crate) struct VerifyArgs {
     /// Run the model before and after; on a mismatch name the pass and the rewrite, and write nothing
@@ -103,7 +140,7 @@ pub(crate) struct VerifyArgs {
     pub(crate) tolerance: Tolerance,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct CompileArgs {
     /// The model: ONNX protobuf, or ONNX text if it ends in .onnxtxt
     #[arg(required = true)]
@@ -151,7 +188,7 @@ pub(crate) struct Pins {
     pub(crate) dim: Vec<(String, i64)>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Debugging")]
 pub(crate) struct DebuggingArgs {
     /// Print the model as text after a pass

@@ -6,6 +6,7 @@ mod data;
 mod debugging;
 mod job;
 mod logging;
+mod parts;
 mod pipelines;
 mod report;
 mod target;
@@ -16,6 +17,8 @@ mod verify;
 use std::process::ExitCode;
 
 use clap::Parser;
+use surgec_analysis::TargetError;
+use surgec_passes::PassError;
 pub use surgec_passes::{Registry, standard_registry};
 
 /// Runs the whole `surgec` command line with the passes and operators of `registry`.
@@ -26,5 +29,7 @@ pub fn main_with(registry: Registry) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     logging::report_failure(&error);
-    ExitCode::from(if error.is::<usage::UsageError>() { 2 } else { 1 })
+    // A list of operators can be judged only once the model's own are known.
+    let wrong_list = error.downcast_ref().is_some_and(|failure: &PassError| failure.cause.is::<TargetError>());
+    ExitCode::from(if error.is::<usage::UsageError>() || wrong_list { 2 } else { 1 })
 }

@@ -12,9 +12,10 @@ macro_rules! built_in {
 }
 
 const BUILT_IN: &[(&str, &str)] = built_in![
-    "profile",  //
-    "simplify", //
-    "tensorrt", //
+    "profile",   //
+    "partition", //
+    "simplify",  //
+    "tensorrt",  //
 ];
 
 fn built_in(name: &str) -> Option<&'static (&'static str, &'static str)> {

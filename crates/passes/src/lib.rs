@@ -7,6 +7,7 @@ mod cleanup;
 mod control_flow;
 mod framework;
 mod layout;
+mod partition;
 pub mod profiling;
 mod shape_arithmetic;
 mod shapes;
@@ -18,5 +19,6 @@ pub use framework::{
     PassError, PassRecord, PassRun, Patch, PatchNode, Pipeline, PipelineError, Registry, Rule, Settings, Spans, Timing,
     Verifier,
 };
+pub use partition::{Link, Offender, Part, PartSummary, Partition, PartitionSummary};
 pub use shapes::pin_inputs;
 pub use standard::standard_registry;

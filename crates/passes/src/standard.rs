@@ -10,5 +10,6 @@ pub fn standard_registry() -> Registry {
     crate::profiling::register(&mut registry);
     crate::shapes::register(&mut registry);
     crate::weights::register(&mut registry);
+    crate::partition::register(&mut registry);
     registry
 }

@@ -50,7 +50,7 @@ impl<'a> Meter<'a> {
     }
 
     /// A node's attributes with references to those of the call resolved, if it is in a function.
-    pub(super) fn bound_attributes(&self, node: NodeId) -> Option<Attributes> {
+    pub(crate) fn bound_attributes(&self, node: NodeId) -> Option<Attributes> {
         self.calls.last().map(|arguments| self.module()[node].bound(arguments))
     }
 

@@ -24,7 +24,7 @@ pub(super) struct Conditions {
     /// Initializers or Constant nodes.
     constant_inputs: Vec<usize>,
     /// Constants, or small results of constants and fixed shapes.
-    known_inputs: Vec<usize>,
+    pub(super) known_inputs: Vec<usize>,
     /// Of those inputs that are known.
     input_values: BTreeMap<usize, Allowed>,
     static_inputs: Vec<usize>,

@@ -74,6 +74,11 @@ impl Target {
             && (self.plugins.contains(kind) || self.supported.as_ref().is_none_or(|kinds| kinds.contains(kind)))
     }
 
+    /// Whether any operator needs an input whose value is known before the model runs.
+    pub fn needs_known_inputs(&self) -> bool {
+        self.conditions.values().any(|conditions| !conditions.known_inputs.is_empty())
+    }
+
     /// Whether an input that decides a size must be an integer tensor.
     pub fn needs_integer_sizes(&self) -> bool {
         self.integer_sizes

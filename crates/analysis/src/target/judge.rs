@@ -1,19 +1,24 @@
 //! Finding all that a target refuses in a node or a model.
 
 use rustc_hash::FxHashMap;
-use surgec_ir::{Attributes, GraphId, NodeId, limits};
+use surgec_ir::{Attributes, NodeId};
 
 use super::allowed::Bounds;
 use super::description::Target;
 use super::refusal::{Objections, Port, Refusal, RefusalKind};
 use super::sizes::SizeFlow;
+use crate::cost::Meter;
 use crate::view::{NodeRef, View};
 
 impl Target {
     /// Why the target cannot run a node, with the nodes of its bodies and of the local function that it calls.
+    /// A call copies the facts, so for a whole model use [`Target::refused_nodes`].
     pub fn refusals(&self, node: NodeRef) -> Vec<Refusal> {
+        if node.bodies().next().is_none() && node.view().module().function(node.node().op()).is_none() {
+            return self.own_refusals(node);
+        }
         let mut found = Vec::new();
-        self.judge_deeply(node, &mut found);
+        self.judge_deeply(&mut Meter::new(node.view()), node.id(), &mut found);
         found
     }
 
@@ -50,9 +55,7 @@ impl Target {
     /// Each node of the main graph that the target refuses, in order, with its [refusals](Target::refusals) and those
     /// that come from a float input of the model deciding a size.
     pub fn refused_nodes(&self, view: View) -> Vec<(NodeId, Vec<Refusal>)> {
-        let (module, operators) = (view.module(), view.operators());
-        // A function's values have the facts of its latest call, so each call is inferred again before it is judged.
-        let mut own_facts = (!module.functions().is_empty()).then(|| view.facts().clone());
+        let (module, mut meter) = (view.module(), Meter::new(view));
         let mut float_sizes: FxHashMap<NodeId, Vec<Refusal>> = FxHashMap::default();
         if self.integer_sizes {
             for (node, refusal) in SizeFlow::of(view).breaches(|_| Some(0)) {
@@ -60,14 +63,8 @@ impl Target {
             }
         }
         let judged = module.nodes(module.main()).map(|node| {
-            let may_call = module.function(module[node].op()).is_some() || module[node].bodies().next().is_some();
-            let mut refusals = match own_facts.as_mut().filter(|_| may_call) {
-                Some(facts) => {
-                    facts.update(module, operators, node);
-                    self.refusals(View::new(module, facts, operators).node(node))
-                }
-                None => self.refusals(view.node(node)),
-            };
+            let mut refusals = Vec::new();
+            self.judge_deeply(&mut meter, node, &mut refusals);
             refusals.extend(float_sizes.remove(&node).unwrap_or_default());
             (node, refusals)
         });
@@ -94,37 +91,20 @@ impl Target {
         !self.plugins.contains(kind)
     }
 
-    fn judge_deeply(&self, node: NodeRef, found: &mut Vec<Refusal>) {
-        // The attributes with which each function has been judged. Recursion and a tree of calls end here.
-        let mut judged: FxHashMap<GraphId, Vec<Attributes>> = FxHashMap::default();
-        let (view, module) = (node.view(), node.view().module());
-        // Each entry is a graph with the attributes of the call that it is in.
-        let mut pending: Vec<(GraphId, Option<Attributes>)> = Vec::new();
-        let mut visit = |node: NodeRef, own: &Attributes, call: &Option<Attributes>, pending: &mut Vec<_>| {
-            if !self.judge(node, own, found) {
-                return;
-            }
-            pending.extend(node.bodies().map(|body| (body, call.clone())));
-            let Some(function) = module.function(node.node().op()) else { return };
-            let (arguments, earlier) = (function.arguments(own), judged.entry(function.graph).or_default());
-            if earlier.len() < limits::NESTING && !earlier.iter().any(|earlier| same(earlier, &arguments)) {
-                earlier.push(arguments.clone());
-                pending.push((function.graph, Some(arguments)));
-            }
-        };
-        visit(node, &node, &None, &mut pending);
-        while let Some((graph, call)) = pending.pop() {
-            for inner in module.nodes(graph).map(|inner| view.node(inner)) {
-                let bound = call.as_ref().map(|call| inner.bound(call));
-                visit(inner, bound.as_ref().unwrap_or(&inner), &call, &mut pending);
-            }
+    /// The meter gives the nodes of a function the facts and attributes of each call, and ends endless calling.
+    fn judge_deeply(&self, meter: &mut Meter, node: NodeId, found: &mut Vec<Refusal>) {
+        let (module, bound) = (meter.module(), meter.bound_attributes(node));
+        if !self.judge(meter.view().node(node), bound.as_ref().unwrap_or(&module[node]), found) {
+            return;
+        }
+        let mut judge_graph =
+            |meter: &mut Meter, graph| module.nodes(graph).for_each(|inner| self.judge_deeply(meter, inner, found));
+        module[node].bodies().for_each(|body| judge_graph(meter, body));
+        if let Some(Err(limit)) = meter.in_call(node, judge_graph) {
+            let reason = limit.cause().unwrap_or_default().into();
+            found.push(Refusal { node: Some(node), kind: RefusalKind::Operator, reason });
         }
     }
-}
-
-fn same(a: &Attributes, b: &Attributes) -> bool {
-    let (a, b) = (a.all_attrs(), b.all_attrs());
-    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.name == b.name && a.value == b.value)
 }
 
 /// A type that a node has at several ports is named once, at the first.

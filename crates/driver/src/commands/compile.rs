@@ -4,17 +4,27 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use surgec_passes::{Effect, Registry, Spans, Timing, Verifier};
+use surgec_ir::Module;
+use surgec_passes::{Effect, Outcome, Registry, Spans, Timing, Verifier};
 
 use crate::cli::CompileArgs;
 use crate::debugging::{Dumper, Printer};
 use crate::job::Job;
+use crate::parts::{self, Split};
 use crate::pipelines;
 use crate::report::{self, Census, Report};
 use crate::verify::{Runnable, Verification};
 
 pub(crate) fn run(args: &CompileArgs, registry: &Registry) -> anyhow::Result<()> {
-    let mut job = Job::new(args, registry, pipelines::load(&args.pipeline, registry)?)?;
+    run_job(Job::new(args, registry, pipelines::load(&args.pipeline, registry)?)?, save)
+}
+
+/// Runs a job, has `deliver` write the result and tell where, and reports.
+pub(super) fn run_job(
+    mut job: Job,
+    deliver: impl FnOnce(&Job, &Module, &Outcome) -> anyhow::Result<Vec<PathBuf>>,
+) -> anyhow::Result<()> {
+    let args = job.args;
     let (mut printer, mut dumper) = (Printer::new(&job)?, Dumper(args.debugging.dump_dir.clone()));
     args.report.iter().try_for_each(|path| report::check_format(path))?;
     let mut module = job.load()?;
@@ -33,13 +43,10 @@ pub(crate) fn run(args: &CompileArgs, registry: &Registry) -> anyhow::Result<()>
     let mut outcome = outcome.with_context(|| job.model.display().to_string())?;
     census.into_iter().for_each(|census| outcome.report("operators", census.after(&module)));
 
-    let verified = verification.map(|verification| verification.conclude(&job, &Runnable::whole(module.clone())));
+    let verified = verification.map(|verification| verification.conclude(&job, &Runnable::result(&module, &outcome)?));
     let verified = verified.transpose().with_context(|| job.model.display().to_string())?;
 
-    let output = output_path(&job);
-    if let Some(path) = &output {
-        tracing::info_span!("save").in_scope(|| surgec_backend_onnx::save(&module, path))?;
-    }
+    let output = tracing::info_span!("save").in_scope(|| deliver(&job, &module, &outcome))?;
     let report = Report { model: job.model, passes: timing.records(), outcome: &outcome };
     args.report.iter().try_for_each(|path| report.write(path))?;
     let mut stdout = std::io::stdout().lock();
@@ -51,8 +58,19 @@ pub(crate) fn run(args: &CompileArgs, registry: &Registry) -> anyhow::Result<()>
     Ok(())
 }
 
+/// Writes the whole model and, if it was split, its parts beside it.
+fn save(job: &Job, module: &Module, outcome: &Outcome) -> anyhow::Result<Vec<PathBuf>> {
+    let Some(path) = output_path(job) else { return Ok(Vec::new()) };
+    let (split, folder) = (Split::of(module, outcome, 2)?, path.with_extension("parts"));
+    surgec_backend_onnx::save(module, &path)?;
+    let Some(split) = split else { return parts::remove_stale(module, &folder).map(|()| vec![path]) };
+    parts::write(&split, &folder, &job.model.file_stem().unwrap_or_default().to_string_lossy())?;
+    Ok(vec![path, folder])
+}
+
 fn output_path(job: &Job) -> Option<PathBuf> {
     let passes = job.pipeline.passes();
-    let only_reports = !passes.is_empty() && passes.iter().all(|&(_, effect)| effect == Effect::Annotates);
+    let reports = |&(name, effect): &(&str, Effect)| effect == Effect::Annotates && name != "partition";
+    let only_reports = !passes.is_empty() && passes.iter().all(reports);
     job.args.output.clone().or_else(|| (!only_reports).then(|| job.model.with_extension("opt.onnx")))
 }

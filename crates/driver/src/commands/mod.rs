@@ -1,7 +1,9 @@
 //! One file for each command.
 
+mod check;
 mod compare;
 mod compile;
+mod partition;
 mod passes;
 mod run;
 
@@ -15,6 +17,8 @@ pub(crate) fn run(cli: Cli, registry: &Registry) -> anyhow::Result<()> {
         None => compile::run(&cli.compile, registry),
         Some(Command::Run(args)) => run::run(&args, registry),
         Some(Command::Compare(args)) => compare::run(&args, registry),
+        Some(Command::Check(args)) => check::run(&args, registry),
+        Some(Command::Partition(args)) => partition::run(args, registry),
         Some(Command::Passes(args)) => passes::run(&args, registry),
     }
 }

@@ -3,6 +3,7 @@
 mod census;
 mod csv;
 mod html;
+mod parts;
 mod summary;
 mod table;
 mod text;

@@ -8,7 +8,7 @@ use surgec_passes::PassRecord;
 use surgec_passes::profiling::{Bound, Coverage, Groups, MemoryPlan, Profile, UsedMemory};
 
 use super::units::{brief, bytes, clipped, count, grouped, percent, spelled, time};
-use super::{Report, table};
+use super::{Report, parts, table};
 
 const COSTLIEST_NODES: usize = 5;
 /// How many entries of any other list are shown.
@@ -29,6 +29,7 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> Result<()> {
     if let Some(plan) = report.outcome.get::<MemoryPlan>() {
         line(out, "Arena", spelled(&plan.arena_bytes, " bytes", bytes))?;
     }
+    report.outcome.get().map_or(Ok(()), |partition| parts::summarize(partition, out))?;
     report.outcome.remarks().iter().try_for_each(|remark| writeln!(out, "{remark}"))
 }
 

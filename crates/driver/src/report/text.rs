@@ -7,7 +7,7 @@ use surgec_ir::Text;
 use surgec_passes::profiling::{Bound, Groups, Profile, UsedMemory};
 
 use super::units::{exact, grouped, percent, time};
-use super::{Census, Report, table};
+use super::{Census, Report, parts, table};
 
 pub(super) fn write_tables(report: &Report, out: &mut impl Write) -> Result<()> {
     let memory = report.outcome.get::<UsedMemory>();
@@ -24,6 +24,11 @@ pub(super) fn write_tables(report: &Report, out: &mut impl Write) -> Result<()> 
         }
         (None, None) => {}
     }
+    paragraph(
+        out,
+        ["on the fallback side", ">part", "reason"],
+        report.outcome.get().into_iter().flat_map(parts::offenders),
+    )?;
     let counts = report.outcome.get::<Census>().map(Census::counts).unwrap_or_default();
     let changed = counts.iter().filter(|count| count.before != count.after);
     let rows =

@@ -7,6 +7,6 @@ mod runnable;
 mod session;
 
 pub(crate) use comparison::Comparison;
-pub(crate) use difference::tolerance_for;
+pub(crate) use difference::{difference, tolerance_for};
 pub(crate) use runnable::Runnable;
 pub(crate) use session::Verification;

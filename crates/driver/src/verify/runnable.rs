@@ -2,6 +2,9 @@ use std::path::Path;
 
 use surgec_analysis::{Budget, Datum, Feed, Interpreter, Operators, RunError};
 use surgec_ir::{Module, Text};
+use surgec_passes::Outcome;
+
+use crate::parts::{self, Split};
 
 /// Sees each computed tensor by its name, and may put another in its place.
 pub(super) type Observer<'a> = &'a mut dyn FnMut(&Text, &mut Datum);
@@ -18,7 +21,17 @@ impl Runnable {
         Self { interface: None, stages: vec![module] }
     }
 
+    /// What a pipeline made: its parts if it was split, and else the model.
+    pub(crate) fn result(module: &Module, outcome: &Outcome) -> anyhow::Result<Self> {
+        let Some(split) = Split::of(module, outcome, 2)? else { return Ok(Self::whole(module.clone())) };
+        Ok(Self { interface: Some(module.clone()), stages: split.modules().collect::<Result<_, _>>()? })
+    }
+
+    /// Reads a model, or a folder of parts.
     pub(crate) fn open(path: &Path) -> anyhow::Result<Self> {
+        if path.is_dir() {
+            return parts::load(path).map(|(whole, stages)| Self { interface: Some(whole), stages });
+        }
         Ok(Self::whole(surgec_frontend_onnx::load(path)?))
     }
 

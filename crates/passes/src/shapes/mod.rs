@@ -4,6 +4,7 @@ mod declare;
 mod infer_shapes;
 mod pin;
 
+pub(crate) use declare::Declarer;
 pub use pin::pin_inputs;
 
 use crate::framework::Registry;
