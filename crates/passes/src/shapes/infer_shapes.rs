@@ -1,7 +1,8 @@
+use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use surgec_analysis::{Facts, Operators, SymbolNames};
-use surgec_ir::{GraphId, Module, NodeId, ValueId};
+use surgec_ir::{GraphId, Module, NodeId, Owner, ValueId};
 
 use super::declare::Declarer;
 use crate::framework::{Context, Effect, Pass};
@@ -27,12 +28,14 @@ impl Pass for InferShapes {
         warn_of_faults(module, &facts);
         let names = SymbolNames::new(module, &facts);
         let mut declarer = Declarer::new(&facts, &names);
+        let withheld = sources_of_faulty_bodies(module, &facts);
         for graph in module.graphs_in(module.main()) {
-            for value in inferred_values(module, operators, graph) {
+            for value in inferred_values(module, operators, graph).into_iter().filter(|value| !withheld.contains(value))
+            {
                 let declared = declarer.intermediate(&facts[value], module[value].declared());
                 module.declare(value, declared);
             }
-            declare_boundary(module, &facts, &declarer, graph);
+            declare_boundary(module, &facts, &declarer, graph, &withheld);
         }
         let is_declared_constant = |&value: &ValueId| module[value].constant().and(module[value].declared()).is_some();
         for value in module.values().filter(is_declared_constant).collect::<Vec<_>>() {
@@ -52,14 +55,40 @@ fn inferred_values(module: &Module, operators: &Operators, graph: GraphId) -> Ve
     module.nodes(graph).filter(is_known).flat_map(|node| module[node].outputs().iter().flatten().copied()).collect()
 }
 
-fn declare_boundary(module: &mut Module, facts: &Facts, declarer: &Declarer, graph: GraphId) {
+/// All that feeds a node in a body that cannot run, such as a branch for other sizes. Those values keep their old
+/// declarations: with better ones, ONNX's own inference would find the fault too, and refuse the whole model.
+fn sources_of_faulty_bodies(module: &Module, facts: &Facts) -> FxHashSet<ValueId> {
+    let mut pending: Vec<NodeId> = facts.faults().map(|(node, _)| node).collect();
+    pending.retain(|&node| module[node].graph() != module.main());
+    let (mut sources, mut seen) = (FxHashSet::default(), FxHashSet::default());
+    while let Some(node) = pending.pop() {
+        let results = module[node].bodies().flat_map(|body| module[body].outputs()).map(|output| output.value());
+        for value in
+            module[node].inputs().iter().flatten().copied().chain(results).filter(|&value| sources.insert(value))
+        {
+            let owner =
+                || if let Owner::Node(owner) = module[module.graph_of(value)?].owner() { Some(owner) } else { None };
+            pending.extend(module[value].producer().or_else(owner).filter(|&source| seen.insert(source)));
+        }
+    }
+    sources
+}
+
+fn declare_boundary(
+    module: &mut Module,
+    facts: &Facts,
+    declarer: &Declarer,
+    graph: GraphId,
+    withheld: &FxHashSet<ValueId>,
+) {
     if graph != module.main() {
-        for value in module[graph].inputs().iter().map(|input| input.value).collect::<Vec<_>>() {
+        let inputs = module[graph].inputs().iter().map(|input| input.value);
+        for value in inputs.filter(|value| !withheld.contains(value)).collect::<Vec<_>>() {
             module.declare(value, declarer.boundary(&facts[value], module[value].declared()));
         }
     }
     for index in 0..module[graph].outputs().len() {
-        if let Some(output) = module.output_mut(graph, index) {
+        if let Some(output) = module.output_mut(graph, index).filter(|output| !withheld.contains(&output.value())) {
             output.declared = declarer.boundary(&facts[output.value()], output.declared.as_ref());
         }
     }

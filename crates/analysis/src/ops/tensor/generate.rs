@@ -79,7 +79,7 @@ fn range(cx: &mut Infer) -> OpResult {
     require!(delta != 0, "its step is 0");
     let span = if delta.at_least(0) { limit - start } else { start - limit };
     if delta.at_least(0) || delta.at_most(0) {
-        cx.set_shape(0, [span.max(0).ceil_div(delta.max(-delta))]);
+        cx.set_shape(0, [span.ceil_div(delta.max(-delta)).max(0)]);
     }
     if let Some(count) = tracked_count(cx) {
         cx.set_contents(0, (0..count).map(|at| start + delta * at).collect::<Vec<_>>());

@@ -53,7 +53,7 @@ impl AxisSlice {
         let count = if stride >= limits::DYNAMIC_DIM && size.at_most(stride) {
             span.max(0).min(1)
         } else {
-            span.max(0).ceil_div(stride)
+            span.ceil_div(stride).max(0)
         };
         Self { axis, size, start, end, step, count, written }
     }
