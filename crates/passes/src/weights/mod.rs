@@ -2,8 +2,13 @@
 
 mod affine;
 mod batchnorm;
+mod distant;
+mod fold;
+mod gemm;
 mod layer;
 mod neighbours;
+mod padding;
+mod part;
 mod scaling;
 
 use crate::framework::Registry;
@@ -12,4 +17,5 @@ const LINEAR_LAYERS: &[&str] = &["Conv", "ConvTranspose", "Gemm", "MatMul"];
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_pass::<batchnorm::FuseBatchnorm>();
+    registry.add_pass::<fold::FoldWeights>();
 }

@@ -15,6 +15,8 @@ const SMALLEST_HALF_PEAK: f64 = 1.0 / 1024.0;
 /// Where a weight keeps the channels of one side of its layer.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Channels {
+    /// The whole weight is one channel.
+    All,
     /// Along axis 0.
     Rows,
     /// Along axis 1, each group of rows having channels of its own.
@@ -24,6 +26,7 @@ pub(super) enum Channels {
 impl Channels {
     pub(super) fn count(self, shape: &[usize]) -> Option<usize> {
         match self {
+            Self::All => Some(1),
             Self::Rows => shape.first().copied(),
             Self::Columns { groups } => shape.get(1)?.checked_mul(groups).filter(|_| shape[0].is_multiple_of(groups)),
         }
@@ -31,12 +34,11 @@ impl Channels {
 
     /// Calls `visit` with each row, and the entries of `table` for the equal parts of that row.
     fn rows<T, U>(self, shape: &[usize], values: &mut [T], table: &mut [U], visit: impl Fn(&mut [T], &mut [U])) {
-        for (index, row) in values.chunks_exact_mut(shape[1..].iter().product()).enumerate() {
+        let length = if self == Self::All { values.len() } else { shape[1..].iter().product() };
+        for (index, row) in values.chunks_exact_mut(length.max(1)).enumerate() {
             match self {
-                Self::Rows => visit(row, &mut table[index..=index]),
-                Self::Columns { groups } => {
-                    visit(row, &mut table[index / (shape[0] / groups) * shape[1]..][..shape[1]])
-                }
+                Self::All | Self::Rows => visit(row, &mut table[index..=index]),
+                Self::Columns { groups } => visit(row, &mut table[index / (shape[0] / groups) * shape[1]..][..shape[1]]),
             }
         }
     }

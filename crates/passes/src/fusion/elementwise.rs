@@ -1,0 +1,85 @@
+//! Short elementwise and logical patterns.
+
+use surgec_analysis::{NodeRef, ValueRef};
+use surgec_ir::ElemType;
+
+use super::operands::{fed_by, inverted, is_single_or_half, scalar, with_scalar};
+use crate::framework::{IntoOperands, Patch};
+
+fn becomes(node: NodeRef, kind: &str, inputs: impl IntoOperands) -> Option<Patch> {
+    let mut patch = Patch::new(node);
+    let fused = patch.op(kind, inputs);
+    patch.finish(fused)
+}
+
+/// `x`, if `sum` is `1 + kind(x)` and only `node` reads it.
+fn one_plus<'a>(node: NodeRef<'a>, sum: ValueRef<'a>, kind: &str) -> Option<ValueRef<'a>> {
+    let add = fed_by(node, sum, "Add")?;
+    let (term, _) = with_scalar(add).filter(|&(term, one)| one == 1.0 && is_single_or_half(term))?;
+    term.made_by(kind)?.input(0)
+}
+
+pub(super) fn softplus(node: NodeRef) -> Option<Patch> {
+    becomes(node, "Softplus", [one_plus(node, node.input(0)?, "Exp")?])
+}
+
+pub(super) fn sigmoid(node: NodeRef) -> Option<Patch> {
+    becomes(node, "Sigmoid", [one_plus(node, inverted(node)?, "Exp")?.made_by("Neg")?.input(0)?])
+}
+
+pub(super) fn softsign(node: NodeRef) -> Option<Patch> {
+    let [x, divisor] = node.operands()?;
+    (one_plus(node, divisor, "Abs")? == x).then(|| becomes(node, "Softsign", [x]))?
+}
+
+pub(super) fn leaky_relu(node: NodeRef) -> Option<Patch> {
+    let slope = |x, scaled| with_scalar(fed_by(node, scaled, "Mul")?).filter(|&(input, _)| input == x);
+    let (x, alpha) = if node.kind() == "Max" {
+        node.either_order(slope).filter(|&(_, alpha)| alpha > 0.0 && alpha <= 1.0)?
+    } else {
+        let [condition, then, otherwise] = node.operands()?;
+        let test = condition.producer()?;
+        let [x, zero] = test.operands().filter(|&[x, zero]| scalar(zero, x) == Some(0.0))?;
+        let (positive, negative) = match test.kind() {
+            "Greater" | "GreaterOrEqual" => (then, otherwise),
+            "Less" | "LessOrEqual" => (otherwise, then),
+            _ => return None,
+        };
+        slope(x, negative).filter(|&(_, alpha)| positive == x && zero.elem() == x.elem() && alpha > 0.0)?
+    };
+    (is_single_or_half(x) && alpha.is_finite()).then_some(())?;
+    let mut patch = Patch::new(node);
+    let fused = patch.node("LeakyRelu", [x]).attr("alpha", alpha as f32).one();
+    patch.finish(fused)
+}
+
+pub(super) fn reciprocal_operand(node: NodeRef) -> Option<Patch> {
+    let over = |x, inverse| Some([x, inverted(node.feeder(inverse)?)?]);
+    match node.operands()? {
+        _ if node.kind() == "Mul" => becomes(node, "Div", node.either_order(over)?),
+        [x, inverse] => becomes(node, "Mul", over(x, inverse)?),
+    }
+}
+
+pub(super) fn negated_comparison(node: NodeRef) -> Option<Patch> {
+    let comparison = node.feeder(node.input(0)?)?;
+    let opposite = match comparison.kind() {
+        "Less" => "GreaterOrEqual",
+        "Greater" => "LessOrEqual",
+        "LessOrEqual" => "Greater",
+        "GreaterOrEqual" => "Less",
+        _ => return None,
+    };
+    let [a, b] = comparison.operands().filter(|_| node.opset() >= 12)?;
+    node.require(a.elem()?.is_int(), "a NaN fails both comparisons")?;
+    becomes(node, opposite, [a, b])
+}
+
+pub(super) fn or_equal(node: NodeRef) -> Option<Patch> {
+    node.either_order(|strict, equal| {
+        let (strict, [c, d]) = (node.feeder(strict)?, equal.made_by("Equal")?.operands()?);
+        let [a, b] = strict.operands().filter(|&pair| pair == [c, d] || pair == [d, c])?;
+        (node.opset() >= 12 && matches!(strict.kind(), "Less" | "Greater") && a.elem()? != ElemType::BF16)
+            .then(|| becomes(node, &format!("{}OrEqual", strict.kind()), [a, b]))?
+    })
+}

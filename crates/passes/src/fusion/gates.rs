@@ -1,0 +1,108 @@
+//! Activations that multiply their input by a gate: GELU, Swish, Mish and HardSwish.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use surgec_analysis::NodeRef;
+use surgec_ir::ElemType;
+
+use super::clip::Clamp;
+use super::formula::{Activation, Formula};
+use super::operands::{fed_by, is_single_or_half};
+use crate::framework::{Operand, Patch};
+
+const NOTHING: [f64; 4] = [0.0; 4];
+const X: [f64; 4] = [0.0, 1.0, 0.0, 0.0];
+
+/// The GELU around an Erf or a Tanh. Both are odd, so the signs inside and outside may be flipped together.
+pub(super) fn find_gelu(core: NodeRef<'_>) -> Option<Activation<'_>> {
+    let slope = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+    let inner = if core.kind() == "Erf" { [0.0, FRAC_1_SQRT_2, 0.0, 0.0] } else { [0.0, slope, 0.0, slope * 0.044715] };
+    core.follower()?;
+    let signed = |found: &Activation, sign: f64| {
+        found.is(inner.map(|term| sign * term), [X.map(|term| term / 2.0), X.map(|term| sign * term / 2.0)])
+    };
+    Some(Activation::around(core, |found| (signed(found, 1.0) || signed(found, -1.0)).then_some(()))?.0)
+}
+
+/// `x * Sigmoid(alpha * x)`, and that alpha.
+pub(super) fn find_swish(core: NodeRef<'_>) -> Option<(Activation<'_>, f64)> {
+    core.follower()?;
+    Activation::around(core, |found| {
+        Some(found.inner.0[0][1]).filter(|&alpha| found.is([0.0, alpha, 0.0, 0.0], [NOTHING, X]))
+    })
+}
+
+fn replacing(core: NodeRef, found: &Activation, emit: impl FnOnce(&mut Patch) -> Operand) -> Option<Patch> {
+    let mut patch = Patch::new(core);
+    let fused = emit(&mut patch);
+    patch.replace(found.output, fused);
+    Some(patch)
+}
+
+pub(super) fn gelu(core: NodeRef) -> Option<Patch> {
+    (core.opset() >= 20).then_some(())?;
+    let found = find_gelu(core)?;
+    core.require(found.x.elem()? != ElemType::F64, "runtimes have no Gelu in double precision")?;
+    replacing(core, &found, |patch| {
+        let gelu = patch.node("Gelu", [found.x]);
+        if core.kind() == "Tanh" { gelu.attr("approximate", "tanh") } else { gelu }.one()
+    })
+}
+
+pub(super) fn swish(core: NodeRef) -> Option<Patch> {
+    (core.opset() >= 24 && is_single_or_half(core.input(0)?)).then_some(())?;
+    let (found, alpha) = find_swish(core)?;
+    replacing(core, &found, |patch| patch.node("Swish", [found.x]).attr("alpha", alpha as f32).one())
+}
+
+pub(super) fn mish(core: NodeRef) -> Option<Patch> {
+    let x = fed_by(core, core.input(0)?, "Softplus")?.input(0)?;
+    let product = core.follower().filter(|product| product.kind() == "Mul" && product.inputs().any(|input| input == x))?;
+    (core.opset() >= 18 && is_single_or_half(x)).then_some(())?;
+    let mut patch = Patch::new(core);
+    let fused = patch.op("Mish", [x]);
+    patch.replace(product.output(0)?, fused);
+    Some(patch)
+}
+
+/// `HardSigmoid<alpha, beta>(x)`, times `x` if it gates.
+struct HardGate {
+    alpha: f64,
+    beta: f64,
+    gates: bool,
+}
+
+fn find_hard_gate(core: NodeRef<'_>, gates: bool) -> Option<(Activation<'_>, HardGate)> {
+    is_single_or_half(core.input(0)?).then_some(())?;
+    // The core is `clamp(gain * argument + offset, low, high)`.
+    let (gain, offset, low, high) = match core.kind() {
+        "Clip" => Clamp::of(core).map(|clamp| (1.0, 0.0, clamp.low, clamp.high))?,
+        _ => (core.float("alpha").unwrap_or(0.2).into(), core.float("beta").unwrap_or(0.5).into(), 0.0, 1.0),
+    };
+    Activation::around(core, |found| {
+        let (power, [b, a, ..]) = (usize::from(gates), found.inner.0[0]);
+        let (p, q) = (found.outer.0[0][power], found.outer.0[1][power]);
+        let mut outer = Formula::default();
+        (outer.0[0][power], outer.0[1][power]) = (p, q);
+        let spans_unit = found.is_near(-p, q * low) && found.is_near(p + q * high, 1.0);
+        (spans_unit && found.is([b, a, 0.0, 0.0], outer.0)).then_some(())?;
+        Some(HardGate { alpha: q * gain * a, beta: q * (gain * b + offset) + p, gates })
+    })
+}
+
+pub(super) fn hard_swish(core: NodeRef) -> Option<Patch> {
+    (core.opset() >= 14).then_some(())?;
+    let (found, gate) = find_hard_gate(core, true)?;
+    (found.is_near(gate.alpha, 1.0 / 6.0) && found.is_near(gate.beta, 0.5)).then_some(())?;
+    replacing(core, &found, |patch| patch.op("HardSwish", [found.x]))
+}
+
+pub(super) fn hard_sigmoid(core: NodeRef) -> Option<Patch> {
+    let (found, gate) = find_hard_gate(core, true).or_else(|| find_hard_gate(core, false))?;
+    let (alpha, beta) = (gate.alpha as f32, gate.beta as f32);
+    (found.nodes.len() > 1 + usize::from(gate.gates) && alpha.is_normal() && beta.is_finite()).then_some(())?;
+    replacing(core, &found, |patch| {
+        let sigmoid = patch.node("HardSigmoid", [found.x]).attr("alpha", alpha).attr("beta", beta).one();
+        if gate.gates { patch.op("Mul", (found.x, sigmoid)) } else { sigmoid }
+    })
+}

@@ -1,0 +1,167 @@
+//! Layer, RMS and instance normalization, found from their square root.
+
+use surgec_analysis::{NodeRef, ValueRef};
+use surgec_ir::{Array, Dim, ElemType, NodeId, Position, Tensor};
+
+use super::operands::{Reduction, fed_by, inverted, rooted, squared, with_scalar};
+use crate::framework::{Operand, Patch};
+
+/// A normalization without a gain gets one of ones, if that has no more elements than this.
+const LARGEST_MADE_GAIN: usize = 16 << 10;
+
+/// `(x - mean) / sqrt(variance + epsilon) * gain + bias` over the trailing axes; without the mean, RMS normalization.
+pub(super) struct Norm<'a> {
+    x: ValueRef<'a>,
+    axis: usize,
+    epsilon: f64,
+    centers: bool,
+    gain: Option<ValueRef<'a>>,
+    bias: Option<ValueRef<'a>>,
+    last: NodeRef<'a>,
+    /// The arithmetic with constants, which other rules could take apart.
+    pub(super) nodes: Vec<NodeId>,
+}
+
+/// The value before a Cast from half to single precision.
+fn narrow(value: ValueRef<'_>) -> ValueRef<'_> {
+    let source = value.made_by("Cast").filter(|_| value.elem() == Some(ElemType::F32)).and_then(|cast| cast.input(0));
+    source.filter(|source| matches!(source.elem(), Some(ElemType::F16 | ElemType::BF16))).unwrap_or(value)
+}
+
+/// `x` and its mean, if the value is their difference.
+fn centered(value: ValueRef<'_>, axis: usize) -> Option<[ValueRef<'_>; 2]> {
+    let [x, mean] = narrow(value).made_by("Sub")?.operands()?;
+    let reduction = Reduction::keeping(mean, "ReduceMean")?;
+    (narrow(reduction.input) == narrow(x) && reduction.trailing_from() == Some(axis)).then_some([x, mean])
+}
+
+/// The other input of a node of this kind that reads `value`.
+fn partner<'a>(node: NodeRef<'a>, kind: &str, value: ValueRef<'a>) -> Option<ValueRef<'a>> {
+    node.either_order(|this, other| (this == value && node.kind() == kind).then_some(other))
+}
+
+impl<'a> Norm<'a> {
+    pub(super) fn around(root: NodeRef<'a>) -> Option<Self> {
+        let add = fed_by(root, rooted(root)?, "Add")?;
+        let (variance, epsilon) = with_scalar(add)?;
+        let mean = Reduction::keeping(variance, "ReduceMean")?;
+        let (axis, deviation) = (mean.trailing_from()?, squared(mean.input.producer()?)?);
+
+        let (next, divisor) = (root.follower()?, root.output(0)?);
+        let (last, numerator) = match (inverted(next), next.operands()) {
+            (Some(_), _) => (next.follower()?, partner(next.follower()?, "Mul", next.output(0)?)?),
+            (None, Some([numerator, by])) if next.kind() == "Div" && by == divisor => (next, numerator),
+            _ => return None,
+        };
+        let center = centered(deviation, axis);
+        let (x, nodes) = (center.map_or(deviation, |[x, _]| x), vec![add.id(), next.id(), last.id()]);
+        let mut norm = Self { x, axis, epsilon, centers: center.is_some(), gain: None, bias: None, last, nodes };
+        if narrow(numerator) == narrow(deviation) || (center.is_some() && centered(numerator, axis) == center) {
+            norm.take_cast();
+            norm.gain = norm.take_parameter("Mul");
+            norm.bias = norm.centers.then(|| norm.take_parameter("Add")).flatten();
+        } else {
+            norm.take_distributed(numerator, center?[1])?;
+        }
+        (norm.x.elem() == norm.last.output(0)?.elem()).then_some(norm)
+    }
+
+    fn extend_to(&mut self, node: NodeRef<'a>) {
+        self.nodes.push(node.id());
+        self.last = node;
+    }
+
+    fn take_cast(&mut self) {
+        let returns = |cast: &NodeRef| cast.output(0).is_some_and(|output| output.elem() == narrow(self.x).elem());
+        if let Some(cast) = self.last.follower().filter(|cast| cast.kind() == "Cast" && returns(cast)) {
+            self.x = narrow(self.x);
+            self.extend_to(cast);
+        }
+    }
+
+    fn dims(&self) -> Option<&'a [Dim]> {
+        self.x.shape()?.get(self.axis..)
+    }
+
+    /// Whether a gain or bias has one element for each that is normalized together. A constant may have leading 1s.
+    fn fits(&self, parameter: ValueRef) -> Option<()> {
+        let (dims, shape) = (self.dims()?, parameter.shape()?);
+        let (leading, trailing) = shape.split_at(shape.len().checked_sub(dims.len())?);
+        let droppable = parameter.stored().is_some() && leading.len() <= self.axis && leading.iter().all(|&dim| dim == 1);
+        (trailing == dims && (leading.is_empty() || droppable)).then_some(())
+    }
+
+    fn take_parameter(&mut self, kind: &str) -> Option<ValueRef<'a>> {
+        let node = self.last.follower()?;
+        let parameter = partner(node, kind, self.last.output(0)?)?;
+        self.fits(parameter)?;
+        self.extend_to(node);
+        Some(parameter)
+    }
+
+    /// TensorFlow's form: `x*k + (bias - mean*k)`, where `k = gain / sqrt(..)` is the last node so far.
+    fn take_distributed(&mut self, gain: ValueRef<'a>, mean: ValueRef<'a>) -> Option<()> {
+        let k = self.last.output(0).filter(|k| k.use_count() == 2)?;
+        let times = |factor| k.users().find(|&user| partner(user, "Mul", k) == Some(factor) && user.is_rewritable());
+        let (scaled, scaled_mean) = (times(self.x)?, times(mean)?);
+        let (shift, sum) = (scaled_mean.follower().filter(|shift| shift.kind() == "Sub")?, scaled.follower()?);
+        let bias = shift.input(0).filter(|_| partner(sum, "Add", scaled.output(0).unwrap_or(k)) == shift.output(0))?;
+        self.fits(gain).and(self.fits(bias)).filter(|()| shift.input(1) == scaled_mean.output(0))?;
+        (self.gain, self.bias) = (Some(gain), Some(bias));
+        [scaled, scaled_mean, shift, sum].into_iter().for_each(|node| self.extend_to(node));
+        Some(())
+    }
+
+    fn parameter(&self, patch: &mut Patch, value: ValueRef) -> Option<Operand> {
+        let extra = value.rank()? - self.dims()?.len();
+        Some(match value.stored().filter(|_| extra > 0) {
+            Some(tensor) => patch.weight(value, tensor.reshaped(&tensor.shape()[extra..]).ok()?),
+            None => value.into(),
+        })
+    }
+
+    fn filled(&self, dims: &[Dim], number: f64) -> Option<Tensor> {
+        let sizes: Vec<usize> = dims.iter().map(|dim| dim.as_size()).collect::<Option<_>>()?;
+        let tensor = Tensor::splat(&Array::from_values(self.x.elem()?, &[], vec![number]).ok()?, &sizes).ok()?;
+        Some(tensor).filter(|tensor| (1..=LARGEST_MADE_GAIN).contains(&tensor.len()))?.load().ok().map(Tensor::from)
+    }
+
+    fn patch(&self, root: NodeRef) -> Option<Patch> {
+        root.require(self.x.elem()? != ElemType::F64, "the operator computes in single precision")?;
+        let mut patch = Patch::new(root);
+        patch.place_at(Position::Before(self.last.id()));
+        Some(patch)
+    }
+
+    fn fuse(&self, root: NodeRef, kind: &str) -> Option<Patch> {
+        let mut patch = self.patch(root)?;
+        let gain = match self.gain {
+            Some(gain) => self.parameter(&mut patch, gain)?,
+            None => patch.operand(self.filled(self.dims()?, 1.0)?),
+        };
+        let bias = self.bias.map_or(Some(Operand::ABSENT), |bias| self.parameter(&mut patch, bias))?;
+        let node = patch.node(kind, (self.x, gain, bias)).attr("axis", -(self.dims()?.len() as i64));
+        let fused = node.attr("epsilon", self.epsilon as f32).one();
+        patch.replace(self.last.output(0)?, fused);
+        Some(patch)
+    }
+}
+
+pub(super) fn layer_norm(root: NodeRef) -> Option<Patch> {
+    (root.opset() >= 17).then(|| Norm::around(root))?.filter(|norm| norm.centers)?.fuse(root, "LayerNormalization")
+}
+
+pub(super) fn rms_norm(root: NodeRef) -> Option<Patch> {
+    (root.opset() >= 23).then(|| Norm::around(root))?.filter(|norm| !norm.centers)?.fuse(root, "RMSNormalization")
+}
+
+pub(super) fn instance_norm(root: NodeRef) -> Option<Patch> {
+    root.input(0)?.rank().filter(|&rank| rank >= 4)?;
+    let norm = Norm::around(root).filter(|norm| norm.centers && norm.axis == 2 && norm.gain.or(norm.bias).is_none())?;
+    let (mut patch, channels) = (norm.patch(root)?, &norm.x.shape()?[1..2]);
+    (norm.x.elem()? != ElemType::BF16).then_some(())?;
+    let inputs = (norm.x, norm.filled(channels, 1.0)?, norm.filled(channels, 0.0)?);
+    let fused = patch.node("InstanceNormalization", inputs).attr("epsilon", norm.epsilon as f32).one();
+    patch.replace(norm.last.output(0)?, fused);
+    Some(patch)
+}

@@ -1,0 +1,152 @@
+//! A scalar factor moves through linear operators into weights that are further away, as attention's 1/sqrt(d) does.
+
+use surgec_analysis::{NodeRef, Traits, ValueRef};
+use surgec_ir::{ElemType, Position};
+
+use super::affine::{Affine, ChannelAxis, Step};
+use super::layer::{Layer, is_quantized};
+use super::part::Part;
+use super::scaling::{Channels, scaled};
+use crate::framework::Patch;
+use crate::fusion::RuntimePatterns;
+
+/// How many values one search may look at.
+const BUDGET: usize = 48;
+
+/// Where a factor ends up.
+#[derive(Clone)]
+enum Sink<'a> {
+    /// The layer's output channels get these factors.
+    Layer(Layer<'a>, Vec<f64>),
+    /// This constant input of the node gets the factor.
+    Constant(NodeRef<'a>, usize),
+}
+
+/// A search for the weights that scale one value. The values on the way are scaled too, so all their uses must be on it.
+struct Search<'a, 'p> {
+    factor: f64,
+    patterns: &'p RuntimePatterns,
+    budget: usize,
+    /// One entry for each use through which a value was reached.
+    reached: Vec<ValueRef<'a>>,
+    sink: Option<Sink<'a>>,
+}
+
+impl<'a> Search<'a, '_> {
+    /// Scales one input of a node.
+    fn input(&mut self, node: NodeRef<'a>, index: usize) -> Option<()> {
+        self.budget = self.budget.checked_sub(1)?;
+        let value = node.input(index)?;
+        if value.stored().is_some() {
+            return matches!(node.kind(), "Mul" | "MatMul" | "Div").then(|| self.end(Sink::Constant(node, index)))?;
+        }
+        let again = self.reached.contains(&value);
+        self.reached.push(value);
+        if again { Some(()) } else { self.value(value) }
+    }
+
+    fn value(&mut self, value: ValueRef<'a>) -> Option<()> {
+        let node = value.producer().filter(|node| node.operator().is_some() && !is_quantized(*node))?;
+        if let Some(layer) = Layer::ending_at(node) {
+            return self.end(Sink::Layer(layer, vec![self.factor; layer.outputs.channels.count]));
+        }
+        let has_one_output = node.node().outputs().len() == 1;
+        match node.kind() {
+            "Split" | "Gather" | "Slice" if self.attempt(|search| search.part(node, value)).is_some() => Some(()),
+            _ if !has_one_output => None,
+            "Add" | "Sub" | "Sum" | "Concat" => {
+                (0..node.node().inputs().len()).try_for_each(|index| self.input(node, index))
+            }
+            "Mul" | "MatMul" | "Div" => {
+                self.patterns.spare(node)?;
+                let first = self.attempt(|search| search.input(node, 0));
+                first.or_else(|| (node.kind() != "Div").then(|| self.input(node, 1))?)
+            }
+            "Neg" | "AveragePool" | "GlobalAveragePool" | "ReduceMean" | "ReduceSum" => self.input(node, 0),
+            "Relu" | "LeakyRelu" | "MaxPool" if self.factor > 0.0 => self.input(node, 0),
+            _ => node.is(Traits::RESHAPES | Traits::SELECTS).then(|| self.input(node, 0))?,
+        }
+    }
+
+    /// All ways must end in one place: one Mul is not worth rewriting many weights.
+    fn end(&mut self, sink: Sink<'a>) -> Option<()> {
+        self.sink.replace(sink).is_none().then_some(())
+    }
+
+    /// Tries one way, and forgets it if it fails.
+    fn attempt(&mut self, way: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+        let (reached, sink) = (self.reached.len(), self.sink.clone());
+        way(self).or_else(|| {
+            self.reached.truncate(reached);
+            self.sink = sink;
+            None
+        })
+    }
+
+    /// Scales only those channels of a layer that become this output of `node`.
+    fn part(&mut self, node: NodeRef<'a>, output: ValueRef<'a>) -> Option<()> {
+        let mut part = Part::taken_by(node, output)?;
+        let mut maker = node.input(0)?.producer()?;
+        loop {
+            self.budget = self.budget.checked_sub(1)?;
+            if let Some(layer) = Layer::ending_at(maker) {
+                let factors = part.factors(layer.output()?, layer.outputs.channels, self.factor)?;
+                return self.end(Sink::Layer(layer, factors));
+            }
+            part = part.before(maker)?;
+            maker = maker.feeder(maker.input(0)?)?;
+        }
+    }
+
+    fn is_closed(&self) -> bool {
+        self.reached.iter().all(|value| self.reached.iter().filter(|&other| other == value).count() == value.use_count())
+    }
+}
+
+/// The patch that drops the step, and scales this input of `node` through its weights instead.
+fn absorb(step: Step, factor: f64, node: NodeRef, index: usize, patterns: &RuntimePatterns) -> Option<Patch> {
+    let mut search = Search { factor, patterns, budget: BUDGET, reached: Vec::new(), sink: None };
+    search.input(node, index)?;
+    step.node.require(search.is_closed(), "a value on the way to the weights has another user")?;
+    patterns.spare(step.node)?;
+    let sink = search.sink?;
+    let mut patch = Patch::new(step.node);
+    let (old, new) = match sink {
+        Sink::Layer(layer, scale) => {
+            patch.place_at(Position::Before(layer.output()?.producer()?.id()));
+            (layer.output()?, layer.then(&Affine { scale: Some(scale), shift: None }, &mut patch)?)
+        }
+        Sink::Constant(user, index) => {
+            let constant = user.input(index)?;
+            let weight = scaled(constant, Channels::All, &[factor]).map_or_else(|reason| user.decline(reason), Some)?;
+            patch.place_at(Position::Before(user.id()));
+            let weight = patch.weight(constant, weight);
+            (user.output(0)?, patch.copy(user).input(index, weight).one())
+        }
+    };
+    // In this order, since the step's input may be the very value that is replaced next.
+    patch.replace(step.node.output(0)?, step.input);
+    patch.replace(old, new);
+    Some(patch)
+}
+
+/// The step and its factor, if the node only multiplies by one ordinary number.
+fn scalar_step(node: NodeRef<'_>) -> Option<(Step<'_>, f64)> {
+    let step = Step::of(node).filter(|step| matches!(step.input.elem(), Some(ElemType::F32 | ElemType::F64)))?;
+    let scale = step.along(ChannelAxis { rank: step.input.rank()?, axis: 0, count: 1 })?.scale?;
+    scale[0].is_normal().then_some((step, scale[0]))
+}
+
+pub(super) fn scale_into_distant_weight(node: NodeRef, patterns: &RuntimePatterns) -> Option<Patch> {
+    let (step, factor) = scalar_step(node)?;
+    absorb(step, factor, node, usize::from(node.input(0)? != step.input), patterns)
+}
+
+/// `MatMul(move(x*k), y) = MatMul(move(x), y*k)`, if weights can take the factor on that side.
+pub(super) fn scale_into_other_factor(node: NodeRef, patterns: &RuntimePatterns) -> Option<Patch> {
+    let (step, factor) = scalar_step(node)?;
+    let moves = |next: &NodeRef| next.is(Traits::RESHAPES) || next.kind() == "Transpose";
+    let last = std::iter::successors(Some(node), |node| node.follower().filter(moves)).take(BUDGET).last()?;
+    let product = last.follower().filter(|&product| product.kind() == "MatMul" && !is_quantized(product))?;
+    absorb(step, factor, product, usize::from(product.input(0) == last.output(0)), patterns)
+}

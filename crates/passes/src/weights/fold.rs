@@ -1,0 +1,58 @@
+use std::rc::Rc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use surgec_analysis::NodeRef;
+
+use super::LINEAR_LAYERS;
+use super::affine::Step;
+use super::distant::{scale_into_distant_weight, scale_into_other_factor};
+use super::gemm::{product_plus_addend, transposed_operand, zero_bias};
+use super::neighbours::{into_next_batchnorm, into_next_layer, into_previous_layer, step_before};
+use super::padding::pad_into_window;
+use crate::framework::{Pass, Patch, Rule};
+use crate::fusion::RuntimePatterns;
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub(super) struct FoldWeights;
+
+impl Pass for FoldWeights {
+    const NAME: &'static str = "fold-weights";
+    const DESCRIPTION: &'static str = "Folds constant scales, shifts and padding into convolutions, products and norms";
+
+    fn rules(&self) -> Vec<Rule<'_>> {
+        let patterns = Rc::new(RuntimePatterns::default());
+        let sparing = |rule: fn(NodeRef, &RuntimePatterns) -> Option<Patch>| {
+            let patterns = patterns.clone();
+            move |node: NodeRef| rule(node, &patterns)
+        };
+        let rules = [
+            Rule::new("affine-after-layer", "layer(x, w, b)*k + h = layer(x, w', b')", sparing(affine_after_layer))
+                .on(&["Add", "Sub", "Mul", "Div", "Neg"]),
+            Rule::new("affine-before-layer", "layer(x*k + h, w, b) = layer(x, w', b')", sparing(affine_before_layer))
+                .on(LINEAR_LAYERS)
+                .on(&["BatchNormalization"]),
+            Rule::new("distant-scale", "linear(layer(x, w))*k = linear(layer(x, w*k))", sparing(scale_into_distant_weight))
+                .on(&["Mul", "Div"]),
+            Rule::new("opposite-scale", "MatMul(a*k, layer(x, w)) = MatMul(a, layer(x, w*k))", sparing(scale_into_other_factor))
+                .on(&["Mul", "Div"]),
+            Rule::new("matmul-add", "MatMul(a, b) + c = Gemm(a, b, c), for matrices", product_plus_addend).on(&["Add"]),
+            Rule::new("gemm-transpose", "Gemm(Transpose(a), b) = Gemm<transA>(a, b)", transposed_operand)
+                .on(&["Gemm", "MatMul"]),
+            Rule::new("zero-bias", "layer(x, w, 0) = layer(x, w)", zero_bias).on(&["Conv", "ConvTranspose", "Gemm"]),
+            Rule::new("pad-into-window", "Conv(Pad(x)) = Conv<pads>(x), also for pools", pad_into_window)
+                .on(&["Conv", "AveragePool", "MaxPool", "LpPool"]),
+        ];
+        rules.map(Rule::rounding).into()
+    }
+}
+
+fn affine_after_layer(node: NodeRef, patterns: &RuntimePatterns) -> Option<Patch> {
+    into_previous_layer(Step::of(node)?).filter(|_| patterns.spare(node).is_some())
+}
+
+fn affine_before_layer(node: NodeRef, patterns: &RuntimePatterns) -> Option<Patch> {
+    let step = step_before(node).filter(|step| !step.is_batchnorm())?;
+    patterns.spare(step.node)?;
+    if node.kind() == "BatchNormalization" { into_next_batchnorm(step, node) } else { into_next_layer(step, node) }
+}
