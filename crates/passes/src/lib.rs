@@ -10,7 +10,10 @@ mod layout;
 mod partition;
 pub mod profiling;
 mod shape_arithmetic;
+mod fusion;
 mod shapes;
+mod magnitude;
+mod saturate;
 mod standard;
 mod weights;
 

@@ -9,7 +9,9 @@ pub fn standard_registry() -> Registry {
     crate::shape_arithmetic::register(&mut registry);
     crate::profiling::register(&mut registry);
     crate::shapes::register(&mut registry);
+    crate::fusion::register(&mut registry);
     crate::weights::register(&mut registry);
     crate::partition::register(&mut registry);
+    crate::saturate::register(&mut registry);
     registry
 }

@@ -18,5 +18,4 @@ pub use pass::{Effect, Pass};
 pub use pipeline::{Pipeline, PipelineError};
 pub use registry::{PassEntry, Registry};
 pub use rewrite::{IntoOperand, IntoOperands, Operand, Patch, PatchNode, Rule};
-pub(crate) use settings::LARGEST_ADDEND;
 pub use settings::{Float, Settings};

@@ -4,9 +4,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use surgec_analysis::Target;
 
-/// No float arithmetic is regrouped across a larger added constant, which may be there in order to round.
-pub(crate) const LARGEST_ADDEND: f64 = 65536.0;
-
 /// Whether rewrites may change how floats round.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

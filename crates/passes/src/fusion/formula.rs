@@ -4,7 +4,7 @@ use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::{ElemType, NodeId};
 
 use super::operands::scalar;
-use crate::framework::LARGEST_ADDEND;
+use crate::magnitude::LARGEST_ADDEND;
 
 /// How many operators deep a formula may be.
 const DEPTH: usize = 6;

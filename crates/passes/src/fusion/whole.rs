@@ -1,6 +1,7 @@
 //! The patterns that runtimes fuse by themselves, and that other rules must therefore leave whole.
 
 use std::cell::OnceCell;
+use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 use surgec_analysis::{NodeRef, View};
@@ -9,15 +10,22 @@ use surgec_ir::NodeId;
 use super::gates::{find_gelu, find_swish};
 use super::norms::Norm;
 use super::operands::with_scalar;
+use crate::framework::Patch;
 
 /// The arithmetic of every GELU, Swish, normalization, scaled attention product and rescaled integer product.
 /// It is searched for when first asked, so a rule asks before it changes anything.
-#[derive(Default)]
-pub(crate) struct RuntimePatterns(OnceCell<FxHashSet<NodeId>>);
+#[derive(Clone, Default)]
+pub(crate) struct RuntimePatterns(Rc<OnceCell<FxHashSet<NodeId>>>);
 
 impl RuntimePatterns {
     pub(crate) fn contains(&self, node: NodeRef) -> bool {
         self.0.get_or_init(|| search(node.view())).contains(&node.id())
+    }
+
+    /// A rule that is given these patterns.
+    pub(crate) fn bind(&self, rule: fn(NodeRef, &Self) -> Option<Patch>) -> impl Fn(NodeRef) -> Option<Patch> + use<> {
+        let patterns = self.clone();
+        move |node| rule(node, &patterns)
     }
 
     /// Goes on unless the node is part of a pattern.

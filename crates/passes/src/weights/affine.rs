@@ -3,8 +3,8 @@
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::Tensor;
 
-use super::scaling::{is_scalable, peak};
-use crate::framework::LARGEST_ADDEND;
+use super::scaling::is_scalable;
+use crate::magnitude::{LARGEST_ADDEND, peak};
 
 /// The channels of an activation.
 #[derive(Clone, Copy)]

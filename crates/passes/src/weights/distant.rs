@@ -121,7 +121,8 @@ fn absorb(step: Step, factor: f64, node: NodeRef, index: usize, patterns: &Runti
             let weight = scaled(constant, Channels::All, &[factor]).map_or_else(|reason| user.decline(reason), Some)?;
             patch.place_at(Position::Before(user.id()));
             let weight = patch.weight(constant, weight);
-            (user.output(0)?, patch.copy(user).input(index, weight).one())
+            let other = user.input(1 - index).map(|x| if Some(x) == step.node.output(0) { step.input } else { x });
+            (user.output(0)?, patch.copy(user).input(index, weight).input(1 - index, other).one())
         }
     };
     // In this order, since the step's input may be the very value that is replaced next.

@@ -4,8 +4,9 @@ use surgec_analysis::{NodeRef, Traits, ValueRef, normal_axis};
 use surgec_ir::Tensor;
 
 use super::affine::{Affine, ChannelAxis};
-use super::scaling::{Channels, finite_tensor, is_scalable, peak, scaled};
-use crate::framework::{LARGEST_ADDEND, Operand, Patch};
+use super::scaling::{Channels, finite_tensor, is_scalable, scaled};
+use crate::framework::{Operand, Patch};
+use crate::magnitude::{LARGEST_ADDEND, peak};
 
 const COLUMNS: Channels = Channels::Columns { groups: 1 };
 

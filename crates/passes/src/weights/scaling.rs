@@ -5,6 +5,8 @@ use std::ops::MulAssign;
 use surgec_analysis::ValueRef;
 use surgec_ir::{Array, ElemType, Tensor, TensorError};
 
+use crate::magnitude::peak;
+
 /// A shared weight is copied only if all its copies together stay this small.
 const COPY_BYTES: u64 = 8 << 10;
 /// Ordinary weights times a factor within this range, or its inverse, neither overflow nor vanish in FP32.
@@ -81,11 +83,6 @@ impl Channels {
 /// Whether weights of this type can be rewritten.
 pub(super) fn is_scalable(elem: ElemType) -> bool {
     matches!(elem, ElemType::F32 | ElemType::F64 | ElemType::F16 | ElemType::BF16)
-}
-
-/// The largest magnitude, or infinity if there is a NaN.
-pub(super) fn peak(values: &[f64]) -> f64 {
-    values.iter().fold(0.0, |peak, value| if value.is_nan() { f64::INFINITY } else { value.abs().max(peak) })
 }
 
 /// The values in an element type, unless one is not finite there.
