@@ -6,14 +6,14 @@
 mod cleanup;
 mod control_flow;
 mod framework;
+mod fusion;
 mod layout;
+mod magnitude;
 mod partition;
 pub mod profiling;
-mod shape_arithmetic;
-mod fusion;
-mod shapes;
-mod magnitude;
 mod saturate;
+mod shape_arithmetic;
+mod shapes;
 mod standard;
 mod weights;
 

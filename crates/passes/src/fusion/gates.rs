@@ -57,7 +57,8 @@ pub(super) fn swish(core: NodeRef) -> Option<Patch> {
 
 pub(super) fn mish(core: NodeRef) -> Option<Patch> {
     let x = fed_by(core, core.input(0)?, "Softplus")?.input(0)?;
-    let product = core.follower().filter(|product| product.kind() == "Mul" && product.inputs().any(|input| input == x))?;
+    let product =
+        core.follower().filter(|product| product.kind() == "Mul" && product.inputs().any(|input| input == x))?;
     (core.opset() >= 18 && is_single_or_half(x)).then_some(())?;
     let mut patch = Patch::new(core);
     let fused = patch.op("Mish", [x]);

@@ -46,7 +46,11 @@ fn exact_rules() -> Vec<Rule<'static>> {
 
 fn norm_rules() -> Vec<Rule<'static>> {
     let rules = [
-        Rule::new("instance-norm", "(x - mean)/sqrt(var + e) over an image = InstanceNormalization", norms::instance_norm),
+        Rule::new(
+            "instance-norm",
+            "(x - mean)/sqrt(var + e) over an image = InstanceNormalization",
+            norms::instance_norm,
+        ),
         Rule::new("layer-norm", "(x - mean)/sqrt(var + e)*g + b = LayerNormalization (opset 17)", norms::layer_norm),
         Rule::new("rms-norm", "x/sqrt(mean(x^2) + e)*g = RMSNormalization (opset 23)", norms::rms_norm),
     ];
@@ -74,13 +78,26 @@ fn activation_rules() -> Vec<Rule<'static>> {
 fn reduction_rules() -> Vec<Rule<'static>> {
     use reductions::*;
     vec![
-        Rule::new("reduce-of-elementwise", "ReduceSum(x^2) = ReduceSumSquare(x); also L1, LogSumExp", reduce_of_elementwise)
-            .on(&["ReduceSum", "ReduceLogSum"]),
-        Rule::new("elementwise-of-reduce", "Sqrt(ReduceSumSquare(x)) = ReduceL2(x); also LogSum", elementwise_of_reduce)
-            .on(&["Sqrt", "Pow", "Log"]),
+        Rule::new(
+            "reduce-of-elementwise",
+            "ReduceSum(x^2) = ReduceSumSquare(x); also L1, LogSumExp",
+            reduce_of_elementwise,
+        )
+        .on(&["ReduceSum", "ReduceLogSum"]),
+        Rule::new(
+            "elementwise-of-reduce",
+            "Sqrt(ReduceSumSquare(x)) = ReduceL2(x); also LogSum",
+            elementwise_of_reduce,
+        )
+        .on(&["Sqrt", "Pow", "Log"]),
         Rule::new("reduce-mean", "ReduceSum(x)/count = ReduceMean(x)", mean).on(&["Div", "Mul"]),
-        Rule::new("reduce-twice", "Reduce(Reduce(x, a), b) = Reduce(x, a and b)", reduce_twice)
-            .on(&["ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"]),
+        Rule::new("reduce-twice", "Reduce(Reduce(x, a), b) = Reduce(x, a and b)", reduce_twice).on(&[
+            "ReduceSum",
+            "ReduceMean",
+            "ReduceMax",
+            "ReduceMin",
+            "ReduceProd",
+        ]),
         Rule::new("global-average-pool", "ReduceMean over an image = GlobalAveragePool", global_average_pool)
             .on(&["ReduceMean"]),
         Rule::new("softmax", "Exp(x)/ReduceSum(Exp(x)) = Softmax(x)", softmax).on(&["Div"]),

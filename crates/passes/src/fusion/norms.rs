@@ -87,7 +87,8 @@ impl<'a> Norm<'a> {
     fn fits(&self, parameter: ValueRef) -> Option<()> {
         let (dims, shape) = (self.dims()?, parameter.shape()?);
         let (leading, trailing) = shape.split_at(shape.len().checked_sub(dims.len())?);
-        let droppable = parameter.stored().is_some() && leading.len() <= self.axis && leading.iter().all(|&dim| dim == 1);
+        let droppable =
+            parameter.stored().is_some() && leading.len() <= self.axis && leading.iter().all(|&dim| dim == 1);
         (trailing == dims && (leading.is_empty() || droppable)).then_some(())
     }
 

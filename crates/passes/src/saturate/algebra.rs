@@ -115,7 +115,8 @@ fn unbounded(egraph: &EGraph, op: Op, id: Id) -> (Id, Option<Handle>) {
 
 fn bound_of(egraph: &mut EGraph, term: &Term) -> Option<(Op, Id, Handle)> {
     let (op, a, b) = term.binary().filter(|term| matches!(term.0, Op::Min | Op::Max))?;
-    let (operand, limit) = egraph[b].data.constant.map(|limit| (a, limit)).or(egraph[a].data.constant.map(|c| (b, c)))?;
+    let (operand, limit) =
+        egraph[b].data.constant.map(|limit| (a, limit)).or(egraph[a].data.constant.map(|c| (b, c)))?;
     let (base, inner) = unbounded(egraph, op, operand);
     Some((op, base, egraph.analysis.constants.joined(op, inner, Some(limit))??))
 }

@@ -18,7 +18,11 @@ pub(super) enum Recipe {
     Negated(Handle),
     Combined(Op, Handle, Handle),
     /// The source, transposed if there is a permutation, in this shape.
-    Moved { source: Handle, perm: Option<Vec<usize>>, shape: Vec<usize> },
+    Moved {
+        source: Handle,
+        perm: Option<Vec<usize>>,
+        shape: Vec<usize>,
+    },
 }
 
 /// A Transpose, or a node that only changes the shape.

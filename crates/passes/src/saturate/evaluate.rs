@@ -54,7 +54,9 @@ impl<'a> Evaluator<'a> {
         }
         let lane = if self.elem.is_float() { ElemType::F64 } else { ElemType::I64 };
         let array = match *self.constants.recipe(handle) {
-            Recipe::Given(value) => self.view.value(value).stored().and_then(|given| given.load().ok()?.cast(lane).ok()),
+            Recipe::Given(value) => {
+                self.view.value(value).stored().and_then(|given| given.load().ok()?.cast(lane).ok())
+            }
             Recipe::One => Array::scalar(1i64).cast(lane).ok(),
             Recipe::Negated(source) => match self.wide(source)? {
                 source if self.elem.is_float() => zipped(&source, &source, |value: f64, _| -value),

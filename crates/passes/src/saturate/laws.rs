@@ -29,7 +29,9 @@ impl Law {
             Self::GatherConstants => ("gather-constants", "(x*a + b)*c + (y*a*c + d) = (x + y)*a*c + (b*c + d)"),
             Self::GatherFactors => ("gather-factors", "(x*a) * (y*b) = (x*y) * (a*b), also for Div"),
             Self::GatherBounds => ("gather-bounds", "Max(Max(x, a), b) = Max(x, Max(a, b)), also for Min"),
-            Self::GatherAcrossLayout => ("gather-across-layout", "Reshape(x*a + b) = Reshape(x)*a' + b', also Transpose"),
+            Self::GatherAcrossLayout => {
+                ("gather-across-layout", "Reshape(x*a + b) = Reshape(x)*a' + b', also Transpose")
+            }
             Self::CommonFactor => ("common-factor", "x*z + y*z = (x + y)*z, also for Sub and Div"),
             Self::ConstantQuotient => ("constant-quotient", "(a/x)*b = (a*b)/x"),
             Self::CancelNegation => ("cancel-negation", "-(-x) = x, x + -y = x - y, -x*a = x*(-a)"),

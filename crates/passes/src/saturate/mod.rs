@@ -35,8 +35,12 @@ struct Saturate;
 /// The rules that the rewriter applies, with `shrink` as the search.
 fn applied_rules<'a>(shrink: impl FnMut(NodeRef) -> Option<Patch> + 'a, patterns: &RuntimePatterns) -> Vec<Rule<'a>> {
     vec![
-        Rule::new("neutral-operand", "x*1 = x/1 = x^1 = x - 0 = Max(x, -inf) = x", patterns.bind(neutral::neutral_operand))
-            .on(&["Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Sum", "Mean"]),
+        Rule::new(
+            "neutral-operand",
+            "x*1 = x/1 = x^1 = x - 0 = Max(x, -inf) = x",
+            patterns.bind(neutral::neutral_operand),
+        )
+        .on(&["Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Sum", "Mean"]),
         Rule::new("zero-addend", "x + 0 = x, but for the sign of a zero", patterns.bind(neutral::zero_addend))
             .on(&["Add", "Sub", "Sum"])
             .rounding(),

@@ -35,7 +35,8 @@ const EQUALITIES: &[(Law, &str, &str)] = &[
 
 pub(super) fn rewrites() -> Vec<(Law, Rewrite<Term, Algebra>)> {
     let build = |&(law, from, to): &(Law, &str, &str)| {
-        let [searcher, applier] = [from, to].map(|text| text.parse::<Pattern<Term>>().expect("the pattern is well formed"));
+        let [searcher, applier] =
+            [from, to].map(|text| text.parse::<Pattern<Term>>().expect("the pattern is well formed"));
         let is_constant = |variable: egg::Var| (variable, matches!(variable.to_string().as_str(), "?a" | "?b"));
         let kinds: Vec<_> = searcher.vars().into_iter().map(is_constant).collect();
         let condition = move |egraph: &mut EGraph, _: Id, found: &Subst| {

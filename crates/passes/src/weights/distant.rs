@@ -99,7 +99,10 @@ impl<'a> Search<'a, '_> {
     }
 
     fn is_closed(&self) -> bool {
-        self.reached.iter().all(|value| self.reached.iter().filter(|&other| other == value).count() == value.use_count())
+        self.reached.iter().all(|value| {
+            let measuring = value.users().take(BUDGET).filter(|user| user.is(Traits::SHAPE_ONLY));
+            self.reached.iter().filter(|&other| other == value).count() + measuring.count() == value.use_count()
+        })
     }
 }
 

@@ -21,22 +21,42 @@ impl Pass for FoldWeights {
     fn rules(&self) -> Vec<Rule<'_>> {
         let patterns = RuntimePatterns::default();
         let rules = [
-            Rule::new("affine-after-layer", "layer(x, w, b)*k + h = layer(x, w', b')", patterns.bind(affine_after_layer))
-                .on(&["Add", "Sub", "Mul", "Div", "Neg"]),
-            Rule::new("affine-before-layer", "layer(x*k + h, w, b) = layer(x, w', b')", patterns.bind(affine_before_layer))
-                .on(LINEAR_LAYERS)
-                .on(&["BatchNormalization"]),
-            Rule::new("distant-scale", "linear(layer(x, w))*k = linear(layer(x, w*k))", patterns.bind(scale_into_distant_weight))
-                .on(&["Mul", "Div"]),
-            Rule::new("opposite-scale", "MatMul(a*k, layer(x, w)) = MatMul(a, layer(x, w*k))", patterns.bind(scale_into_other_factor))
-                .on(&["Mul", "Div"]),
+            Rule::new(
+                "affine-after-layer",
+                "layer(x, w, b)*k + h = layer(x, w', b')",
+                patterns.bind(affine_after_layer),
+            )
+            .on(&["Add", "Sub", "Mul", "Div", "Neg"]),
+            Rule::new(
+                "affine-before-layer",
+                "layer(x*k + h, w, b) = layer(x, w', b')",
+                patterns.bind(affine_before_layer),
+            )
+            .on(LINEAR_LAYERS)
+            .on(&["BatchNormalization"]),
+            Rule::new(
+                "distant-scale",
+                "linear(layer(x, w))*k = linear(layer(x, w*k))",
+                patterns.bind(scale_into_distant_weight),
+            )
+            .on(&["Mul", "Div"]),
+            Rule::new(
+                "opposite-scale",
+                "MatMul(a*k, layer(x, w)) = MatMul(a, layer(x, w*k))",
+                patterns.bind(scale_into_other_factor),
+            )
+            .on(&["Mul", "Div"]),
             Rule::new("matmul-add", "MatMul(a, b) + c = Gemm(a, b, c), for matrices", product_plus_addend).on(&["Add"]),
-            Rule::new("gemm-transpose", "Gemm(Transpose(a), b) = Gemm<transA>(a, b)", transposed_operand)
-                .on(&["Gemm", "MatMul"]),
+            Rule::new("matmul-transpose", "MatMul(Transpose(a), b) = Gemm<transA>(a, b)", transposed_operand)
+                .on(&["MatMul"]),
             Rule::new("zero-bias", "layer(x, w, 0) = layer(x, w)", zero_bias).on(&["Conv", "ConvTranspose", "Gemm"]),
         ];
-        let pad = Rule::new("pad-into-window", "Conv(Pad(x)) = Conv<pads>(x), also for pools", pad_into_window)
-                .on(&["Conv", "AveragePool", "MaxPool", "LpPool"]);
+        let pad = Rule::new("pad-into-window", "Conv(Pad(x)) = Conv<pads>(x), also for pools", pad_into_window).on(&[
+            "Conv",
+            "AveragePool",
+            "MaxPool",
+            "LpPool",
+        ]);
         rules.map(Rule::rounding).into_iter().chain([pad]).collect()
     }
 }

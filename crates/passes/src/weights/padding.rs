@@ -32,7 +32,8 @@ pub(super) fn pad_into_window(node: NodeRef) -> Option<Patch> {
     };
     node.require(alike, "its own padding has another effect than the Pad's value")?;
     if node.kind() != "Conv" {
-        let plain = !node.flag("ceil_mode") && node.outputs().count() == 1 && window.dilations().iter().all(|&d| d == 1);
+        let plain =
+            !node.flag("ceil_mode") && node.outputs().count() == 1 && window.dilations().iter().all(|&d| d == 1);
         let touches = pads.iter().zip(window.kernel().iter().cycle()).all(|(pad, kernel)| pad < kernel);
         node.require(plain && touches, "a window may lie wholly in the padding")?;
     }

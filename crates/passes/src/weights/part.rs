@@ -60,8 +60,10 @@ impl Part {
         if node.is(Traits::RESHAPES) {
             return Some(self);
         }
-        let (before, after) = (node.input(0)?.shape()?, node.output(0)?.shape().filter(|_| node.kind() == "Transpose")?);
-        let axis = (0..after.len()).find(|&axis| after[axis] == self.size as i64 && stride(after, axis) == self.stride)?;
+        let (before, after) =
+            (node.input(0)?.shape()?, node.output(0)?.shape().filter(|_| node.kind() == "Transpose")?);
+        let axis =
+            (0..after.len()).find(|&axis| after[axis] == self.size as i64 && stride(after, axis) == self.stride)?;
         let source = normal_axis(*node.ints("perm")?.get(axis)?, before.len()).ok()?;
         Some(Self { stride: stride(before, source), ..self })
     }

@@ -40,7 +40,9 @@ impl Channels {
         for (index, row) in values.chunks_exact_mut(length.max(1)).enumerate() {
             match self {
                 Self::All | Self::Rows => visit(row, &mut table[index..=index]),
-                Self::Columns { groups } => visit(row, &mut table[index / (shape[0] / groups) * shape[1]..][..shape[1]]),
+                Self::Columns { groups } => {
+                    visit(row, &mut table[index / (shape[0] / groups) * shape[1]..][..shape[1]])
+                }
             }
         }
     }
