@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, Args, Parser, Subcommand};
 
+use crate::interface::TypedInput;
+
 /// A pass-manager compiler for ONNX graphs: runs a pipeline of passes and writes a smaller, equivalent model.
 #[derive(Parser)]
 #[command(name = "surgec", version, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
@@ -26,6 +28,8 @@ pub(crate) enum Command {
     Run(RunArgs),
     /// Run two models on the same inputs and compare their outputs
     Compare(CompareArgs),
+    /// Carry out a command line of onnx-tool
+    OnnxTool(OnnxToolArgs),
     /// List what a target refuses in a model, and whether surgec can repair it
     Check(CheckArgs),
     /// Split a model by a blacklist of operators, as a TOML file says
@@ -140,6 +144,47 @@ pub(crate) struct VerifyArgs {
     pub(crate) tolerance: Tolerance,
 }
 
+#[derive(Args)]
+pub(crate) struct OnnxToolArgs {
+    /// What to do
+    #[arg(short, long, value_enum, ignore_case = true, default_value = "profile")]
+    pub(crate) mode: OnnxToolMode,
+    /// The model
+    #[arg(short = 'i', long = "in", value_name = "FILE")]
+    pub(crate) model: PathBuf,
+    /// Where to write the model with its shapes; for export_tensors, a folder
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) out: Option<PathBuf>,
+    /// Hidden tensors to add as outputs; for export_tensors, the weights to write
+    #[arg(long, value_name = "NAME", num_args = 1..)]
+    pub(crate) names: Vec<String>,
+    /// Operators to leave out of the table; the totals still include them
+    #[arg(short, long, value_name = "A,B", alias = "exclude_ops")]
+    pub(crate) exclude_ops: Option<String>,
+    /// Shapes and values of inputs; for io_modify, NAME:Nx3xHxW
+    #[arg(short, long = "dynamic_shapes", value_name = "NAME:TYPE:SHAPE[:VALUES]", num_args = 1..)]
+    #[arg(visible_alias = "dynamic_inputs", aliases = ["dynamic-shapes", "dynamic-inputs"])]
+    pub(crate) dynamic_shapes: Vec<String>,
+    /// For export_tensors, write floats as float16
+    #[arg(long)]
+    pub(crate) fp16: bool,
+    /// Write the table to this file, in the format of its extension, instead of printing it
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) file: Option<PathBuf>,
+    /// Write the model without its weights
+    #[arg(long, requires = "out", alias = "shapesonly")]
+    pub(crate) shapes_only: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub(crate) enum OnnxToolMode {
+    Profile,
+    ExportTensors,
+    ConstantFolding,
+    IoModify,
+}
+
 #[derive(Args, Default)]
 pub(crate) struct CompileArgs {
     /// The model: ONNX protobuf, or ONNX text if it ends in .onnxtxt
@@ -153,6 +198,15 @@ pub(crate) struct CompileArgs {
     pub(crate) output: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) pins: Pins,
+    /// Pin the shape of an input; with values, make it a constant
+    #[arg(long, value_name = "NAME:TYPE:SHAPE[:VALUES]")]
+    pub(crate) typed_input: Vec<TypedInput>,
+    /// Make a hidden tensor an output too
+    #[arg(long, value_name = "NAME")]
+    pub(crate) add_output: Vec<String>,
+    /// Write the model without its weights, for a viewer such as Netron
+    #[arg(long, requires = "output")]
+    pub(crate) shapes_only: bool,
     /// Replace the pipeline's target: tensorrt-10, tensorrt-11, tensorrt-rtx, or a file
     #[arg(long, value_name = "NAME|FILE")]
     pub(crate) target: Option<String>,

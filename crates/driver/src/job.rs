@@ -23,6 +23,10 @@ impl<'a> Job<'a> {
     /// Applies the command line's changes to a pipeline. The model is not read yet.
     pub(crate) fn new(args: &'a CompileArgs, registry: &'a Registry, mut pipeline: Pipeline) -> anyhow::Result<Self> {
         let model = args.model.as_deref().ok_or_else(|| usage("a model is needed"))?;
+        let is_model = |path: &Path| path.canonicalize().is_ok_and(|path| model.canonicalize().is_ok_and(|own| own == path));
+        if args.shapes_only && args.output.as_deref().is_some_and(is_model) {
+            return Err(usage("--shapes-only would destroy the model's weights: write to another file"));
+        }
         for assignment in &args.set {
             pipeline.set(registry, assignment).map_err(|cause| usage(format!("--set: {cause}")))?;
         }
@@ -44,13 +48,20 @@ impl<'a> Job<'a> {
     pub(crate) fn load(&mut self) -> anyhow::Result<Module> {
         let mut module = tracing::info_span!("load").in_scope(|| surgec_frontend_onnx::load(self.model))?;
         self.check_protected(&module).with_context(|| self.model.display().to_string())?;
-        let Pins { input_shape, dim } = &self.args.pins;
-        let pinned = surgec_passes::pin_inputs(&mut module, self.registry.operators(), input_shape, dim);
-        pinned.with_context(|| self.model.display().to_string())?;
+        self.change_interface(&mut module).with_context(|| self.model.display().to_string())?;
         let VerifyArgs { samples, sample_shape, sample_dim, .. } = &self.args.verification;
         let sizes = Pins { input_shape: sample_shape.clone(), dim: sample_dim.clone() };
         self.sampler = crate::data::sampler(samples, &sizes, &module)?;
         Ok(module)
+    }
+
+    fn change_interface(&self, module: &mut Module) -> anyhow::Result<()> {
+        let (operators, mut shapes) = (self.registry.operators(), self.args.pins.input_shape.clone());
+        for input in &self.args.typed_input {
+            shapes.extend(input.apply(module)?);
+        }
+        surgec_passes::pin_inputs(module, operators, &shapes, &self.args.pins.dim)?;
+        crate::interface::add_outputs(module, operators, &self.args.add_output)
     }
 
     /// A misspelt name would protect nothing, silently.

@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod data;
 mod debugging;
+mod interface;
 mod job;
 mod logging;
 mod parts;

@@ -66,9 +66,15 @@ impl Amount {
         }
     }
 
-    /// A number to rank amounts by: the value with every symbol at an ordinary size, and 0 for an unknown amount.
+    /// A number to rank amounts by: the value with every symbol at the ordinary size of 64, and 0 for an unknown amount.
     pub fn typical(&self) -> i64 {
         self.evaluate(&|_| Some(64)).unwrap_or(0).max(0)
+    }
+
+    /// Of a maximum of formulas, the one that is largest at ordinary sizes.
+    pub(crate) fn leading(&self) -> Self {
+        let each = self.sums().iter().map(|sum| Self::largest([Some(sum.clone())])).max_by_key(Self::typical);
+        each.unwrap_or_else(|| self.clone())
     }
 
     /// Whether `self <= other` is provable for all sizes.

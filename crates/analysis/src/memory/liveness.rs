@@ -124,9 +124,10 @@ impl Liveness {
         &self.peak
     }
 
-    /// The first step that reaches the peak, if one provably does.
+    /// The first step that reaches the peak; with dynamic dims, at their [ordinary](Amount::typical) size.
     pub fn peak_step(&self) -> Option<usize> {
-        self.used.iter().position(|used| self.peak.at_most(used))
+        let peak = self.peak.leading();
+        self.used.iter().position(|used| peak.at_most(used))
     }
 }
 

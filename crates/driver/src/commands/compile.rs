@@ -16,6 +16,7 @@ use crate::report::{self, Census, Report};
 use crate::verify::{Runnable, Verification};
 
 pub(crate) fn run(args: &CompileArgs, registry: &Registry) -> anyhow::Result<()> {
+    report::check_formats(&args.report)?;
     run_job(Job::new(args, registry, pipelines::load(&args.pipeline, registry)?)?, save)
 }
 
@@ -26,7 +27,6 @@ pub(super) fn run_job(
 ) -> anyhow::Result<()> {
     let args = job.args;
     let (mut printer, mut dumper) = (Printer::new(&job)?, Dumper(args.debugging.dump_dir.clone()));
-    args.report.iter().try_for_each(|path| report::check_format(path))?;
     let mut module = job.load()?;
     let census = (!args.report.is_empty()).then(|| Census::before(&module));
 
@@ -59,8 +59,12 @@ pub(super) fn run_job(
 }
 
 /// Writes the whole model and, if it was split, its parts beside it.
-fn save(job: &Job, module: &Module, outcome: &Outcome) -> anyhow::Result<Vec<PathBuf>> {
+pub(super) fn save(job: &Job, module: &Module, outcome: &Outcome) -> anyhow::Result<Vec<PathBuf>> {
     let Some(path) = output_path(job) else { return Ok(Vec::new()) };
+    if job.args.shapes_only {
+        surgec_backend_onnx::save_without_weights(module, &path)?;
+        return Ok(vec![path]);
+    }
     let (split, folder) = (Split::of(module, outcome, 2)?, path.with_extension("parts"));
     surgec_backend_onnx::save(module, &path)?;
     let Some(split) = split else { return parts::remove_stale(module, &folder).map(|()| vec![path]) };

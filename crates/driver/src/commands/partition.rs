@@ -21,6 +21,7 @@ use crate::verify::{Runnable, difference};
 const TEST_DATA_TOLERANCE: f64 = 1e-3;
 
 pub(crate) fn run(args: PartitionArgs, registry: &Registry) -> anyhow::Result<()> {
+    crate::report::check_formats(&args.report)?;
     let config = Config::read(&args.config).map_err(|cause| usage(format!("{}: {cause:#}", args.config.display())))?;
     let pass = json!({"pass": "partition", "unsupported": config.unsupported, "neutral": config.neutral});
     let pipeline = Pipeline::parse(&json!({"version": 1, "passes": [pass]}).to_string(), registry)?;

@@ -1,6 +1,6 @@
 //! Tensors in files: what `--input` reads and `surgec run` writes.
 
-mod npy;
+pub(crate) mod npy;
 
 use std::fs::File;
 use std::io::{Read, Write};

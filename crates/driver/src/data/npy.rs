@@ -49,7 +49,7 @@ pub(super) fn decode(bytes: &[u8]) -> anyhow::Result<Array> {
     Ok(Array::from_raw(elem, &shape, raw)?.transposed(&(0..shape.len()).rev().collect::<Vec<_>>())?)
 }
 
-pub(super) fn encode(array: &Array) -> anyhow::Result<Vec<u8>> {
+pub(crate) fn encode(array: &Array) -> anyhow::Result<Vec<u8>> {
     let known = TYPES.iter().find(|(_, elem)| *elem == array.elem());
     let (code, _) = known.with_context(|| format!("NumPy has no {}; write to a folder instead", array.elem()))?;
     let shape: String = array.shape().iter().map(|size| format!("{size},")).collect();

@@ -10,7 +10,7 @@ mod text;
 mod units;
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 use surgec_backend_onnx::Staging;
@@ -49,9 +49,11 @@ impl Format {
     }
 }
 
-pub(crate) fn check_format(path: &Path) -> anyhow::Result<()> {
-    let wrong = || usage(format!("--report {}: the name must end in .json, .csv, .txt or .html", path.display()));
-    if Format::of(path).is_some() || path == Path::new(STANDARD_OUTPUT) { Ok(()) } else { Err(wrong()) }
+pub(crate) fn check_formats(paths: &[PathBuf]) -> anyhow::Result<()> {
+    match paths.iter().find(|path| Format::of(path).is_none() && *path != Path::new(STANDARD_OUTPUT)) {
+        Some(path) => Err(usage(format!("--report {}: the name must end in .json, .csv, .txt or .html", path.display()))),
+        None => Ok(()),
+    }
 }
 
 impl Report<'_> {

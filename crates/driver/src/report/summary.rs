@@ -7,7 +7,7 @@ use surgec_analysis::Figure;
 use surgec_passes::PassRecord;
 use surgec_passes::profiling::{Bound, Coverage, Groups, MemoryPlan, Profile, UsedMemory};
 
-use super::units::{brief, bytes, clipped, count, grouped, percent, spelled, time};
+use super::units::{brief, bytes, clipped, count, grouped, is_long, percent, spelled, time};
 use super::{Report, parts, table};
 
 const COSTLIEST_NODES: usize = 5;
@@ -23,7 +23,7 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> Result<()> {
         groups(&profile.groups, out)?;
     }
     if let Some(memory) = report.outcome.get::<UsedMemory>() {
-        line(out, "Peak", spelled(&memory.peak_bytes, " bytes", bytes))?;
+        peak(memory, out)?;
         profile.map_or(Ok(()), |_| alive_at_peak(memory, out))?;
     }
     if let Some(plan) = report.outcome.get::<MemoryPlan>() {
@@ -102,11 +102,12 @@ fn uncounted(coverage: &Coverage, out: &mut impl Write) -> Result<()> {
 
 fn groups(groups: &Groups, out: &mut impl Write) -> Result<()> {
     let (all, stages, widest) = (groups.groups.len(), groups.stages, groups.widest_stage);
-    let (length, flops) = (groups.critical_path.groups.len(), brief(&groups.critical_path.flops, count));
+    let (length, flops) = (groups.critical_path.groups.len(), groups.critical_path.flops.as_number());
+    let flops = flops.map_or_else(String::new, |flops| format!(" with {} FLOPs", count(flops as f64)));
     line(
         out,
         "Groups",
-        format!("{all} in {stages} stages, the widest of {widest}; critical path of {length} with {flops} FLOPs"),
+        format!("{all} in {stages} stages, the widest of {widest}; critical path of {length}{flops}"),
     )?;
     let bound_by = |bound| groups.groups.iter().filter(|group| group.bound == Some(bound)).count();
     match (groups.device, groups.seconds) {
@@ -122,6 +123,16 @@ fn groups(groups: &Groups, out: &mut impl Write) -> Result<()> {
                 format!("at least {}; {compute} groups are compute-bound, {memory} memory-bound", time(seconds)),
             )
         }
+    }
+}
+
+/// A maximum of many formulas is too long for a screen, but the one that counts at ordinary sizes is not.
+fn peak(memory: &UsedMemory, out: &mut impl Write) -> Result<()> {
+    match memory.peak_step.map(|step| &memory.used_memory[step]) {
+        Some(used) if is_long(&memory.peak_bytes) && !is_long(used) => {
+            line(out, "Peak", format!("{used} bytes with dims near 64; a --report covers all sizes"))
+        }
+        _ => line(out, "Peak", spelled(&memory.peak_bytes, " bytes", bytes)),
     }
 }
 

@@ -3,7 +3,7 @@
 use surgec_analysis::Figure;
 
 /// A formula that is longer is left to the report files.
-const LONGEST_FORMULA: usize = 72;
+const LONGEST_FORMULA: usize = 88;
 
 /// `1,234,567`.
 pub(super) fn grouped(number: impl Into<i128>) -> String {
@@ -52,11 +52,15 @@ pub(super) fn brief(figure: &Figure, unit: fn(f64) -> String) -> String {
     figure.as_number().map_or_else(|| clipped(&exact(figure), 28), |number| unit(number as f64))
 }
 
+pub(super) fn is_long(figure: &Figure) -> bool {
+    matches!(figure, Figure::Formula(formula) if formula.len() > LONGEST_FORMULA)
+}
+
 /// A figure for a line of its own, with `name` as the unit of its exact value.
 pub(super) fn spelled(figure: &Figure, name: &str, unit: fn(f64) -> String) -> String {
     match figure {
         Figure::Number(number @ 1024..) => format!("{}{name} ({})", grouped(*number), unit(*number as f64)),
-        Figure::Formula(formula) if formula.len() > LONGEST_FORMULA => {
+        _ if is_long(figure) => {
             "a long formula: see a --report, or pin the dims with --dim or --input-shape".into()
         }
         Figure::Number(_) | Figure::Formula(_) => exact(figure) + name,

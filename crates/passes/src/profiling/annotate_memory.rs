@@ -15,7 +15,7 @@ pub struct UsedMemory {
     pub peak_bytes: Figure,
     /// The bytes of the model's inputs and outputs.
     pub io_used_memory: Figure,
-    /// The position of the first node that reaches the peak, if one does at all sizes.
+    /// The position of the first node that reaches the peak, if that is known. Dynamic dims are taken as 64.
     pub peak_step: Option<usize>,
     /// What is alive at that node, the largest first.
     pub alive_at_peak: Vec<AliveTensor>,
