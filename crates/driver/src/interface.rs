@@ -68,10 +68,18 @@ impl TypedInput {
     }
 
     fn sizes(&self, count: usize, declared: Option<&Type>) -> anyhow::Result<Vec<usize>> {
-        let known = self.shape.iter().filter_map(|&size| usize::try_from(size).ok()).fold(1usize, usize::saturating_mul);
-        let mut sizes: Vec<usize> = self.shape.iter().map(|&size| size.try_into().unwrap_or(count / known.max(1))).collect();
-        ensure!(surgec_ir::element_count(&sizes) == Some(count), "{count} values do not fill the shape {:?}", self.shape);
-        let Some((declared, dims)) = declared.and_then(|declared| Some((declared, declared.shape()?))) else { return Ok(sizes) };
+        let known =
+            self.shape.iter().filter_map(|&size| usize::try_from(size).ok()).fold(1usize, usize::saturating_mul);
+        let mut sizes: Vec<usize> =
+            self.shape.iter().map(|&size| size.try_into().unwrap_or(count / known.max(1))).collect();
+        ensure!(
+            surgec_ir::element_count(&sizes) == Some(count),
+            "{count} values do not fill the shape {:?}",
+            self.shape
+        );
+        let Some((declared, dims)) = declared.and_then(|declared| Some((declared, declared.shape()?))) else {
+            return Ok(sizes);
+        };
         if dims.is_empty() && count == 1 {
             sizes.clear();
         }
@@ -102,7 +110,8 @@ pub(crate) fn add_outputs(module: &mut Module, operators: &Operators, names: &[S
     let is_visible = |&value: &ValueId| module.graph_of(value).is_none_or(|graph| graph == main);
     let mut values: std::collections::BTreeMap<Text, ValueId> =
         module.values().filter(is_visible).map(|value| (module[value].name().clone(), value)).collect();
-    let mut outputs: rustc_hash::FxHashSet<Text> = module[main].outputs().iter().map(|output| output.name.clone()).collect();
+    let mut outputs: rustc_hash::FxHashSet<Text> =
+        module[main].outputs().iter().map(|output| output.name.clone()).collect();
     for name in names.iter().map(|name| Text::from(name.trim())).filter(|name| outputs.insert(name.clone())) {
         let Some(value) = values.remove(&name) else {
             let hint = did_you_mean(&name.to_str(), values.keys().map(Text::to_str));

@@ -23,7 +23,8 @@ impl<'a> Job<'a> {
     /// Applies the command line's changes to a pipeline. The model is not read yet.
     pub(crate) fn new(args: &'a CompileArgs, registry: &'a Registry, mut pipeline: Pipeline) -> anyhow::Result<Self> {
         let model = args.model.as_deref().ok_or_else(|| usage("a model is needed"))?;
-        let is_model = |path: &Path| path.canonicalize().is_ok_and(|path| model.canonicalize().is_ok_and(|own| own == path));
+        let is_model =
+            |path: &Path| path.canonicalize().is_ok_and(|path| model.canonicalize().is_ok_and(|own| own == path));
         if args.shapes_only && args.output.as_deref().is_some_and(is_model) {
             return Err(usage("--shapes-only would destroy the model's weights: write to another file"));
         }

@@ -53,7 +53,8 @@ fn translate(args: &OnnxToolArgs) -> anyhow::Result<CompileArgs> {
 fn export_tensors(args: &OnnxToolArgs, registry: &Registry) -> anyhow::Result<()> {
     let (module, facts) = (surgec_frontend_onnx::load(&args.model)?, Facts::default());
     let meter = Meter::new(View::new(&module, &facts, registry.operators()));
-    let mut weights: Vec<_> = module.values().filter_map(|value| Some((module[value].name(), meter.stored(value)?))).collect();
+    let mut weights: Vec<_> =
+        module.values().filter_map(|value| Some((module[value].name(), meter.stored(value)?))).collect();
     if let Some(name) = args.names.iter().find(|name| weights.iter().all(|(own, _)| *own != name.as_str())) {
         let hint = did_you_mean(name, weights.iter().map(|(own, _)| own.to_str()));
         bail!("there is no weight `{}`{hint}", name.escape_debug());
@@ -89,9 +90,13 @@ fn modify_interface(args: &OnnxToolArgs, output: &Path) -> anyhow::Result<()> {
     let changes = changes.collect::<Option<Vec<_>>>().filter(|changes| !changes.is_empty());
     let changes = changes.ok_or_else(|| usage("the mode io_modify needs --dynamic_shapes NAME:Nx3xHxW"))?;
     let mut module = surgec_frontend_onnx::load(&args.model)?;
-    changes.into_iter().try_for_each(|(name, dims)| redeclare(&mut module, name, dims)).with_context(|| args.model.display().to_string())?;
+    changes
+        .into_iter()
+        .try_for_each(|(name, dims)| redeclare(&mut module, name, dims))
+        .with_context(|| args.model.display().to_string())?;
     // What the model says of the tensors in between may no longer hold.
-    let is_stale = |node| module.function(module[node].op()).is_some() || module[node].op().domain().is_empty();
+    let is_stale =
+        |node: surgec_ir::NodeId| module.function(module[node].op()).is_some() || module[node].op().domain().is_empty();
     let stale = module.values().filter(|&value| module[value].producer().is_some_and(is_stale));
     stale.collect::<Vec<_>>().into_iter().for_each(|value| module.declare(value, None));
     surgec_backend_onnx::save(&module, output)?;
@@ -114,7 +119,11 @@ fn redeclare(module: &mut surgec_ir::Module, name: &str, dims: &str) -> anyhow::
         return Ok(());
     }
     let names = inputs.map(|input| module[input].name()).chain(graph.outputs().iter().map(|output| &output.name));
-    let missing = format!("the model has no input or output `{}`{}", name.escape_debug(), did_you_mean(name, names.map(Text::to_str)));
+    let missing = format!(
+        "the model has no input or output `{}`{}",
+        name.escape_debug(),
+        did_you_mean(name, names.map(Text::to_str))
+    );
     let index = graph.outputs().iter().position(|output| output.name == name);
     let output = index.and_then(|index| module.output_mut(main, index)).context(missing)?;
     output.declared = changed(output.declared.as_ref())?;

@@ -51,7 +51,9 @@ impl Format {
 
 pub(crate) fn check_formats(paths: &[PathBuf]) -> anyhow::Result<()> {
     match paths.iter().find(|path| Format::of(path).is_none() && *path != Path::new(STANDARD_OUTPUT)) {
-        Some(path) => Err(usage(format!("--report {}: the name must end in .json, .csv, .txt or .html", path.display()))),
+        Some(path) => {
+            Err(usage(format!("--report {}: the name must end in .json, .csv, .txt or .html", path.display())))
+        }
         None => Ok(()),
     }
 }

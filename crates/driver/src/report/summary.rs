@@ -104,11 +104,7 @@ fn groups(groups: &Groups, out: &mut impl Write) -> Result<()> {
     let (all, stages, widest) = (groups.groups.len(), groups.stages, groups.widest_stage);
     let (length, flops) = (groups.critical_path.groups.len(), groups.critical_path.flops.as_number());
     let flops = flops.map_or_else(String::new, |flops| format!(" with {} FLOPs", count(flops as f64)));
-    line(
-        out,
-        "Groups",
-        format!("{all} in {stages} stages, the widest of {widest}; critical path of {length}{flops}"),
-    )?;
+    line(out, "Groups", format!("{all} in {stages} stages, the widest of {widest}; critical path of {length}{flops}"))?;
     let bound_by = |bound| groups.groups.iter().filter(|group| group.bound == Some(bound)).count();
     match (groups.device, groups.seconds) {
         (None, _) => Ok(()),

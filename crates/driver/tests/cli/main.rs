@@ -1,7 +1,7 @@
 //! Tests that run the binary as a user does.
 
-mod partition;
 mod onnx_tool;
+mod partition;
 mod pipelines;
 mod profile;
 mod reports;

@@ -72,7 +72,8 @@ fn a_size_that_depends_on_the_data_gets_a_symbol() {
 
 #[test]
 fn an_unknown_operator_is_named_and_its_size_is_not_zero() {
-    let sandbox = with_domain("(float[4] x) => (float[2] y, float[4] z) { a = Neg(x) u = my.Crop(a) y = my.Crop(u) z = Neg(x) }");
+    let sandbox =
+        with_domain("(float[4] x) => (float[2] y, float[4] z) { a = Neg(x) u = my.Crop(a) y = my.Crop(u) z = Neg(x) }");
     let report = report_of(&sandbox, "");
     let unknown = json!({"unknown": "`u` has no known shape, since the operator my::Crop is unknown"});
     assert_eq!(report["memory"]["used_memory"], json!([32, unknown, unknown, 40]));
@@ -165,7 +166,10 @@ fn wrong_options_are_refused() {
 #[test]
 fn buffers_are_aligned_and_named_as_in_the_written_model() {
     let sandbox = Sandbox::with_model("(float[3] x) => (float[3] y) { a = Neg(x) b = Relu(a) y = Identity(b) }");
-    sandbox.write("p.json", r#"{"version": 1, "passes": ["remove-identities", {"pass": "plan-memory", "alignment": 256}]}"#);
+    sandbox.write(
+        "p.json",
+        r#"{"version": 1, "passes": ["remove-identities", {"pass": "plan-memory", "alignment": 256}]}"#,
+    );
     sandbox.ok("-p p.json m.onnxtxt --report r.json");
     let buffers = &sandbox.json("r.json")["memory"]["buffers"];
     assert_eq!((column(buffers, "name"), column(buffers, "offset")), (json!(["x", "a", "y"]), json!([0, 256, 0])));
@@ -182,7 +186,10 @@ fn random_graph(seed: u64) -> String {
             _ => format!("v{index} = Tile(v{a}, k)"),
         }
     });
-    format!("(float[4] v0) => (float[?] v22, float[?] v23) <int64[1] k = {{5}}> {{ {} }}", nodes.collect::<Vec<_>>().join(" "))
+    format!(
+        "(float[4] v0) => (float[?] v22, float[?] v23) <int64[1] k = {{5}}> {{ {} }}",
+        nodes.collect::<Vec<_>>().join(" ")
+    )
 }
 
 #[test]
