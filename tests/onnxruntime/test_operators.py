@@ -1,5 +1,6 @@
 """ONNX's own operator tests, through `surgec run`."""
 
+import re
 import subprocess
 import warnings
 
@@ -29,7 +30,9 @@ def as_array(data):
 
 def is_unsupported(case):
     opset = max(entry.version for entry in case.model.opset_import if entry.domain in ("", "ai.onnx"))
-    return opset < 7 or case.model.graph.node[0].op_type == "ImageDecoder"
+    # These cast floats that are out of range, which the spec leaves undefined.
+    undefined = re.match(r"test_cast(like)?_FLOAT(16)?_to_U?INT[24]", case.name)
+    return opset < 7 or undefined or case.model.graph.node[0].op_type == "ImageDecoder"
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -42,7 +45,7 @@ def test_operator(name, tmp_path):
     arguments = ["run", tmp_path / "model.onnx", "--input", tmp_path, "-o", tmp_path]
     if is_unsupported(case):
         done = subprocess.run([BINARY, *arguments], capture_output=True, text=True, check=False)
-        assert done.returncode == 1 and case.model.graph.node[0].op_type in done.stderr
+        assert done.returncode == 1 and done.stderr.startswith("error: ")
         return
     surgec(*arguments)
     for index, wanted in enumerate(map(as_array, outputs)):

@@ -15,6 +15,7 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "profile",   //
     "partition", //
     "simplify",  //
+    "modernize", //
     "tensorrt",  //
 ];
 

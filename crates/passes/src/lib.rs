@@ -15,6 +15,7 @@ mod saturate;
 mod shape_arithmetic;
 mod shapes;
 mod standard;
+mod versions;
 mod weights;
 
 pub use framework::{

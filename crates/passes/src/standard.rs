@@ -13,5 +13,6 @@ pub fn standard_registry() -> Registry {
     crate::weights::register(&mut registry);
     crate::partition::register(&mut registry);
     crate::saturate::register(&mut registry);
+    crate::versions::register(&mut registry);
     registry
 }

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use surgec_analysis::NodeRef;
 
-use crate::framework::{Effect, Pass, Patch, Rule};
+use crate::framework::{Context, Effect, Pass, Patch, Rule};
 
 #[derive(Default, Deserialize, JsonSchema)]
 pub(super) struct RemoveIdentities;
@@ -13,6 +13,11 @@ impl Pass for RemoveIdentities {
 
     fn effect(&self) -> Effect {
         Effect::Exact
+    }
+
+    fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
+        crate::versions::point_to_strip_training(cx);
+        cx.rewrite(self.rules())
     }
 
     fn rules(&self) -> Vec<Rule<'_>> {

@@ -17,5 +17,6 @@ pub use outcome::Outcome;
 pub use pass::{Effect, Pass};
 pub use pipeline::{Pipeline, PipelineError};
 pub use registry::{PassEntry, Registry};
+pub(crate) use rewrite::replace_nodes;
 pub use rewrite::{IntoOperand, IntoOperands, Operand, Patch, PatchNode, Rule};
 pub use settings::{Float, Settings};

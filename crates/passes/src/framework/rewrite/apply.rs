@@ -18,24 +18,14 @@ pub(super) struct Staged {
 }
 
 impl Staged {
-    pub(super) fn new(
-        module: &mut Module,
-        facts: &mut Facts,
-        operators: &Operators,
-        patch: Patch,
-    ) -> anyhow::Result<Self> {
+    pub(super) fn new(module: &mut Module, patch: Patch) -> anyhow::Result<Self> {
         let mut staged = Self::default();
         for (name, tensor) in patch.constants.0 {
-            let constant = module.add_constant(name, tensor);
-            facts.note_constant(module, constant);
-            staged.constants.push(constant);
+            staged.constants.push(module.add_constant(name, tensor));
         }
         for step in patch.steps {
             let at = staged.nodes.last().map_or(patch.at, |&last| Position::After(last));
             staged.add(module, at, step)?;
-        }
-        for &node in &staged.nodes {
-            facts.update(module, operators, node);
         }
         for (old, new) in patch.replacements {
             let new = staged.value(new).context("an output that is left out cannot replace a value")?;
@@ -43,6 +33,13 @@ impl Staged {
             staged.replacements.push((old, new));
         }
         Ok(staged)
+    }
+
+    pub(super) fn infer(&self, module: &Module, facts: &mut Facts, operators: &Operators) {
+        self.constants.iter().for_each(|&constant| facts.note_constant(module, constant));
+        for &node in &self.nodes {
+            facts.update(module, operators, node);
+        }
     }
 
     fn value(&self, operand: Operand) -> Option<ValueId> {
@@ -92,6 +89,20 @@ impl Staged {
         };
         self.nodes.iter().find_map(faulty).or_else(|| self.replacements.iter().find_map(changed))
     }
+}
+
+/// Puts each patch in place of its root, unchecked. The roots must be in order.
+pub(crate) fn replace_nodes(module: &mut Module, patches: Vec<Patch>) -> anyhow::Result<()> {
+    // Backwards, since a patch reads values that earlier ones replace.
+    for patch in patches.into_iter().rev() {
+        let root = patch.root;
+        for (old, new) in Staged::new(module, patch)?.replacements {
+            module.rename_value(new, module[old].name().clone());
+            module.replace_uses(old, new)?;
+        }
+        module.remove_node(root)?;
+    }
+    Ok(())
 }
 
 /// Gives `new` the name and notes of `old`.

@@ -7,6 +7,7 @@ mod rule;
 mod tally;
 mod worklist;
 
+pub(crate) use apply::replace_nodes;
 pub use operand::{IntoOperand, IntoOperands, Operand};
 pub use patch::{Patch, PatchNode};
 pub use rule::Rule;

@@ -44,6 +44,11 @@ impl Patch {
         Self { root: root.id(), at, constants, steps, replacements, root_output, opset: root.opset(), results: 0 }
     }
 
+    /// An empty patch whose nodes have their form of another opset than the model's.
+    pub(crate) fn in_opset(root: NodeRef, opset: i64) -> Self {
+        Self { opset, ..Self::new(root) }
+    }
+
     /// The patch that puts an existing value or a constant in place of the root's first output.
     pub fn forward(root: NodeRef, value: impl IntoOperand) -> Option<Self> {
         Self::new(root).finish(value)

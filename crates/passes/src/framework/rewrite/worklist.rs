@@ -132,7 +132,8 @@ impl<'a> Rewriter<'a> {
         if touches_protected || replaced.all(|old| old.uses().is_empty()) {
             return Ok(false);
         }
-        let staged = Staged::new(self.module, self.facts, self.operators, patch)?;
+        let staged = Staged::new(self.module, patch)?;
+        staged.infer(self.module, self.facts, self.operators);
         if let Some(flaw) = staged.flaw(self.module, self.facts, self.keeps_types) {
             tracing::debug!("dropped a patch of {rule} at {}: {flaw}", self.module.describe_node(root));
             staged.nodes.iter().rev().try_for_each(|&node| self.module.remove_node(node))?;

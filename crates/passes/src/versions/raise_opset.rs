@@ -1,0 +1,76 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+use surgec_analysis::{NodeRef, Operators, Traits, View};
+
+use super::conversions::{barrier, convert};
+use crate::framework::{Context, Effect, Pass, Rule, replace_nodes};
+
+const RULE: &str = "convert-opset";
+/// The newest opset that brought an operator which patterns are fused into and runtimes widely have: RMSNormalization.
+const HELPFUL_OPSET: i64 = 23;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct RaiseOpset {
+    /// The opset to reach. If left out: 23, or the target's newest if that is older.
+    to: Option<i64>,
+}
+
+impl RaiseOpset {
+    /// Unless the user insists, the model stays one that ONNX Runtime can load.
+    fn runtime_barrier(&self, node: NodeRef) -> Option<(i64, &'static str)> {
+        let lags = node.is(Traits::RANDOM) || matches!(node.kind(), "RoiAlign" | "MaxRoiPool" | "GlobalLpPool");
+        (lags && self.to.is_none() && node.opset() < 22).then_some((22, "ONNX Runtime has no kernel for it"))
+    }
+}
+
+impl Pass for RaiseOpset {
+    const NAME: &'static str = "raise-opset";
+    const DESCRIPTION: &'static str = "Converts the model to a newer opset, so that newer operators can be used";
+
+    fn effect(&self) -> Effect {
+        Effect::Exact
+    }
+
+    fn rules(&self) -> Vec<Rule<'_>> {
+        vec![Rule::direct(RULE, "every node takes its form of the newer opset")]
+    }
+
+    fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
+        let allowed = cx.settings().target.as_ref().and_then(|target| target.max_opset());
+        let wanted = self.to.unwrap_or(HELPFUL_OPSET.min(allowed.unwrap_or(i64::MAX)));
+        anyhow::ensure!(
+            wanted <= Operators::NEWEST_OPSET,
+            "the newest opset is {}, not {wanted}",
+            Operators::NEWEST_OPSET
+        );
+        let from = cx.module().opset();
+        if from == 0 || from >= wanted {
+            return Ok(());
+        }
+        if !cx.module().functions().is_empty() {
+            cx.outcome().remark(format!(
+                "The opset stays {from}, since the model has local functions; see `inline-functions`."
+            ));
+            return Ok(());
+        }
+        let (facts, protected) = (cx.facts(), cx.protected());
+        let view = View::new(cx.module(), &facts, cx.operators()).protecting(&protected);
+        let nodes = view.module().walk(view.module().main());
+        let barriers = nodes.iter().filter_map(|&node| {
+            Some((barrier(view.node(node)).or_else(|| self.runtime_barrier(view.node(node)))?, node))
+        });
+        let first = barriers.min().filter(|((opset, _), _)| *opset <= wanted);
+        let to = first.map_or(wanted, |((opset, _), _)| opset - 1);
+        let remark = first.map(|((opset, reason), node)| {
+            format!("The opset is {to}, not {wanted}: {} cannot go to opset {opset}, as {reason}.", view.node(node))
+        });
+        let patches: Vec<_> = nodes.iter().filter_map(|&node| convert(view.node(node), to)).collect();
+        remark.into_iter().for_each(|remark| cx.outcome().remark(remark));
+        if to > from && cx.permit(RULE, |_| format!("opset {from}")) {
+            cx.module_mut().set_opset("", to);
+            replace_nodes(cx.module_mut(), patches)?;
+        }
+        Ok(())
+    }
+}
