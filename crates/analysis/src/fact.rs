@@ -64,6 +64,8 @@ pub struct Fact {
     /// The elements of a small float tensor that are computed from sizes and are not all whole: numerator, denominator.
     pub(crate) fractions: Option<Arc<Vec<(Dim, i64)>>>,
     pub(crate) constant: Option<Tensor>,
+    /// Whether no element is 0, however many there are.
+    pub(crate) has_no_zero: bool,
     pub(crate) container: Option<Arc<Container>>,
 }
 
@@ -306,7 +308,7 @@ impl PartialEq for Fact {
             == (other.elem, &other.container, other.constant.is_some())
             && same(self.shape(), other.shape())
             && same(self.contents(), other.contents())
-            && self.fractions == other.fractions
+            && (&self.fractions, self.has_no_zero) == (&other.fractions, other.has_no_zero)
     }
 }
 

@@ -70,7 +70,7 @@ impl<'a> Engine<'a> {
         let attributes = bound.as_ref().unwrap_or(node.attributes());
         let row = operators.of(module, id);
         let call = Call::of_node(node, attributes, row.map_or(0, |row| row.1), |input| self.facts[input].clone());
-        let mut blind = !self.facts.blind.is_empty() && module.operands(id).any(|v| self.facts.blind.contains(&v));
+        let function = row.map_or_else(|| module.function(node.op()), |_| None);
         let (outputs, result) = if let Some((operator, _)) = row {
             let (mut call, result) = operator.infer(call, self);
             if result.is_ok() {
@@ -78,8 +78,7 @@ impl<'a> Engine<'a> {
             }
             (call.outputs, result)
         } else {
-            blind = true;
-            match module.function(node.op()).map_or(Err(OpError::Unknown), |function| self.function(function, &call)) {
+            match function.map_or(Err(OpError::Unknown), |function| self.function(function, &call)) {
                 Ok(outputs) => (outputs.into_iter().map(Some).collect(), Ok(())),
                 Err(error) => (Default::default(), Err(error)),
             }
@@ -96,14 +95,23 @@ impl<'a> Engine<'a> {
             Err(OpError::Invalid(cause)) => self.facts.faults.insert(id, cause),
             _ => self.facts.faults.remove(&id),
         };
+        let blind = !failed && (row.is_none() && function.is_none() || self.reads_blind(id, function));
         let mut outputs = outputs.into_iter();
         for output in node.outputs() {
             let fact = outputs.next().flatten().filter(|_| !failed).unwrap_or_default();
             if let Some(output) = *output {
-                let fact = if blind && !failed { self.or_declared(output, fact) } else { fact };
+                let fact = if blind { self.or_declared(output, fact) } else { fact };
                 self.store(output, fact);
             }
         }
+    }
+
+    /// Whether an unknown operator hides an input of a node, or a result of its bodies or its function.
+    fn reads_blind(&self, node: NodeId, function: Option<&Function>) -> bool {
+        let (module, blind) = (self.module, &self.facts.blind);
+        let graphs = module[node].bodies().chain(function.map(|function| function.graph));
+        let results = graphs.flat_map(|graph| module[graph].outputs()).map(|output| output.value());
+        !blind.is_empty() && module[node].inputs().iter().flatten().copied().chain(results).any(|v| blind.contains(&v))
     }
 
     /// Behind an unknown operator, the model's own declaration is all there is.
@@ -111,7 +119,10 @@ impl<'a> Engine<'a> {
         if fact.container.is_some() || (fact.shape.is_some() && fact.elem.is_some()) {
             return fact;
         }
-        let declared = declared::declared_fact(self.module, value, &self.facts.input_dims);
+        // What a function declares need not hold for each call.
+        let declared =
+            self.calls.is_empty().then(|| declared::declared_fact(self.module, value, &self.facts.input_dims));
+        let declared = declared.unwrap_or_default();
         let fact = match fact.shape {
             _ if fact.contradicts(&declared) => fact,
             Some(_) => Fact { elem: declared.elem, ..fact },

@@ -81,7 +81,9 @@ pub(super) fn fixed_point(
     inputs: &dyn Fn(&[Fact]) -> Vec<Fact>,
 ) -> OpResult<(Vec<Fact>, Vec<Fact>)> {
     let mut state: Vec<Fact> = state.iter().map(Fact::without_values).collect();
-    for visit in 1.. {
+    let mut visit = 0;
+    loop {
+        visit += 1;
         let outputs = cx.solver.body(body, &inputs(&state))?;
         require!(outputs.len() >= state.len(), "its body has too few outputs");
         let widen = |(before, after): (&Fact, &Fact)| match before.either(after).without_values() {
@@ -95,7 +97,6 @@ pub(super) fn fixed_point(
         }
         state = wider;
     }
-    Err(OpError::Unknown)
 }
 
 /// `count` results of a body, stacked along `axis`. If there may be none, runtimes keep only the static dims.

@@ -39,34 +39,29 @@ fn true_positions(array: &Array) -> OpResult<Vec<usize>> {
     Ok((0..truths.len()).filter(|&at| truths[at]).collect())
 }
 
-/// Like ONNX Runtime, it ignores the part of the condition that is past the axis.
-fn chosen(condition: &Array, size: usize) -> OpResult<Vec<usize>> {
-    Ok(true_positions(condition)?.into_iter().take_while(|&at| at < size).collect())
-}
-
 fn compress(cx: &mut Infer) -> OpResult {
     require!(cx.input(1)?.elem().is_none_or(|elem| elem == ElemType::Bool), "its condition must be boolean");
     let (mut shape, axis) = selection_shape(cx)?;
-    shape[axis] = match (cx.constant(1).ok().and_then(|condition| condition.as_array()), shape[axis].as_size()) {
-        (Some(condition), Some(size)) => chosen(condition, size)?.len().into(),
-        _ => match (cx.input(1)?.contents(), shape[axis].as_size()) {
-            (Some(truths), Some(size)) => truths.iter().take(size).copied().sum(),
-            _ => Dim::UNKNOWN,
-        },
-    };
+    let truths = cx.input(1)?.contents().zip(shape[axis].as_size());
+    shape[axis] = truths.map_or(Dim::UNKNOWN, |(truths, size)| truths.iter().take(size).copied().sum());
     cx.set_shape(0, shape);
     Ok(())
 }
 
+/// Like ONNX Runtime, it ignores the part of the condition that is past the axis.
 fn eval_compress(cx: &mut Eval) -> OpResult<Vec<Datum>> {
     let (array, axis) = selection_source(cx)?;
-    one(take(&array, axis, &chosen(cx.array(1)?, array.shape()[axis])?)?)
+    let mut picks = true_positions(cx.array(1)?)?;
+    picks.retain(|&at| at < array.shape()[axis]);
+    one(take(&array, axis, &picks)?)
 }
 
 fn non_zero(cx: &mut Infer) -> OpResult {
     // For a scalar, the spec gives no rows and ONNX Runtime one.
     let rows = cx.rank(0).ok().filter(|&rank| rank > 0).map_or(Dim::UNKNOWN, Dim::from);
-    cx.set(0, Fact::tensor(ElemType::I64, [rows, Dim::UNKNOWN]));
+    // Before Range, exporters counted up to `n` by finding the nonzeros among `n` ones.
+    let found = if cx.input(0)?.has_no_zero { cx.count(0).unwrap_or(Dim::UNKNOWN) } else { Dim::UNKNOWN };
+    cx.set(0, Fact::tensor(ElemType::I64, [rows, found]));
     Ok(())
 }
 

@@ -8,12 +8,12 @@ use crate::operator::{Eval, Infer, OpError, OpResult, Operator, Traits};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
-    let row = |kind, shape| Operator::new(kind, shape).inputs(2..=2).traits(Traits::SELECTS | Traits::FALLIBLE).free();
-    vec![
-        row("Gather", gather as fn(&mut Infer) -> OpResult).eval(eval_gather),
-        row("GatherElements", gather_elements).since(11).eval(eval_gather_elements),
-        row("GatherND", gather_nd).since(11).eval(eval_gather_nd),
-    ]
+    let rows = [
+        Operator::new("Gather", gather).eval(eval_gather),
+        Operator::new("GatherElements", gather_elements).since(11).eval(eval_gather_elements),
+        Operator::new("GatherND", gather_nd).since(11).eval(eval_gather_nd),
+    ];
+    rows.map(|row| row.inputs(2..=2).traits(Traits::SELECTS | Traits::FALLIBLE).free()).into()
 }
 
 fn gather(cx: &mut Infer) -> OpResult {

@@ -3,7 +3,7 @@
 use surgec_ir::{Array, Dim, ElemType};
 
 use super::common::{empty_output, entries, number, one, position, same_elem, single};
-use crate::fact::{Datum, MAX_CONTENTS, has_contents};
+use crate::fact::{Datum, Fact, MAX_CONTENTS, has_contents};
 use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Traits, normal_axis};
 use crate::require;
 
@@ -40,7 +40,8 @@ fn fill(cx: &mut Infer) -> OpResult {
     let value = cx.fill_value()?;
     cx.set_elem(0, value.elem());
     let shape = entries(cx, 0)?;
-    cx.set_shape(0, shape);
+    let has_no_zero = value.values::<f64>().is_ok_and(|values| values[0] != 0.0);
+    cx.set(0, Fact { has_no_zero, ..Fact::tensor(value.elem(), shape) });
     if let Some(count) = tracked_count(cx) {
         cx.set_contents(0, vec![value.values::<i64>()?[0].into(); count]);
     }

@@ -9,13 +9,13 @@ use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Trai
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
-    let row = |kind, shape| Operator::new(kind, shape).inputs(3..=3).traits(Traits::FALLIBLE).cost(cost);
-    vec![
-        row("Scatter", scatter_elements as fn(&mut Infer) -> OpResult).since(9).eval(eval_elements),
-        row("ScatterElements", scatter_elements).since(11).eval(eval_elements),
-        row("ScatterND", scatter_nd).since(11).eval(eval_nd),
-        row("TensorScatter", tensor_scatter).since(24).inputs(2..=3).eval(eval_tensor_scatter),
-    ]
+    let rows = [
+        Operator::new("Scatter", scatter_elements).since(9).inputs(3..=3).eval(eval_elements),
+        Operator::new("ScatterElements", scatter_elements).since(11).inputs(3..=3).eval(eval_elements),
+        Operator::new("ScatterND", scatter_nd).since(11).inputs(3..=3).eval(eval_nd),
+        Operator::new("TensorScatter", tensor_scatter).since(24).inputs(2..=3).eval(eval_tensor_scatter),
+    ];
+    rows.map(|row| row.traits(Traits::FALLIBLE).cost(cost)).into()
 }
 
 #[derive(Clone, Copy, PartialEq)]
