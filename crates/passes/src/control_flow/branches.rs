@@ -30,8 +30,8 @@ impl Pass for SimplifyControlFlow {
 /// Inlining copies a body's nodes, and the copy of one that the user protects would not be protected.
 fn inlinable(node: NodeRef, name: &str) -> Option<GraphId> {
     let (body, view) = (node.body(name)?, node.view());
-    let free = view.module().walk(body).into_iter().all(|inner| view.node(inner).is_rewritable());
-    node.require(free, "a node of the body is protected, or cannot run").map(|()| body)
+    let is_free = |inner| view.node(inner).is_rewritable() || view.facts().fault(inner).is_some();
+    node.require(view.module().walk(body).into_iter().all(is_free), "a node of the body is protected").map(|()| body)
 }
 
 fn decided(node: NodeRef) -> Option<Patch> {

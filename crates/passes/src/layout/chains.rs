@@ -26,8 +26,8 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
 }
 
 fn reshapes(node: NodeRef) -> Option<Patch> {
-    let earlier = |value: &ValueRef<'_>| reshaper(node.view().value(value.id()))?.input(0);
-    let sources: Vec<ValueRef> = std::iter::successors(node.input(0), earlier).take(LONGEST_CHAIN).skip(1).collect();
+    let chain = std::iter::successors(node.input(0), |&value| reshaper(value)?.input(0));
+    let sources: Vec<ValueRef> = chain.take(LONGEST_CHAIN).skip(1).collect();
     let constant = |&source: &ValueRef| Reshaping::to_output(node, source)?.replace(node, source);
     sources.iter().rev().find_map(constant).or_else(|| same_target(node, *sources.first()?))
 }
@@ -73,13 +73,16 @@ fn unit_axes(node: NodeRef) -> Option<Patch> {
     Reshaping::to_output(node, input)?.replace(node, input)
 }
 
+/// A node and then the producers of first inputs, as far as each is a link that nothing else reads.
+pub(super) fn unshared_chain(node: NodeRef<'_>, is_link: fn(NodeRef) -> bool) -> Vec<NodeRef<'_>> {
+    let chain = std::iter::successors(Some(node), |later| {
+        later.input(0).filter(|input| input.use_count() == 1)?.producer().filter(|&earlier| is_link(earlier))
+    });
+    chain.take(LONGEST_CHAIN).collect()
+}
+
 fn mixed(node: NodeRef) -> Option<Patch> {
-    let view = node.view();
-    let link = |later: &NodeRef<'_>| {
-        let input = view.node(later.id()).input(0).filter(|input| input.use_count() == 1)?;
-        reshaper(input).or_else(|| input.made_by("Transpose"))
-    };
-    let chain: Vec<NodeRef> = std::iter::successors(Some(node), link).take(LONGEST_CHAIN).collect();
+    let chain = unshared_chain(node, |link| link.kind() == "Transpose" || RESHAPES.contains(&link.kind()));
     let shorter = |length: usize| {
         let chain = &chain[..length];
         let transposes = chain.iter().filter(|node| node.kind() == "Transpose").count();

@@ -4,6 +4,7 @@ use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::Dim;
 
 use super::pieces::{Entries, Piece};
+use super::reshaping::{Reshaping, reshaper};
 use crate::framework::{Operand, Patch, Rule};
 
 /// A piece is not searched for among more inputs than this.
@@ -14,6 +15,8 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
         Rule::new("nested-concat", "Concat(Concat(a, b), c) = Concat(a, b, c)", nested).on(&["Concat"]),
         Rule::new("concat-of-split", "Concat(Split(x)) = x", of_split).on(&["Concat"]),
         Rule::new("concat-of-pieces", "joined pieces of one tensor are one Slice or Gather of it", of_pieces)
+            .on(&["Concat"]),
+        Rule::new("concat-of-reshapes", "Concat(Reshape(a), Reshape(b)) = Reshape(Concat(a, b))", of_reshapes)
             .on(&["Concat"]),
         Rule::new("piece-of-concat", "Slice(Concat(a, b)) = Slice(a), if it lies within a", piece_of_concat)
             .on(&["Slice", "Gather"]),
@@ -99,6 +102,32 @@ fn of_pieces(node: NodeRef) -> Option<Patch> {
         }
     }
     rejoin(node, patch, inputs)
+}
+
+/// It holds if the sources have an axis with as many elements before it as the Concat's own has.
+fn of_reshapes(node: NodeRef) -> Option<Patch> {
+    let sources = node.inputs().map(|input| reshaper(input).filter(|_| input.use_count() == 1)?.input(0));
+    let sources: Vec<ValueRef> = sources.collect::<Option<_>>()?;
+    let shapes: Vec<&[Dim]> = sources.iter().map(|source| source.shape()).collect::<Option<_>>()?;
+    let (first, to) = (shapes[0], node.output(0)?.shape()?);
+    // Entries of a shape are left to `simplify-shapes`.
+    (sources.len() > 1 && node.output(0)?.fact().contents().is_none()).then_some(())?;
+    let count = |dims: &[Dim]| dims.iter().copied().product::<Dim>();
+    let before = count(&to[..axis_of(node)?]);
+    let joins_at = |&axis: &usize| {
+        let agrees = |dims: &&[Dim]| {
+            dims.len() == first.len() && dims[..axis] == first[..axis] && dims[axis + 1..] == first[axis + 1..]
+        };
+        count(&first[..axis]) == before && shapes.iter().all(agrees)
+    };
+    let axis = (0..first.len()).find(joins_at)?;
+    let mut joined = first.to_vec();
+    joined[axis] = shapes.iter().map(|dims| dims[axis]).sum();
+    let reshaping = Reshaping::between(node, &joined, to)?;
+    let mut patch = Patch::new(node);
+    let joined = patch.node("Concat", sources).attr("axis", axis).one();
+    let result = reshaping.emit(&mut patch, joined);
+    patch.finish(result)
 }
 
 fn piece_of_concat(node: NodeRef) -> Option<Patch> {

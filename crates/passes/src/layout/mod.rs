@@ -8,6 +8,7 @@ mod neighbours;
 mod permutation;
 mod pieces;
 mod reshaping;
+mod row_moves;
 mod slices;
 mod transposed_region;
 
@@ -35,6 +36,7 @@ impl Pass for SimplifyLayout {
             concats::rules(),
             slices::rules(),
             gathers::rules(),
+            row_moves::rules(),
         ];
         families.into_iter().flatten().collect()
     }

@@ -26,9 +26,7 @@ fn computed(node: NodeRef<'_>, index: usize) -> Option<ValueRef<'_>> {
 }
 
 fn reshape_target(node: NodeRef) -> Option<Patch> {
-    let (input, target) = (node.input(0)?, computed(node, 1)?);
-    // An entry that the model is given may be 0 or -1, and then mean anything.
-    target.fact().contents()?;
+    let input = computed(node, 1).and(node.input(0))?;
     let way =
         Reshaping::to_output(node, input).or_else(|| node.decline("a dim that may be 0 is beside one that moves"));
     way?.replace(node, input)

@@ -90,7 +90,10 @@ fn cheaper(node: NodeRef, sources: &Sources) -> Option<Patch> {
     let dying = Cone::behind(node, &reads);
     // At equal cost the earlier source wins. Then all readers of a late one move away, and it dies.
     let earlier = || dying.edge.iter().any(|&old| reads.iter().all(|&new| is_earlier(new, old)));
-    (recipe.nodes() < dying.nodes.len() || (recipe.nodes() == dying.nodes.len() && earlier())).then_some(())?;
+    let spares_tensor =
+        || dying.nodes.iter().flat_map(|node| node.outputs()).any(|out| out.fact().contents().is_none());
+    let (added, removed) = (recipe.nodes(), dying.nodes.len());
+    (added < removed || (added == removed && (earlier() || spares_tensor()))).then_some(())?;
     let mut patch = Patch::new(node);
     let result = recipe.emit(&mut patch);
     patch.finish(result)
