@@ -24,6 +24,12 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// List the passes with their options and rules
     Passes(PassesArgs),
+    /// Summarise a model
+    Inspect(InspectArgs),
+    /// Show how two models differ in structure; exits with 1 if they do
+    Diff(DiffArgs),
+    /// Print the completion script of a shell
+    Completions { shell: clap_complete::Shell },
     /// Run a model in surgec's interpreter
     Run(RunArgs),
     /// Run two models on the same inputs and compare their outputs
@@ -79,6 +85,26 @@ pub(crate) struct PassesArgs {
     /// Print the table of operators as Markdown
     #[arg(long, conflicts_with = "pass")]
     pub(crate) operators: bool,
+    /// Print the JSON Schema of pipelines
+    #[arg(long, conflicts_with_all = ["pass", "markdown", "operators"])]
+    pub(crate) schema: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct InspectArgs {
+    /// The model
+    pub(crate) model: PathBuf,
+    /// Print the graph as ONNX text, without its large tensors
+    #[arg(long)]
+    pub(crate) text: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct DiffArgs {
+    /// The first model
+    pub(crate) old: PathBuf,
+    /// The second model
+    pub(crate) new: PathBuf,
 }
 
 #[derive(Args)]
@@ -248,6 +274,12 @@ pub(crate) struct DebuggingArgs {
     /// Print the model as text after a pass
     #[arg(long, value_name = "PASS|all", value_delimiter = ',')]
     pub(crate) print_after: Vec<String>,
+    /// With --print-after, show only what the pass changed
+    #[arg(long, requires = "print_after")]
+    pub(crate) print_diff: bool,
+    /// Write a timeline of the run that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
     /// Write the model into this folder after each pass that changes it
     #[arg(long, value_name = "DIR")]
     pub(crate) dump_dir: Option<PathBuf>,

@@ -8,7 +8,7 @@ use surgec_ir::Module;
 use surgec_passes::{Effect, Outcome, Registry, Spans, Timing, Verifier};
 
 use crate::cli::CompileArgs;
-use crate::debugging::{Dumper, Printer};
+use crate::debugging::{Dumper, Printer, Progress, with_reproducer};
 use crate::job::Job;
 use crate::parts::{self, Split};
 use crate::pipelines;
@@ -27,12 +27,14 @@ pub(super) fn run_job(
 ) -> anyhow::Result<()> {
     let args = job.args;
     let (mut printer, mut dumper) = (Printer::new(&job)?, Dumper(args.debugging.dump_dir.clone()));
+    let mut progress = Progress::new(args.debugging.print_after.is_empty());
+    progress.show("reading");
     let mut module = job.load()?;
     let census = (!args.report.is_empty()).then(|| Census::before(&module));
 
     let (mut verifier, mut spans, mut timing) = (Verifier::default(), Spans::default(), Timing::default());
     let mut verification = args.verification.verify.then(|| Verification::new(&module));
-    let mut manager = job.manager().instrument(&mut printer).instrument(&mut dumper);
+    let mut manager = job.manager().instrument(&mut progress).instrument(&mut printer).instrument(&mut dumper);
     if let Some(verification) = &mut verification {
         manager = manager.instrument(verification);
     }
@@ -40,15 +42,19 @@ pub(super) fn run_job(
         manager = manager.instrument(&mut verifier);
     }
     let outcome = manager.instrument(&mut spans).instrument(&mut timing).run(&mut module);
-    let mut outcome = outcome.with_context(|| job.model.display().to_string())?;
+    drop(spans);
+    let mut outcome = outcome.map_err(|failure| with_reproducer(&mut job, failure))?;
     census.into_iter().for_each(|census| outcome.report("operators", census.after(&module)));
 
+    progress.show("verifying");
     let verified = verification.map(|verification| verification.conclude(&job, &Runnable::result(&module, &outcome)?));
     let verified = verified.transpose().with_context(|| job.model.display().to_string())?;
 
+    progress.show("writing");
     let output = tracing::info_span!("save").in_scope(|| deliver(&job, &module, &outcome))?;
     let report = Report { model: job.model, passes: timing.records(), outcome: &outcome };
     args.report.iter().try_for_each(|path| report.write(path))?;
+    drop(progress);
     let mut stdout = std::io::stdout().lock();
     report.summarize(&mut stdout)?;
     verified.iter().try_for_each(|agreement| writeln!(stdout, "Verified: {agreement}"))?;

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use serde_json::Value;
-use surgec_passes::{PassEntry, Registry};
+use surgec_passes::{PassEntry, Pipeline, Registry};
 
 use crate::cli::PassesArgs;
 use crate::usage::usage;
@@ -13,6 +13,7 @@ pub(crate) fn run(args: &PassesArgs, registry: &Registry) -> anyhow::Result<()> 
     match &args.pass {
         Some(name) => describe(out, registry.pass(name).map_err(usage)?, true)?,
         None if args.markdown => pass_reference(out, registry)?,
+        None if args.schema => writeln!(out, "{:#}", Pipeline::schema(registry))?,
         None if args.operators => operator_reference(out, registry)?,
         None => registry.passes().iter().try_for_each(|pass| describe(out, pass, false))?,
     }

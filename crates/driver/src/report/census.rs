@@ -11,10 +11,10 @@ use surgec_ir::{Module, OpName};
 pub(crate) struct Census(BTreeMap<OpName, [usize; 2]>);
 
 #[derive(Serialize)]
-pub(super) struct Count<'a> {
-    pub(super) op: &'a str,
-    pub(super) before: usize,
-    pub(super) after: usize,
+pub(crate) struct Count<'a> {
+    pub(crate) op: &'a str,
+    pub(crate) before: usize,
+    pub(crate) after: usize,
 }
 
 impl Census {
@@ -35,7 +35,7 @@ impl Census {
     }
 
     /// The most frequent first.
-    pub(super) fn counts(&self) -> Vec<Count<'_>> {
+    pub(crate) fn counts(&self) -> Vec<Count<'_>> {
         let mut counts: Vec<_> =
             self.0.iter().map(|(op, &[before, after])| Count { op: op.kind(), before, after }).collect();
         counts.sort_by_key(|count| Reverse(count.before.max(count.after)));

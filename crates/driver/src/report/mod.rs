@@ -18,6 +18,7 @@ use surgec_passes::{Outcome, PassRecord};
 
 use crate::usage::usage;
 pub(crate) use census::Census;
+pub(crate) use units::bytes;
 
 const VERSION: u32 = 1;
 /// In place of a file, this name puts the text report on standard output.

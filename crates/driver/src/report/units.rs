@@ -25,7 +25,7 @@ pub(super) fn count(number: f64) -> String {
 }
 
 /// `6.12 MiB`.
-pub(super) fn bytes(number: f64) -> String {
+pub(crate) fn bytes(number: f64) -> String {
     scaled(number, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"])
 }
 

@@ -4,7 +4,6 @@
 use std::ops::Range;
 
 use surgec_ir::Module;
-use surgec_passes::{Instrument, PassRun};
 
 use super::comparison::{Comparison, Mismatch};
 use super::runnable::Runnable;
@@ -25,16 +24,6 @@ pub(super) struct Culprits<'a> {
     pub(super) mismatch: &'a Mismatch,
 }
 
-/// Ends a pipeline after the pass of this index.
-struct StopAt(usize);
-
-impl Instrument for StopAt {
-    fn after(&mut self, run: &PassRun, _: &Module) -> anyhow::Result<()> {
-        anyhow::ensure!(run.index != self.0, "stopped");
-        Ok(())
-    }
-}
-
 /// The first of `range` for which `is_wrong` holds, or the range's end.
 fn bisect(mut range: Range<u64>, mut is_wrong: impl FnMut(u64) -> anyhow::Result<bool>) -> anyhow::Result<u64> {
     while !range.is_empty() {
@@ -49,14 +38,14 @@ impl Culprits<'_> {
         // The reruns would repeat every log line.
         let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
         let first =
-            bisect(0..edits.len() as u64, |edit| Ok(self.is_wrong(&self.after_pass(edits[edit as usize].index))))?;
+            bisect(0..edits.len() as u64, |edit| Ok(self.is_wrong(&self.after_pass(edits[edit as usize].index)?)))?;
         let Some(Edit { pass, index, rewrites }) = edits.get(first as usize) else {
             return Ok("Every pass leaves the model right, so the fault is in its parts.".into());
         };
         let limit =
             bisect(rewrites.start + 1..rewrites.end + 1, |limit| Ok(self.is_wrong(&self.after_rewrites(limit)?.0)))?;
         let (model, rewrite) =
-            if limit <= rewrites.end { self.after_rewrites(limit)? } else { (self.after_pass(*index), None) };
+            if limit <= rewrites.end { self.after_rewrites(limit)? } else { (self.after_pass(*index)?, None) };
         let lines = [
             Some(format!("the wrong pass is `{pass}` (pass {} of the run)", index + 1)),
             rewrite.map(|rewrite| format!("the wrong rewrite is {rewrite}")),
@@ -69,10 +58,10 @@ impl Culprits<'_> {
         self.comparison.check_sample(model, self.mismatch.sample).is_err()
     }
 
-    fn after_pass(&self, index: usize) -> Runnable {
-        let (mut module, mut stop) = (self.input.clone(), StopAt(index));
-        let _stopped = self.job.manager().instrument(&mut stop).run(&mut module);
-        Runnable::whole(module)
+    fn after_pass(&self, index: usize) -> anyhow::Result<Runnable> {
+        let mut module = self.input.clone();
+        self.job.manager().pass_limit(index + 1).run(&mut module)?;
+        Ok(Runnable::whole(module))
     }
 
     fn after_rewrites(&self, limit: u64) -> anyhow::Result<(Runnable, Option<String>)> {

@@ -1,5 +1,6 @@
 //! Tests that run the binary as a user does.
 
+mod debugging;
 mod onnx_tool;
 mod partition;
 mod pipelines;

@@ -40,9 +40,14 @@ impl Sandbox {
 
     /// Runs surgec with arguments that are split at spaces.
     pub(crate) fn run(&self, arguments: &str) -> Finished {
+        self.run_logging(arguments, "")
+    }
+
+    /// Like [`Sandbox::run`], with this `RUST_LOG`.
+    pub(crate) fn run_logging(&self, arguments: &str, filter: &str) -> Finished {
         let mut command = Command::new(env!("CARGO_BIN_EXE_surgec"));
         let output =
-            command.args(arguments.split_whitespace()).current_dir(&self.0).env_remove("RUST_LOG").output().unwrap();
+            command.args(arguments.split_whitespace()).current_dir(&self.0).env("RUST_LOG", filter).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Finished { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }

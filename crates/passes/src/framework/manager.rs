@@ -21,6 +21,8 @@ pub struct PassError {
     /// How many passes ran before it.
     pub index: usize,
     pub cause: anyhow::Error,
+    /// A pipeline of that pass alone, with its options.
+    pub pipeline: Box<serde_json::Value>,
 }
 
 /// Runs a pipeline once.
@@ -32,13 +34,23 @@ pub struct Manager<'a> {
     outcome: Outcome,
     cache: Option<CachedFacts>,
     runs: usize,
+    pass_limit: usize,
 }
 
 impl<'a> Manager<'a> {
     /// A manager without instruments.
     pub fn new(pipeline: &'a Pipeline, operators: &'a Operators) -> Self {
         let (settings, outcome) = (pipeline.settings.clone(), Outcome::default());
-        Self { pipeline, operators, settings, instruments: Vec::new(), outcome, cache: None, runs: 0 }
+        Self {
+            pipeline,
+            operators,
+            settings,
+            instruments: Vec::new(),
+            outcome,
+            cache: None,
+            runs: 0,
+            pass_limit: usize::MAX,
+        }
     }
 
     /// Adds an instrument.
@@ -50,6 +62,12 @@ impl<'a> Manager<'a> {
     /// Ends the run after this many rewrites.
     pub fn rewrite_limit(mut self, limit: u64) -> Self {
         self.settings.rewrite_limit = Some(limit);
+        self
+    }
+
+    /// Ends the run after this many passes, which must be one or more.
+    pub fn pass_limit(mut self, limit: usize) -> Self {
+        self.pass_limit = limit;
         self
     }
 
@@ -99,10 +117,15 @@ impl<'a> Manager<'a> {
                 self.outcome.publish(LeftAlone);
             }
             Some(_) => {}
-            None => self.observed(step, module).map_err(|cause| PassError { pass: step.name, index, cause })?,
+            None => self.observed(step, module).map_err(|cause| PassError {
+                pass: step.name,
+                index,
+                cause,
+                pipeline: Box::new(self.pipeline.only(step)),
+            })?,
         }
         let spent = self.settings.rewrite_limit.is_some_and(|limit| self.outcome.rewrites >= limit);
-        let last = spent || self.settings.stop_after.as_deref() == Some(step.name);
+        let last = spent || self.runs >= self.pass_limit || self.settings.stop_after.as_deref() == Some(step.name);
         Ok(if last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 

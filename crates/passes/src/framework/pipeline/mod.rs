@@ -1,6 +1,7 @@
 //! Pipelines: which passes run, in what order, with which options.
 
 mod parse;
+mod schema;
 
 use serde_json::{Map, Value};
 use surgec_analysis::did_you_mean;
@@ -93,6 +94,14 @@ impl Pipeline {
     /// The name and effect of each pass, in order.
     pub fn passes(&self) -> Vec<(&'static str, super::pass::Effect)> {
         steps(&self.entries).into_iter().map(|step| (step.name, step.pass.effect())).collect()
+    }
+
+    /// The JSON of a pipeline like this one that runs only `step`.
+    pub(crate) fn only(&self, step: &Step) -> Value {
+        let mut entry = Map::from_iter([("pass".into(), step.name.into())]);
+        entry.extend(step.options.clone());
+        let Settings { float, protect, .. } = &self.settings;
+        serde_json::json!({"version": parse::VERSION, "target": self.target, "float": float, "protect": protect, "passes": [entry]})
     }
 
     /// The proper name of a pass that the pipeline runs.

@@ -11,9 +11,9 @@ use super::{Entry, Pipeline, PipelineError, Step};
 use crate::framework::registry::Registry;
 use crate::framework::settings::Settings;
 
-const VERSION: u64 = 1;
+pub(super) const VERSION: u64 = 1;
 const MAX_GROUP_DEPTH: usize = 4;
-const MAX_ROUNDS: u32 = 100;
+pub(super) const MAX_ROUNDS: u32 = 100;
 
 /// The fields of an object, each still a slice of the text, which is what gives it a line.
 type Fields<'a> = BTreeMap<String, &'a RawValue>;

@@ -14,6 +14,8 @@ use crate::usage::usage;
 pub(crate) struct Printer {
     all: bool,
     passes: Vec<&'static str>,
+    only_changes: bool,
+    before: String,
 }
 
 impl Printer {
@@ -21,14 +23,33 @@ impl Printer {
         let (all, named): (Vec<_>, Vec<_>) =
             job.args.debugging.print_after.iter().partition(|name| name.trim().eq_ignore_ascii_case("all"));
         let passes = named.iter().map(|name| job.pipeline.member(job.registry, name)).collect::<Result<_, _>>();
-        Ok(Self { all: !all.is_empty(), passes: passes.map_err(|cause| usage(format!("--print-after: {cause}")))? })
+        let only_changes = job.args.debugging.print_diff;
+        Ok(Self {
+            only_changes,
+            before: String::new(),
+            all: !all.is_empty(),
+            passes: passes.map_err(|cause| usage(format!("--print-after: {cause}")))?,
+        })
     }
 }
 
 impl Instrument for Printer {
+    fn before(&mut self, run: &PassRun, module: &Module) -> anyhow::Result<()> {
+        if self.only_changes && (self.all || self.passes.contains(&run.name)) {
+            self.before = surgec_backend_onnx::to_summary_text(module)?;
+        }
+        Ok(())
+    }
+
     fn after(&mut self, run: &PassRun, module: &Module) -> anyhow::Result<()> {
         if self.all || self.passes.contains(&run.name) {
-            let text = surgec_backend_onnx::to_summary_text(module)?;
+            let mut text = surgec_backend_onnx::to_summary_text(module)?;
+            if self.only_changes {
+                text = similar::TextDiff::from_lines(&self.before, &text).unified_diff().context_radius(1).to_string();
+            }
+            if text.is_empty() {
+                return Ok(());
+            }
             // A reader that has seen enough must not stop the compilation.
             let _ = writeln!(std::io::stdout(), "# after {} (pass {})\n{text}", run.name, run.index + 1);
         }
