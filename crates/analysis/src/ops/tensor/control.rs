@@ -19,6 +19,8 @@ pub(super) fn rows() -> Vec<Operator> {
 
 /// Visits of a body after which its state keeps nothing but its types.
 const WIDENINGS: usize = 4;
+/// The state of a body that is nested deeper has nothing but its types from the start, since visits multiply.
+const WIDENED_DEPTH: usize = 4;
 
 pub(super) fn body_of(cx: &Call, name: &str) -> OpResult<GraphId> {
     cx.body(name).ok_or_else(|| missing(name))
@@ -80,7 +82,9 @@ pub(super) fn fixed_point(
     state: &[Fact],
     inputs: &dyn Fn(&[Fact]) -> Vec<Fact>,
 ) -> OpResult<(Vec<Fact>, Vec<Fact>)> {
-    let mut state: Vec<Fact> = state.iter().map(Fact::without_values).collect();
+    let enclosing = std::iter::successors(Some(body), |&graph| cx.solver.module()?.parent(graph)).count() - 1;
+    let first = |fact: &Fact| if enclosing > WIDENED_DEPTH { Fact::of_elem(fact.elem()) } else { fact.without_values() };
+    let mut state: Vec<Fact> = state.iter().map(first).collect();
     let mut visit = 0;
     loop {
         visit += 1;
