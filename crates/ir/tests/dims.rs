@@ -6,6 +6,7 @@ use surgec_ir::{Dim, Symbol};
 const NAMES: [&str; 3] = ["a", "b", "c"];
 const POINTS: usize = 24;
 type Point = [i64; 3];
+type Plain = fn(i64, i64) -> Option<i64>;
 
 /// A formula with its value at each point. It has none where it divides by zero or does not broadcast.
 #[derive(Clone)]
@@ -19,7 +20,7 @@ fn floor_div(a: i64, b: i64) -> Option<i64> {
 }
 
 fn combine(rng: &mut Rng, a: &Sample, b: &Sample) -> Sample {
-    let (dim, plain): (Dim, fn(i64, i64) -> Option<i64>) = match rng.u8(..10) {
+    let (dim, plain): (Dim, Plain) = match rng.u8(..10) {
         0 | 1 => (a.dim + b.dim, i64::checked_add),
         2 => (a.dim - b.dim, i64::checked_sub),
         3 => (a.dim * b.dim, i64::checked_mul),

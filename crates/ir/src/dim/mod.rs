@@ -228,7 +228,7 @@ impl<D: Into<Dim>> Sub<D> for Dim {
         match (self.0, other.0) {
             _ if self == other => Self::ZERO,
             (Repr::Int(a), Repr::Int(b)) => a.checked_sub(b).map_or(Self::UNKNOWN, Self::from),
-            _ => remembered(Operation::Sub, self, other, || self + -other),
+            _ => remembered(Operation::Sub, self, other, || self.add(-other)),
         }
     }
 }

@@ -83,7 +83,8 @@ pub(super) fn fixed_point(
     inputs: &dyn Fn(&[Fact]) -> Vec<Fact>,
 ) -> OpResult<(Vec<Fact>, Vec<Fact>)> {
     let enclosing = std::iter::successors(Some(body), |&graph| cx.solver.module()?.parent(graph)).count() - 1;
-    let first = |fact: &Fact| if enclosing > WIDENED_DEPTH { Fact::of_elem(fact.elem()) } else { fact.without_values() };
+    let first =
+        |fact: &Fact| if enclosing > WIDENED_DEPTH { Fact::of_elem(fact.elem()) } else { fact.without_values() };
     let mut state: Vec<Fact> = state.iter().map(first).collect();
     let mut visit = 0;
     loop {
