@@ -12,11 +12,12 @@ macro_rules! built_in {
 }
 
 const BUILT_IN: &[(&str, &str)] = built_in![
-    "profile",   //
-    "partition", //
-    "simplify",  //
-    "modernize", //
-    "tensorrt",  //
+    "profile",       //
+    "partition",     //
+    "simplify",      //
+    "modernize",     //
+    "tensorrt",      //
+    "tensorrt-fp16", //
 ];
 
 fn built_in(name: &str) -> Option<&'static (&'static str, &'static str)> {

@@ -10,6 +10,7 @@ mod fusion;
 mod layout;
 mod magnitude;
 mod partition;
+mod precision;
 pub mod profiling;
 mod saturate;
 mod shape_arithmetic;

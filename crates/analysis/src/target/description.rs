@@ -3,8 +3,10 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use surgec_ir::ElemType;
 
 use super::conditions::Conditions;
+use super::refusal::Port;
 use super::types::TypeRules;
 
 /// The versions of the default domain that a target reads.
@@ -72,6 +74,12 @@ impl Target {
     pub fn has_operator(&self, kind: &str) -> bool {
         !self.unsupported.contains(kind)
             && (self.plugins.contains(kind) || self.supported.as_ref().is_none_or(|kinds| kinds.contains(kind)))
+    }
+
+    /// Whether an operator may have a float type at one of its inputs or outputs.
+    pub fn takes(&self, kind: &str, port: Port, elem: ElemType) -> bool {
+        let listed = self.conditions.get(kind).and_then(|conditions| conditions.types_at(port));
+        listed.or(self.types.general.as_ref()).is_none_or(|types| types.has(elem))
     }
 
     /// Whether any operator needs an input whose value is known before the model runs.

@@ -1,0 +1,126 @@
+//! What must stay FP32, as far as operators and constants tell.
+
+use surgec_analysis::{NodeRef, Traits, ValueRef, View};
+use surgec_ir::{ElemType, SideTable, ValueId};
+
+use super::constants::Constants;
+use super::forms::{Half, among};
+use super::reason::Reason;
+use super::units::{Unit, Units};
+
+/// Their results are of ordinary size whatever they read.
+const BOUNDED: &str = "Softmax Sigmoid HardSigmoid Tanh Erf Softsign Atan Sign Sin Cos Log LayerNormalization \
+    RMSNormalization InstanceNormalization GroupNormalization LpNormalization";
+const SUMS: &str = "ReduceSum ReduceMean ReduceL1 ReduceLogSum ReduceLogSumExp";
+const GROWING: &str = "Exp Expm1 Sinh Cosh Tan Pow CumProd ReduceProd";
+const DECIDING: &str = "ArgMax ArgMin TopK Hardmax Floor Ceil Round Mod";
+const SAMPLING: &str = "AffineGrid GridSample RoiAlign MaxRoiPool";
+
+/// For each unit, why it stays FP32.
+pub(super) fn judge(view: View, units: &Units, half: Half, max_reduction: u64) -> Vec<Option<Reason>> {
+    let mut constants = Constants::new(half);
+    // Values that must not be rounded before the nodes that finish with them have run.
+    let mut delicate: SideTable<ValueId, Option<Reason>> = SideTable::default();
+    let judged = units.list.iter().map(|unit| {
+        let node = view.node(unit.node);
+        let own = constants.objection(node, unit).or_else(|| by_operator(node, max_reduction));
+        let (inherited, passed_on) = inherit(node, unit, &delicate);
+        let started = own.filter(|&reason| outlasts(node, unit, reason));
+        let carried = [started, passed_on].into_iter().flatten().min().filter(|_| !among(node.kind(), BOUNDED));
+        unit.defines.iter().for_each(|&value| delicate[value] = carried);
+        unit.obstacle.or(inherited.into_iter().chain(own).min())
+    });
+    let mut reasons: Vec<_> = judged.collect();
+    keep_sources_of_positions(view, units, &mut reasons);
+    reasons
+}
+
+fn by_operator(node: NodeRef, max_reduction: u64) -> Option<Reason> {
+    let kind = node.kind();
+    let is_power = kind == "Pow" || (kind == "Mul" && node.input(0) == node.input(1));
+    let is_summed = || node.outputs().flat_map(ValueRef::users).any(|user| user.is(Traits::REDUCTION));
+    let is_wide_integer = |input: ValueRef| input.elem().is_some_and(|elem| elem.is_int() && elem.bits() > 8);
+    match kind {
+        "DequantizeLinear" => Some(Reason::Quantization),
+        "ReduceL2" | "ReduceSumSquare" => Some(Reason::Norm),
+        _ if is_power && is_summed() => Some(Reason::Norm),
+        "CumSum" | "LogCumSumExp" => Some(Reason::LongReduction),
+        _ if among(kind, SUMS) && terms(node).is_none_or(|terms| terms > max_reduction) => Some(Reason::LongReduction),
+        _ if among(kind, GROWING) => Some(Reason::Growth),
+        _ if among(kind, DECIDING) => Some(Reason::Decision),
+        "Cast" | "CastLike" if node.input(0).is_some_and(is_wide_integer) => Some(Reason::Positions),
+        _ => (kind == "Range" || among(kind, SAMPLING)).then_some(Reason::Positions),
+    }
+}
+
+/// How many elements a reduction adds for each result, if that is a number.
+fn terms(node: NodeRef) -> Option<u64> {
+    let (shape, axes) = (node.input(0)?.shape()?, node.call().ints_from("axes", 1).ok()?.unwrap_or_default());
+    let is_reduced =
+        |axis: usize| axes.is_empty() || axes.iter().any(|own| own.rem_euclid(shape.len() as i64) == axis as i64);
+    let mut reduced = shape.iter().enumerate().filter(|&(axis, _)| is_reduced(axis));
+    reduced.try_fold(1u64, |terms, (_, dim)| terms.checked_mul(dim.as_size()? as u64))
+}
+
+/// Whether what keeps a node FP32 holds for its results too.
+fn outlasts(node: NodeRef, unit: &Unit, reason: Reason) -> bool {
+    match reason {
+        _ if unit.is_product => false,
+        Reason::LongReduction => !among(node.kind(), "ReduceMean ReduceLogSum ReduceLogSumExp"),
+        Reason::Positions => !among(node.kind(), SAMPLING),
+        Reason::Decision => false,
+        _ => true,
+    }
+}
+
+/// Why a unit's inputs keep it FP32, and whether that goes on to its results.
+fn inherit(
+    node: NodeRef,
+    unit: &Unit,
+    delicate: &SideTable<ValueId, Option<Reason>>,
+) -> (Option<Reason>, Option<Reason>) {
+    let Some(reason) = unit.inputs().filter_map(|input| delicate[input]).min() else { return (None, None) };
+    let mut inputs = unit.inputs().map(|input| node.view().value(input));
+    // Once it meets other data, a statistic has been put to use.
+    let is_unmixed =
+        unit.inputs().all(|input| delicate[input].is_some() || node.view().value(input).constant().is_some());
+    match reason {
+        // A Cast between DequantizeLinear and its reader would keep the runtime from fusing them.
+        Reason::Quantization => (Some(reason), node.is(Traits::RESHAPES | Traits::SELECTS).then_some(reason)),
+        Reason::LargeConstant => (Some(reason), (!unit.is_product).then_some(reason)),
+        _ if unit.is_product => (None, None),
+        _ if is_unmixed => (Some(reason), Some(reason)),
+        // An integer that meets data is mostly a mask of 0 and 1. A size may be too large.
+        Reason::Positions => (
+            inputs.any(|input| input.constant().is_none() && input.fact().contents().is_some()).then_some(reason),
+            None,
+        ),
+        _ => (Some(reason), None),
+    }
+}
+
+/// The floats that a node needs to the last bit: angles, sizes, coordinates, and what becomes an integer.
+fn exact_inputs<'a>(node: NodeRef<'a>) -> impl Iterator<Item = ValueRef<'a>> {
+    let indices = match node.kind() {
+        "Cast" if node.output(0).and_then(ValueRef::elem).is_some_and(ElemType::is_int) => 0..1,
+        "Sin" | "Cos" | "Floor" | "Ceil" | "Round" | "Mod" | "Range" | "AffineGrid" => 0..3,
+        "Resize" | "Upsample" | "GridSample" | "RoiAlign" | "MaxRoiPool" => 1..3,
+        _ => 0..0,
+    };
+    indices.filter_map(move |index| node.input(index))
+}
+
+/// Keeps all that leads to such a float, back to the nearest convolution or matrix product.
+fn keep_sources_of_positions(view: View, units: &Units, reasons: &mut [Option<Reason>]) {
+    let mut exact: SideTable<ValueId, bool> = SideTable::default();
+    let nodes = view.module().walk(view.module().main());
+    nodes.into_iter().flat_map(|node| exact_inputs(view.node(node))).for_each(|input| exact[input.id()] = true);
+    for (unit, reason) in units.list.iter().zip(reasons).rev() {
+        let kind = view.node(unit.node).kind();
+        let is_source = unit.defines.iter().any(|&value| exact[value]) && !unit.is_product && !among(kind, BOUNDED);
+        if is_source || matches!(kind, "Sin" | "Cos") {
+            reason.get_or_insert(Reason::Positions);
+            unit.inputs().for_each(|input| exact[input] = true);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Which units get 16 bits, so that the fewest Casts are needed.
+
+use surgec_analysis::View;
+use surgec_ir::{SideTable, ValueId};
+
+use super::cut::{Network, SINK, SOURCE, UNCUTTABLE};
+use super::forms::among;
+use super::reason::Reason;
+use super::units::{Reader, Unit, Units};
+
+/// A constant with more bytes is worth a Cast to halve, and is never stored in both types.
+pub(super) const WEIGHT_BYTES: u64 = 16 << 10;
+
+/// Runtimes fuse these into the product before them, so on a tie the Cast comes after them.
+const EPILOGUE: &str =
+    "Add BatchNormalization Relu LeakyRelu PRelu Clip HardSwish Gelu MaxPool AveragePool GlobalAveragePool";
+
+/// What is settled about a unit before Casts are counted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Keep(Reason),
+    Force,
+    Open,
+}
+
+/// Whether each unit is converted. An open one is if it is a product or reads a weight; the others go where they need
+/// the fewest Casts, and stay FP32 on a tie.
+pub(super) fn plan(view: View, units: &Units, verdicts: &[Verdict]) -> Vec<bool> {
+    let (module, mut network) = (view.module(), Network::new());
+    let is_weight = |value: ValueId| module[value].constant().is_some_and(|tensor| tensor.byte_len() > WEIGHT_BYTES);
+    let place = |(unit, verdict): (&Unit, &Verdict)| match verdict {
+        Verdict::Keep(_) => SINK,
+        Verdict::Open if !unit.is_product && !unit.inputs().any(is_weight) => network.add_vertex(),
+        _ => SOURCE,
+    };
+    let vertices: Vec<usize> = units.list.iter().zip(verdicts).map(place).collect();
+    let mut seen: SideTable<ValueId, bool> = SideTable::default();
+    for value in units.list.iter().flat_map(Unit::values) {
+        if module[value].constant().is_some() || std::mem::replace(&mut seen[value], true) {
+            continue;
+        }
+        let readers = module[value].uses().iter().filter_map(|&site| match units.reader(site) {
+            Reader::Unit(unit) => Some(vertices[unit]),
+            Reader::Fp32 => Some(SINK),
+            Reader::Indifferent => None,
+        });
+        let pins: Vec<usize> = readers.chain([units.definer(value).map_or(SINK, |unit| vertices[unit])]).collect();
+        // A value costs one Cast if it is on both sides, however many read it.
+        if pins.iter().any(|&pin| pin > SINK) {
+            let (entry, exit) = (network.add_vertex(), network.add_vertex());
+            network.add_arc(entry, exit, 1);
+            for pin in pins {
+                network.add_arc(pin, entry, UNCUTTABLE);
+                network.add_arc(exit, pin, UNCUTTABLE);
+            }
+        }
+    }
+    let mut fused: Vec<bool> = Vec::with_capacity(vertices.len());
+    for (unit, &vertex) in units.list.iter().zip(&vertices) {
+        let follows = || unit.inputs().filter_map(|input| units.definer(input)).any(|source| fused[source]);
+        fused.push(vertex == SOURCE || (vertex != SINK && among(module[unit.node].kind(), EPILOGUE) && follows()));
+    }
+    let side = network.source_side(vertices.iter().zip(fused).filter_map(|(&vertex, fused)| fused.then_some(vertex)));
+    vertices.into_iter().map(|vertex| vertex != SINK && side[vertex]).collect()
+}
