@@ -1,7 +1,8 @@
 """Compare `surgec check --target tensorrt-rtx` with the parser of TensorRT for RTX, on ONNX's operator tests.
 
 Each test is tried as published, where every operand is an input, and with its small parameters made constants, as
-exporters write them. No GPU is needed. The models and the parser's verdicts are kept in the temporary folder.
+exporters write them. No GPU is needed. Where only surgec refuses a test, the builder is asked too. The models and
+TensorRT's verdicts are kept in the temporary folder.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from onnx import numpy_helper
 
 GOAL = 0.97
 PARAMETER_ELEMENTS = 16
-PARSER_SECONDS = 60
+SECONDS_PER_MODEL = 120
 ACCEPTED = ""
 
 
@@ -65,27 +66,35 @@ def tensorrt() -> tuple[Any, Any, Any]:
     return trt, logger, trt.Builder(logger)
 
 
-def parse(model: Path) -> str:
-    """Why the parser refuses a model. It runs in a process of its own, which the alarm ends if it hangs."""
-    signal.alarm(PARSER_SECONDS)
+def refusal(model: Path, build: bool) -> str:
+    """Why TensorRT refuses a model. It runs in a process of its own, which the alarm ends if it hangs."""
+    signal.alarm(SECONDS_PER_MODEL)
     trt, logger, builder = tensorrt()
     network = builder.create_network(0)
     parser = trt.OnnxParser(network, logger)
-    if parser.parse_from_file(str(model)):
+    if not parser.parse_from_file(str(model)):
+        error = parser.get_error(0) if parser.num_errors else None
+        return " ".join(f"{error.node_operator()}: {error.desc()}".split()) if error else "unreadable"
+    inputs = [network.get_input(index) for index in range(network.num_inputs)]
+    # Those inputs would need a profile of sizes, without which the builder refuses any model.
+    if not build or any(tensor.is_shape_tensor or -1 in tuple(tensor.shape) for tensor in inputs):
         return ACCEPTED
-    error = parser.get_error(0) if parser.num_errors else None
-    return " ".join(f"{error.node_operator()}: {error.desc()}".split()) if error else "unreadable"
+    config = builder.create_builder_config()
+    config.num_compute_capabilities = 1
+    config.set_compute_capability(trt.ComputeCapability.SM89, 0)
+    return "no engine is built" if builder.build_serialized_network(network, config) is None else ACCEPTED
 
 
-def parser_verdicts(models: list[Path], store: Path) -> dict[str, str]:
+def tensorrt_verdicts(models: list[Path], home: Path, build: bool) -> dict[str, str]:
+    store = home / f"{'builder' if build else 'parser'}-{version('tensorrt-rtx-cu13-bindings')}.json"
     verdicts: dict[str, str] = json.loads(store.read_text()) if store.exists() else {}
     pool = ProcessPoolExecutor(1)
     try:
         for model in (model for model in models if model.stem not in verdicts):
             try:
-                verdicts[model.stem] = pool.submit(parse, model).result()
+                verdicts[model.stem] = pool.submit(refusal, model, build).result()
             except BrokenProcessPool:
-                verdicts[model.stem] = "the parser crashed or hung"
+                verdicts[model.stem] = "TensorRT crashed or hung"
                 pool = ProcessPoolExecutor(1)
     finally:
         pool.shutdown()
@@ -113,19 +122,22 @@ def main() -> int:
     models = sorted(model for model in (home / "models").iterdir() if name in model.stem)
     if not models:
         sys.exit(f"no test is named like {name}")
-    theirs = parser_verdicts(models, home / f"parser-{version('tensorrt-rtx-cu13-bindings')}.json")
+    theirs = tensorrt_verdicts(models, home, build=False)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         ours = dict(zip((model.stem for model in models), pool.map(lambda m: surgec_verdict(surgec, m), models)))
     too_lax = [test for test, verdict in ours.items() if theirs[test] and not verdict]
     too_strict = [test for test, verdict in ours.items() if verdict and not theirs[test]]
     for test in too_lax:
         print(f"wrongly accepted {test}: {theirs[test][:240]}")
-    for test in too_strict:
+    built = tensorrt_verdicts([model for model in models if model.stem in too_strict], home, build=True)
+    unbuildable = sum(bool(built[test]) for test in too_strict)
+    for test in (test for test in too_strict if not built[test]):
         print(f"wrongly refused {test}: {ours[test][:240]}")
     share = 1 - (len(too_lax) + len(too_strict)) / len(ours)
     accepted = sum(not theirs[test] for test in ours)
     print(f"{share:.2%} of {len(ours)} verdicts agree (the parser accepts {accepted}): ", end="")
-    print(f"{len(too_lax)} wrongly accepted, {len(too_strict)} wrongly refused")
+    print(f"{len(too_lax)} wrongly accepted, and {len(too_strict)} refused against the parser, ", end="")
+    print(f"of which the builder refuses {unbuildable} too")
     return int(share < GOAL)
 
 

@@ -27,6 +27,9 @@ const ALL: &[Requirement] = &[
     Requirement { name: "mask-or-causal", breach: causal_with_mask },
     Requirement { name: "equal-key-and-value-shapes", breach: unequal_key_and_value },
     Requirement { name: "fmod-for-floats", breach: floats_without_fmod },
+    Requirement { name: "mask-spans-keys", breach: short_mask },
+    Requirement { name: "no-vector-times-batch", breach: vector_times_batch },
+    Requirement { name: "whole-bytes", breach: half_byte_left },
 ];
 
 impl<'de> Deserialize<'de> for Requirement {
@@ -52,14 +55,13 @@ fn unequal_branches(node: NodeRef, _: &Attributes) -> Option<String> {
 }
 
 fn changing_carried_shape(node: NodeRef, _: &Attributes) -> Option<String> {
-    let (body, view) = (&node.view().module()[node.body("body")?], node.view());
-    let mut carried = node.node().inputs().iter().skip(2).zip(body.outputs().iter().skip(1));
-    carried.find_map(|(first, next)| {
-        let (first, next) = (view.value((*first)?), view.value(next.value()));
-        let widened = first.fact().sizes().is_some() && next.shape().is_some() && next.fact().sizes().is_none();
-        (widened || first.fact().contradicts(next.fact()))
-            .then(|| format!("a carried value goes from {} to {}, and must keep its shape", first.fact(), next.fact()))
-    })
+    let body = &node.view().module()[node.body("body")?];
+    let first = node.node().inputs().iter().skip(2);
+    let mut carried = first.zip(body.inputs().iter().skip(2)).zip(body.outputs().iter().skip(1));
+    let both = carried.find_map(|((first, given), next)| {
+        contradiction(node, (*first)?, next.value()).or_else(|| contradiction(node, given.value, next.value()))
+    })?;
+    Some(format!("a carried value is {both} in turn, and must keep its shape"))
 }
 
 fn uncounted_scan_output(node: NodeRef, _: &Attributes) -> Option<String> {
@@ -121,4 +123,22 @@ fn unequal_key_and_value(node: NodeRef, _: &Attributes) -> Option<String> {
 
 fn floats_without_fmod(node: NodeRef, attributes: &Attributes) -> Option<String> {
     (node.input(0)?.elem()?.is_float() && !attributes.flag("fmod")).then(|| "on floats, `fmod` must be 1".into())
+}
+
+fn short_mask(node: NodeRef, _: &Attributes) -> Option<String> {
+    let (mask, keys) = (*node.input(3)?.shape()?.last()?, *node.input(1)?.shape()?.iter().nth_back(1)?);
+    (node.input(4).is_none() && mask.differs_from(1) && mask.differs_from(keys))
+        .then(|| "its mask must cover all keys".into())
+}
+
+fn vector_times_batch(node: NodeRef, _: &Attributes) -> Option<String> {
+    (node.input(0)?.rank()? == 1 && node.input(1)?.rank()? > 2)
+        .then(|| "it cannot multiply a vector by a batch of matrices".into())
+}
+
+fn half_byte_left(node: NodeRef, _: &Attributes) -> Option<String> {
+    let is_packed =
+        [node.input(0)?, node.output(0)?].iter().any(|value| value.elem().is_some_and(|elem| elem.bits() == 4));
+    (is_packed && node.input(0)?.fact().count()?.as_int()? % 2 == 1)
+        .then(|| "a tensor of 4-bit elements must have an even number of them".into())
 }

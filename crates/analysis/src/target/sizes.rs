@@ -6,7 +6,28 @@ use super::refusal::{Refusal, RefusalKind};
 use crate::operator::Traits;
 use crate::view::{NodeRef, ValueRef, View};
 
-/// The values of fixed shape whose elements reach a size, such as the limit of a Range.
+/// Operators that TensorRT never runs on the host. A size behind one depends on the data, and asks nothing of inputs.
+const ON_DEVICE: &[&str] = &[
+    "ArgMax",
+    "ArgMin",
+    "AveragePool",
+    "Conv",
+    "ConvTranspose",
+    "CumSum",
+    "Einsum",
+    "LayerNormalization",
+    "LogSoftmax",
+    "MaxPool",
+    "NonMaxSuppression",
+    "NonZero",
+    "Resize",
+    "ScatterElements",
+    "ScatterND",
+    "Softmax",
+    "TopK",
+];
+
+/// The values whose elements reach a size, such as the limit of a Range.
 pub struct SizeFlow<'a> {
     view: View<'a>,
     /// The nodes that read such a value, in order, with those in bodies.
@@ -38,7 +59,7 @@ impl<'a> SizeFlow<'a> {
         let mut flow = Self { view, readers: Vec::new(), carries: SideTable::default() };
         for node in view.module().walk(view.module().main()).into_iter().rev().map(|node| view.node(node)) {
             let mut inputs = flow.inputs_of(node);
-            inputs.retain(|input| input.constant().is_none() && input.fact().sizes().is_some());
+            inputs.retain(|input| input.constant().is_none());
             inputs.iter().for_each(|input| flow.carries[input.id()] = true);
             flow.readers.extend((!inputs.is_empty()).then_some(node));
         }
@@ -47,17 +68,22 @@ impl<'a> SizeFlow<'a> {
     }
 
     fn inputs_of(&self, node: NodeRef<'a>) -> Vec<ValueRef<'a>> {
-        // A size that a convolution or a body computes is one that depends on the data.
-        let opaque = node.is(Traits::SHAPE_ONLY) || node.kind().starts_with("Conv") || node.bodies().next().is_some();
-        match !opaque && node.outputs().any(|output| self.carries[output.id()]) {
+        let opaque =
+            || node.is(Traits::SHAPE_ONLY) || ON_DEVICE.contains(&node.kind()) || node.bodies().next().is_some();
+        match node.outputs().any(|output| self.carries[output.id()]) && !opaque() {
             true => node.inputs().take(if node.kind() == "CastLike" { 1 } else { usize::MAX }).collect(),
             false => size_inputs(node).collect(),
         }
     }
 
-    /// Whether a value reaches a size and is no integer, so that it may not be an input.
-    pub fn is_float_size(&self, value: ValueId) -> bool {
+    fn is_float_size(&self, value: ValueId) -> bool {
         self.carries[value] && !is_integer(self.view.value(value))
+    }
+
+    /// Whether a value may not be an input: it reaches a size, is no integer, and has the fixed shape that makes
+    /// TensorRT want it on the host.
+    pub fn may_not_enter(&self, value: ValueId) -> bool {
+        self.is_float_size(value) && self.view.value(value).fact().sizes().is_some()
     }
 
     /// The nodes of the main graph that turn a float input of their part into a size. `part_of` gives `None` for a
@@ -73,7 +99,7 @@ impl<'a> SizeFlow<'a> {
                 _ if !self.is_float_size(input.id()) => None,
                 Some(producer) if part_of(outermost(producer)) == Some(part) => origins[input.id()],
                 None if module.graph_of(input.id()) != Some(module.main()) => None,
-                _ => Some(input.id()),
+                _ => self.may_not_enter(input.id()).then_some(input.id()),
             };
             let Some(any) = self.inputs_of(node).into_iter().find_map(origin) else { continue };
             let gives_integer = node.outputs().any(|output| self.carries[output.id()] && is_integer(output));

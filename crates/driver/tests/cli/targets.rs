@@ -53,6 +53,8 @@ fn each_condition_refuses_what_breaks_it() {
 fn the_tensorrt_targets_know_their_limits() {
     const BRANCHES: &str = "(bool c, float[2] x) => (float[?] y) { y = If(c) <
         then_branch = a () => (float[2] p) { p = Relu(x) }, else_branch = b () => (float[4] q) { q = Concat<axis = 0>(x, x) }> }";
+    const SCALED: &str = "(float[N] x, float scale) => (int64[?] y) <int64 k = {1}> {
+        m = Mul(x, scale) e = Ceil(m) s = ReduceSum<keepdims = 0>(e) n = Cast<to = 7>(s) y = Range(k, n, k) }";
     const QUANTIZED: &str = "(float[2] x) => (float[2] y) <float s = {1}, int8 z = {0}> {
         q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z) }";
     for (graph, by_table, by_parser) in [
@@ -67,6 +69,9 @@ fn the_tensorrt_targets_know_their_limits() {
         ),
         ("(float x) => (float[?] y) <float k = {1}> { e = Ceil(x) y = Range(k, e, k) }", "float-size", "float-size"),
         ("(int64 x) => (float[?] y) <float k = {1}> { e = Cast<to = 1>(x) y = Range(k, e, k) }", "", ""),
+        (SCALED, "float-size", "float-size"),
+        (&SCALED.replace("Ceil", "Softmax"), "", ""),
+        (&SCALED.replace("float scale", "float[N] scale"), "", ""),
         (BRANCHES, "equal-branch-shapes", ""),
         (QUANTIZED, "", ""),
         (&QUANTIZED.replace("{0}", "{5}"), "input-value input-value", "input-value input-value"),

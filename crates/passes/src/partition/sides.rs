@@ -92,7 +92,7 @@ impl<'a> Sides<'a> {
 
     /// Places the nodes, sending back more of them until nothing is wrong with the cuts.
     pub(super) fn place(&mut self, worth: Worth) -> Placement {
-        let dag = Dag::of(self.view, &self.nodes, |value| self.sizes.as_ref().is_some_and(|s| s.is_float_size(value)));
+        let dag = Dag::of(self.view, &self.nodes, |value| self.sizes.as_ref().is_some_and(|s| s.may_not_enter(value)));
         for _ in 0..ROUNDS {
             let (placement, before) = (Placement::best(&dag, &self.sides), self.reasons.len());
             self.refuse_float_sizes(|index| {
