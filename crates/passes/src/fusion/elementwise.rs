@@ -61,20 +61,6 @@ pub(super) fn reciprocal_operand(node: NodeRef) -> Option<Patch> {
     }
 }
 
-pub(super) fn negated_comparison(node: NodeRef) -> Option<Patch> {
-    let comparison = node.feeder(node.input(0)?)?;
-    let opposite = match comparison.kind() {
-        "Less" => "GreaterOrEqual",
-        "Greater" => "LessOrEqual",
-        "LessOrEqual" => "Greater",
-        "GreaterOrEqual" => "Less",
-        _ => return None,
-    };
-    let [a, b] = comparison.operands().filter(|_| node.opset() >= 12)?;
-    node.require(a.elem()?.is_int(), "a NaN fails both comparisons")?;
-    becomes(node, opposite, [a, b])
-}
-
 pub(super) fn or_equal(node: NodeRef) -> Option<Patch> {
     node.either_order(|strict, equal| {
         let (strict, [c, d]) = (node.feeder(strict)?, equal.made_by("Equal")?.operands()?);

@@ -38,8 +38,6 @@ fn exact_rules() -> Vec<Rule<'static>> {
             .on(&["Min", "Max", "Relu", "Clip"]),
         Rule::new("leaky-relu", "Max(x, a*x) = Where(x > 0, x, a*x) = LeakyRelu(x)", elementwise::leaky_relu)
             .on(&["Max", "Where"]),
-        Rule::new("negated-comparison", "Not(a < b) = a >= b, in integers", elementwise::negated_comparison)
-            .on(&["Not"]),
         Rule::new("or-equal", "Or(a < b, a == b) = a <= b", elementwise::or_equal).on(&["Or"]),
     ]
 }

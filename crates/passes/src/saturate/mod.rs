@@ -8,9 +8,11 @@ mod constants;
 mod evaluate;
 mod laws;
 mod linear;
+mod masks;
 mod neutral;
 mod rewrites;
 mod search;
+mod signs;
 mod term;
 mod tree;
 
@@ -40,10 +42,15 @@ fn applied_rules<'a>(shrink: impl FnMut(NodeRef) -> Option<Patch> + 'a, patterns
             "x*1 = x/1 = x^1 = x - 0 = Max(x, -inf) = x",
             patterns.bind(neutral::neutral_operand),
         )
-        .on(&["Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Sum", "Mean"]),
+        .on(&["Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Sum"]),
         Rule::new("zero-addend", "x + 0 = x, but for the sign of a zero", patterns.bind(neutral::zero_addend))
             .on(&["Add", "Sub", "Sum"])
             .rounding(),
+        Rule::new("masked-twice", "(x + y*m)*m = (x + y)*m, for a mask of 0s and 1s", masks::masked_twice)
+            .on(&["Mul"])
+            .rounding(),
+        Rule::new("shared-sign", "Concat(-b, a)*s = Concat(b, a)*(s*signs)", signs::sign_into_shared_factor)
+            .on(&["Mul"]),
         Rule::new("smaller-tree", "a tree of arithmetic becomes the smallest that the rules below reach", shrink)
             .on(&["Add", "Sub", "Mul", "Div", "Neg", "Min", "Max"]),
     ]

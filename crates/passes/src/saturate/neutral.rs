@@ -19,14 +19,10 @@ fn unchanged(node: NodeRef, patterns: &RuntimePatterns, is_neutral: impl Fn(f64,
 }
 
 pub(super) fn neutral_operand(node: NodeRef, patterns: &RuntimePatterns) -> Option<Patch> {
-    if let ("Sum" | "Mean" | "Min" | "Max", Some([x])) = (node.kind(), node.operands()) {
-        return Patch::forward(node, x);
-    }
     unchanged(node, patterns, |number, x| match node.kind() {
         "Mul" | "Div" | "Pow" => number == 1.0,
         "Max" => number == f64::NEG_INFINITY,
         "Min" => number == f64::INFINITY,
-        "Mean" => false,
         // In floats -0 + 0 is 0, so only the other zero leaves every bit.
         kind => number == 0.0 && (x.elem().is_some_and(|x| x.is_int()) || number.is_sign_negative() != (kind == "Sub")),
     })

@@ -29,6 +29,8 @@ struct Search<'a, 'p> {
     budget: usize,
     /// One entry for each use through which a value was reached.
     reached: Vec<ValueRef<'a>>,
+    /// The Splits whose input is scaled, and so all their outputs.
+    splits: Vec<NodeRef<'a>>,
     sink: Option<Sink<'a>>,
 }
 
@@ -38,7 +40,8 @@ impl<'a> Search<'a, '_> {
         self.budget = self.budget.checked_sub(1)?;
         let value = node.input(index)?;
         if value.stored().is_some() {
-            return matches!(node.kind(), "Mul" | "MatMul" | "Div").then(|| self.end(Sink::Constant(node, index)))?;
+            return matches!(node.kind(), "Mul" | "MatMul" | "Div" | "Gather")
+                .then(|| self.end(Sink::Constant(node, index)))?;
         }
         let again = self.reached.contains(&value);
         self.reached.push(value);
@@ -52,7 +55,12 @@ impl<'a> Search<'a, '_> {
         }
         let has_one_output = node.node().outputs().len() == 1;
         match node.kind() {
+            "Split" if self.splits.contains(&node) => Some(()),
             "Split" | "Gather" | "Slice" if self.attempt(|search| search.part(node, value)).is_some() => Some(()),
+            "Split" if node.node().outputs().len() <= BUDGET => {
+                self.splits.push(node);
+                self.input(node, 0)
+            }
             _ if !has_one_output => None,
             "Add" | "Sub" | "Sum" | "Concat" => {
                 (0..node.node().inputs().len()).try_for_each(|index| self.input(node, index))
@@ -75,9 +83,10 @@ impl<'a> Search<'a, '_> {
 
     /// Tries one way, and forgets it if it fails.
     fn attempt(&mut self, way: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
-        let (reached, sink) = (self.reached.len(), self.sink.clone());
+        let (reached, splits, sink) = (self.reached.len(), self.splits.len(), self.sink.clone());
         way(self).or_else(|| {
             self.reached.truncate(reached);
+            self.splits.truncate(splits);
             self.sink = sink;
             None
         })
@@ -99,16 +108,17 @@ impl<'a> Search<'a, '_> {
     }
 
     fn is_closed(&self) -> bool {
-        self.reached.iter().all(|value| {
+        let parts = self.splits.iter().flat_map(|split| split.outputs());
+        self.reached.iter().copied().chain(parts).all(|value| {
             let measuring = value.users().take(BUDGET).filter(|user| user.is(Traits::SHAPE_ONLY));
-            self.reached.iter().filter(|&other| other == value).count() + measuring.count() == value.use_count()
+            self.reached.iter().filter(|&&other| other == value).count() + measuring.count() == value.use_count()
         })
     }
 }
 
 /// The patch that drops the step, and scales this input of `node` through its weights instead.
 fn absorb(step: Step, factor: f64, node: NodeRef, index: usize, patterns: &RuntimePatterns) -> Option<Patch> {
-    let mut search = Search { factor, patterns, budget: BUDGET, reached: Vec::new(), sink: None };
+    let mut search = Search { factor, patterns, budget: BUDGET, reached: Vec::new(), splits: Vec::new(), sink: None };
     search.input(node, index)?;
     step.node.require(search.is_closed(), "a value on the way to the weights has another user")?;
     patterns.spare(step.node)?;

@@ -8,6 +8,7 @@ use super::distant::{scale_into_distant_weight, scale_into_other_factor};
 use super::gemm::{product_plus_addend, transposed_operand, zero_bias};
 use super::neighbours::{into_next_batchnorm, into_next_layer, into_previous_layer, step_before};
 use super::padding::pad_into_window;
+use super::projections::{heads_before_split, join_projections, transpose_before_split};
 use crate::framework::{Pass, Patch, Rule};
 use crate::fusion::RuntimePatterns;
 
@@ -49,15 +50,23 @@ impl Pass for FoldWeights {
             Rule::new("matmul-add", "MatMul(a, b) + c = Gemm(a, b, c), for matrices", product_plus_addend).on(&["Add"]),
             Rule::new("matmul-transpose", "MatMul(Transpose(a), b) = Gemm<transA>(a, b)", transposed_operand)
                 .on(&["MatMul"]),
+            Rule::new("join-projections", "heads(x@q), heads(x@k) = Split(heads(x@[q k]))", join_projections)
+                .on(&["MatMul"]),
             Rule::new("zero-bias", "layer(x, w, 0) = layer(x, w)", zero_bias).on(&["Conv", "ConvTranspose", "Gemm"]),
         ];
-        let pad = Rule::new("pad-into-window", "Conv(Pad(x)) = Conv<pads>(x), also for pools", pad_into_window).on(&[
-            "Conv",
-            "AveragePool",
-            "MaxPool",
-            "LpPool",
-        ]);
-        rules.map(Rule::rounding).into_iter().chain([pad]).collect()
+        let exact = [
+            Rule::new("pad-into-window", "Conv(Pad(x)) = Conv<pads>(x), also for pools", pad_into_window).on(&[
+                "Conv",
+                "AveragePool",
+                "MaxPool",
+                "LpPool",
+            ]),
+            Rule::new("heads-before-split", "the parts of a Split are cut into heads together", heads_before_split)
+                .on(&["Split"]),
+            Rule::new("transpose-before-split", "the parts of a Split are transposed together", transpose_before_split)
+                .on(&["Split"]),
+        ];
+        rules.map(Rule::rounding).into_iter().chain(exact).collect()
     }
 }
 

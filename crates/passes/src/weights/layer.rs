@@ -88,12 +88,12 @@ impl<'a> Layer<'a> {
         self.bias_add.unwrap_or(self.node).output(0)
     }
 
-    fn stored_bias(self) -> Option<ValueRef<'a>> {
+    pub(super) fn stored_bias(self) -> Option<ValueRef<'a>> {
         self.bias_add.map_or(self.node.input(2), |add| add.inputs().find(|input| input.stored().is_some()))
     }
 
     /// What is added to each output channel, if that is constant.
-    fn bias(self) -> Option<Vec<f64>> {
+    pub(super) fn bias(self) -> Option<Vec<f64>> {
         let channels = self.outputs.channels;
         let Some(bias) = self.stored_bias() else { return Some(vec![0.0; channels.count]) };
         let values = match self.node.kind() {

@@ -9,6 +9,7 @@ mod layer;
 mod neighbours;
 mod padding;
 mod part;
+mod projections;
 mod scaling;
 
 use crate::framework::Registry;

@@ -1,0 +1,121 @@
+//! The query, key and value projections of one input become one product, which is cut into heads once.
+
+use surgec_analysis::{NodeRef, Traits, ValueRef};
+use surgec_ir::{Array, Position, Tensor};
+
+use super::layer::Layer;
+use crate::framework::{Operand, Patch};
+
+/// An input with more readers, such as an encoder's result, would keep too many projections alive at once.
+const READERS: usize = 8;
+/// A joined weight is built in memory when it is written, so it stays below this size.
+const JOINED_BYTES: u64 = 64 << 20;
+
+/// A value whose last axis is cut into heads by its only reader.
+struct Heads<'a> {
+    output: ValueRef<'a>,
+    count: i64,
+    size: i64,
+}
+
+impl<'a> Heads<'a> {
+    fn of(value: ValueRef<'a>) -> Option<Self> {
+        let output = value.sole_user().filter(|user| user.is(Traits::RESHAPES))?.output(0)?;
+        let ((_, leading), (same, [count, size])) = (value.shape()?.split_last()?, output.shape()?.split_last_chunk()?);
+        (leading == same).then_some(Self { output, count: count.as_int()?, size: size.as_int()? })
+    }
+
+    /// The heads of each value, if there are several values and all heads have one size.
+    fn of_all(values: impl Iterator<Item = Option<ValueRef<'a>>>) -> Option<Vec<Self>> {
+        let all: Vec<Self> = values.map(|value| Self::of(value?)).collect::<Option<_>>()?;
+        let size = all.get(1)?.size;
+        all.iter().all(|heads| heads.size == size && heads.count > 0 && size > 0).then_some(all)
+    }
+
+    /// Cuts `packed` into heads once, and splits those among `all`.
+    fn cut(all: &[Self], packed: Operand, mut patch: Patch) -> Option<Patch> {
+        let axis = all[0].output.rank()? - 2;
+        let counts: Vec<i64> = all.iter().map(|heads| heads.count).collect();
+        let target: Vec<i64> = std::iter::repeat_n(0, axis).chain([counts.iter().sum(), all[0].size]).collect();
+        let heads = patch.op("Reshape", (packed, Tensor::vector(&target)));
+        let parts = patch.node("Split", [heads]).attr("axis", axis as i64).list("split", &counts).many(all.len());
+        all.iter().zip(parts).for_each(|(heads, part)| patch.replace(heads.output, part));
+        Some(patch)
+    }
+}
+
+fn own_matrix(product: NodeRef<'_>) -> Option<&Tensor> {
+    let weight = product.input(1).filter(|weight| weight.use_count() == 1)?;
+    weight.stored().filter(|weight| weight.as_sparse().is_none())
+}
+
+pub(super) fn join_projections(node: NodeRef) -> Option<Patch> {
+    let x = node.input(0).filter(|x| (2..=READERS).contains(&x.use_count()))?;
+    let projects = |user: &NodeRef| user.kind() == "MatMul" && user.input(1).is_some_and(|w| w.constant().is_some());
+    let mut products: Vec<NodeRef> = x.users().filter(projects).collect();
+    let module = node.view().module();
+    products
+        .iter()
+        .all(|product| product.is_rewritable() && product.node().graph() == node.node().graph())
+        .then_some(())?;
+    products.sort_by_key(|product| product.id());
+    // All or none: one that is not cut into heads yet may be after other rewrites.
+    let layers: Vec<Layer> = products.iter().map(|&product| Layer::starting_at(product)).collect::<Option<_>>()?;
+    let heads = Heads::of_all(layers.iter().map(|layer| layer.output()))?;
+    let weights: Option<Vec<Tensor>> = products.iter().map(|&product| own_matrix(product).cloned()).collect();
+    let weights = weights.or_else(|| node.decline("a weight is shared"))?;
+    node.require(weights.iter().map(Tensor::byte_len).sum::<u64>() <= JOINED_BYTES, "the weights are too large")?;
+
+    let (elem, shape) = (weights[0].elem(), [weights[0].shape()[0], weights.iter().map(|w| w.shape()[1]).sum()]);
+    weights.iter().all(|weight| weight.elem() == elem && weight.shape()[0] == shape[0]).then_some(())?;
+    let joined = Tensor::deferred(elem, &shape, weights, |parts| Array::concat(&parts.iter().collect::<Vec<_>>(), 1));
+    let first = products.iter().copied().reduce(|a, b| if module.precedes(a.id(), b.id()) { a } else { b })?;
+    let mut patch = Patch::new(node);
+    patch.place_at(Position::Before(first.id()));
+    let weight = patch.weight(first.input(1)?, joined.ok()?);
+    let mut packed = patch.copy(first).input(1, weight).one();
+    if let Some(like) = layers.iter().find_map(|layer| layer.stored_bias()) {
+        let biases: Vec<Vec<f64>> = layers.iter().map(|layer| layer.bias()).collect::<Option<_>>()?;
+        let bias = patch.weight(like, Array::from_values(elem, &shape[1..], biases.concat()).ok()?.into());
+        packed = patch.op("Add", [packed, bias]);
+    }
+    Heads::cut(&heads, packed, patch)
+}
+
+/// The outputs of a Split that has them all, and few.
+fn parts(split: NodeRef<'_>) -> Option<impl Iterator<Item = ValueRef<'_>>> {
+    (split.node().outputs().len() <= READERS && split.node().outputs().iter().all(Option::is_some))
+        .then(|| split.outputs())
+}
+
+pub(super) fn heads_before_split(split: NodeRef) -> Option<Patch> {
+    let heads = Heads::of_all(parts(split)?.map(Some))?;
+    let packed = split.input(0)?;
+    (split.call().axis(0).ok()? + 1 == packed.rank()?).then(|| Heads::cut(&heads, packed.into(), Patch::new(split)))?
+}
+
+pub(super) fn transpose_before_split(split: NodeRef) -> Option<Patch> {
+    let transposes = parts(split)?.map(|part| part.sole_user().filter(|user| user.kind() == "Transpose"));
+    let transposes: Vec<NodeRef> = transposes.collect::<Option<_>>()?;
+    let perms: Vec<&[i64]> = transposes.iter().map(|node| node.node().ints("perm")).collect::<Option<_>>()?;
+    let common = *perms.iter().find(|&perm| perms.iter().filter(|&other| other == perm).count() > 1)?;
+    let mut swap: Vec<i64> = (0..common.len() as i64).collect();
+    swap.swap(common.len().checked_sub(2)?, common.len() - 1);
+    // Runtimes fuse a swap of the last two axes into the MatMul that reads it, so no data moves twice.
+    let swapped: Vec<i64> = swap.iter().map(|&axis| common[axis as usize]).collect();
+    let feeds_product = |node: NodeRef| node.follower().is_some_and(|next| next.kind() == "MatMul");
+    let fits = |(&perm, &node): (&&[i64], &NodeRef)| perm == common || (perm == swapped && feeds_product(node));
+    split.require(perms.iter().zip(&transposes).all(fits), "the parts are transposed differently")?;
+
+    let axis = split.call().axis(0).ok()? as i64;
+    let mut patch = Patch::new(split);
+    let moved = patch.node("Transpose", [split.input(0)?]).attr("perm", common).one();
+    let axis = common.iter().position(|&source| source == axis)? as i64;
+    let parts = patch.copy(split).input(0, moved).attr("axis", axis).many(perms.len());
+    for ((transpose, perm), part) in transposes.into_iter().zip(perms).zip(parts) {
+        let part =
+            if perm == common { part } else { patch.node("Transpose", [part]).attr("perm", swap.as_slice()).one() };
+        patch.replace(transpose.output(0)?, part);
+    }
+    Some(patch)
+}
