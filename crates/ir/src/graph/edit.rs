@@ -52,6 +52,7 @@ impl Module {
         let define = |(name, index): (Option<Text>, u32)| Some(self.add_value(name?, Origin::Node(node, index)));
         self.nodes[node].outputs = outputs.into_iter().zip(0..).map(define).collect();
         self.link(node, at);
+        self.number_op(node);
         self.node_count += 1;
         self.revision += 1;
         node
@@ -196,7 +197,13 @@ impl Module {
     /// Changes a node's operator.
     pub fn set_op(&mut self, node: NodeId, op: impl Into<OpName>) {
         self.nodes[node].op = op.into();
+        self.number_op(node);
         self.revision += 1;
+    }
+
+    fn number_op(&mut self, node: NodeId) {
+        let next = self.op_numbers.len() as u32;
+        self.op_of_node[node] = *self.op_numbers.entry(self.nodes[node].op.clone()).or_insert(next);
     }
 
     /// Changes a node's label.

@@ -12,12 +12,20 @@ use crate::{Attributes, GraphId, NodeId, Tensor, Text, Type, ValueId};
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct OpName(Arc<OpParts>);
 
-#[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct OpParts {
     kind: Box<str>,
     domain_end: usize,
     name_start: usize,
     overload: Text,
+    /// Operators are looked up for each node, so the name is hashed once.
+    digest: u64,
+}
+
+impl std::hash::Hash for OpParts {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u64(self.digest);
+    }
 }
 
 impl OpName {
@@ -26,7 +34,9 @@ impl OpName {
         let domain = if domain == "ai.onnx" { "" } else { domain };
         let kind = if domain.is_empty() { name.to_owned() } else { format!("{domain}::{name}") };
         let name_start = kind.len() - name.len();
-        Self(Arc::new(OpParts { kind: kind.into(), domain_end: domain.len(), name_start, overload: overload.into() }))
+        let overload = overload.into();
+        let digest = std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, (&kind, &overload));
+        Self(Arc::new(OpParts { kind: kind.into(), domain_end: domain.len(), name_start, overload, digest }))
     }
 
     /// Domain and name in one: `Conv`, or `com.microsoft::Gelu`. Matching on it cannot confuse two domains.

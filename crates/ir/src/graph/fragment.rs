@@ -154,6 +154,7 @@ impl Splicer<'_> {
             }
         }
         self.module.nodes[copy].attributes = attributes;
+        self.module.walked.take();
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Function, Graph, ModelInfo, Node, OpName, Opsets, Origin, Owner, Use, Value};
 use crate::id::Arena;
-use crate::{GraphId, NodeId, ValueId};
+use crate::{GraphId, NodeId, SideTable, ValueId};
 
 /// A whole model. Index it with an id to read a [`Node`], [`Value`] or [`Graph`]. A clone shares the weights.
 #[derive(Clone, Debug)]
@@ -20,6 +20,11 @@ pub struct Module {
     pub(super) main: GraphId,
     pub(super) node_count: usize,
     pub(super) revision: u64,
+    /// The walk of the main graph, until a node comes or goes. Most passes change nothing, and following the list
+    /// misses the cache at each node.
+    pub(super) walked: std::sync::OnceLock<Vec<NodeId>>,
+    pub(super) op_numbers: FxHashMap<OpName, u32>,
+    pub(super) op_of_node: SideTable<NodeId, u32>,
 }
 
 macro_rules! index_by {
@@ -41,7 +46,21 @@ impl Module {
         let mut graphs = Arena::new();
         let main = graphs.alloc(Graph::new(Owner::Model));
         let (nodes, values, functions, function_by_op) = (Arena::new(), Arena::new(), Vec::new(), FxHashMap::default());
-        Self { info, nodes, values, graphs, functions, function_by_op, main, node_count: 0, revision: 0 }
+        let (walked, op_numbers, op_of_node) = Default::default();
+        Self {
+            walked,
+            op_numbers,
+            op_of_node,
+            info,
+            nodes,
+            values,
+            graphs,
+            functions,
+            function_by_op,
+            main,
+            node_count: 0,
+            revision: 0,
+        }
     }
 
     /// The header.
@@ -123,9 +142,19 @@ impl Module {
 
     /// The nodes of a graph and of all bodies in it, in order; a node comes before those of its bodies.
     pub fn walk(&self, graph: GraphId) -> Vec<NodeId> {
-        let mut nodes = Vec::new();
-        self.walk_into(graph, &mut nodes);
-        nodes
+        let walk = || {
+            let mut nodes = Vec::new();
+            self.walk_into(graph, &mut nodes);
+            nodes
+        };
+        if graph == self.main { self.walked.get_or_init(walk).clone() } else { walk() }
+    }
+
+    /// A small number that nodes share if they have one operator. Reading it does not touch the node.
+    #[doc(hidden)]
+    #[inline]
+    pub fn op_number(&self, node: NodeId) -> usize {
+        self.op_of_node[node] as usize
     }
 
     fn walk_into(&self, graph: GraphId, nodes: &mut Vec<NodeId>) {
@@ -137,6 +166,9 @@ impl Module {
 
     /// A graph and all bodies in it, outer ones first.
     pub fn graphs_in(&self, graph: GraphId) -> Vec<GraphId> {
+        if self.graphs.len() == 1 {
+            return vec![graph];
+        }
         std::iter::once(graph).chain(self.walk(graph).into_iter().flat_map(|node| self[node].bodies())).collect()
     }
 

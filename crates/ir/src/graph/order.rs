@@ -108,6 +108,7 @@ impl Module {
     }
 
     fn join(&mut self, graph: GraphId, previous: Option<NodeId>, next: Option<NodeId>) {
+        self.walked.take();
         match previous {
             Some(previous) => self.nodes[previous].next = next,
             None => self.graphs[graph].first = next,

@@ -16,8 +16,9 @@ impl Pass for RemoveIdentities {
     }
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
+        cx.rewrite(self.rules())?;
         crate::versions::point_to_strip_training(cx);
-        cx.rewrite(self.rules())
+        Ok(())
     }
 
     fn rules(&self) -> Vec<Rule<'_>> {

@@ -3,9 +3,8 @@
 use std::rc::Rc;
 
 use anyhow::Context as _;
-use rustc_hash::FxHashMap;
 use surgec_analysis::{Facts, Operators, View};
-use surgec_ir::{Module, NodeId, OpName, SideTable, Use, ValueId};
+use surgec_ir::{Module, NodeId, SideTable, Use, ValueId};
 
 use super::apply::{Staged, continue_node};
 use super::patch::Patch;
@@ -35,7 +34,8 @@ pub(crate) struct Rewriter<'a> {
     /// The next node is the last.
     pending: Vec<NodeId>,
     marks: SideTable<NodeId, Mark>,
-    rules_by_root: FxHashMap<OpName, Rc<[usize]>>,
+    /// By the number of an operator, the rules that it roots.
+    rules_by_root: SideTable<usize, Option<Rc<[usize]>>>,
 }
 
 impl<'a> Rewriter<'a> {
@@ -56,7 +56,7 @@ impl<'a> Rewriter<'a> {
         let mut budget = SPARE_REWRITES + REWRITES_PER_NODE * self.module.node_count();
         while let Some(node) = self.pending.pop().filter(|_| !self.tally.is_spent()) {
             let mark = std::mem::take(&mut self.marks[node]);
-            if self.module[node].is_removed() {
+            if (!mark.stale && self.rules_for(node, rules).is_empty()) || self.module[node].is_removed() {
                 continue;
             }
             if mark.stale && self.facts.update(self.module, self.operators, node) {
@@ -92,27 +92,28 @@ impl<'a> Rewriter<'a> {
     }
 
     fn rules_for(&mut self, node: NodeId, rules: &[Rule]) -> Rc<[usize]> {
-        let op = self.module[node].op();
-        if let Some(indices) = self.rules_by_root.get(op) {
+        let number = self.module.op_number(node);
+        if let Some(indices) = &self.rules_by_root[number] {
             return indices.clone();
         }
+        let op = self.module[node].op();
         let operator = self.operators.of(self.module, node).map(|(operator, _)| operator);
         // A standard name without its standard meaning, as in too old an opset, must not be taken for it.
         let kind = if operator.is_none() && self.operators.get(op.kind()).is_some() { "" } else { op.kind() };
         let indices = (0..rules.len()).filter(|&index| rules[index].is_rooted_at(kind, operator)).collect();
-        self.rules_by_root.entry(op.clone()).or_insert(indices).clone()
+        self.rules_by_root[number].insert(indices).clone()
     }
 
     /// Applies the first rule that fires on a node, and gives its name.
     fn visit(&mut self, node: NodeId, rules: &mut [Rule]) -> anyhow::Result<Option<&'static str>> {
         for &index in self.rules_for(node, rules).iter() {
             let root = View::new(self.module, self.facts, self.operators).protecting(self.protected).node(node);
-            if !root.is_rewritable() || self.module.is_unused(node) {
+            if !root.is_rewritable() {
                 break;
             }
             let (name, apply) = (rules[index].name(), &mut rules[index].apply);
             let patch = tracing::trace_span!("rule", name).in_scope(|| apply.as_mut()?(root));
-            let Some(patch) = patch else { continue };
+            let Some(patch) = patch.filter(|_| !self.module.is_unused(node)) else { continue };
             let applied = self.apply(name, patch);
             if applied.with_context(|| format!("the rule `{name}` at {}", self.module.describe_node(node)))? {
                 return Ok(Some(name));
