@@ -21,6 +21,7 @@ pub use infer::{Facts, SymbolNames, SymbolSource, is_anonymous_dim};
 pub use interpreter::{Interpreter, RunError};
 pub use memory::{Activation, Arena, Buffer, Liveness, leaner_order};
 pub use operator::{Budget, Call, Cost, Eval, Infer, OpError, OpResult, Operator, Operators, Traits, normal_axis};
+pub use operator::{Expand, Expanded, Expansion, IntoTerm, Scores, Step, Term};
 pub use operator::{MovedAttribute, moved_attributes};
 pub use ops::{AxisSlice, Window, standard_operators};
 pub use samples::{Feed, SampleError, Sampler, describe as describe_feed};

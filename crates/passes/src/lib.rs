@@ -8,6 +8,7 @@ mod control_flow;
 mod framework;
 mod fusion;
 mod layout;
+mod legalize;
 mod magnitude;
 mod partition;
 mod precision;
@@ -24,6 +25,7 @@ pub use framework::{
     PassError, PassRecord, PassRun, Patch, PatchNode, Pipeline, PipelineError, Registry, Rule, Settings, Spans, Timing,
     Verifier,
 };
+pub use legalize::Destination;
 pub use partition::{Link, Offender, Part, PartSummary, Partition, PartitionSummary};
 pub use shapes::pin_inputs;
 pub use standard::standard_registry;

@@ -6,6 +6,7 @@ pub fn standard_registry() -> Registry {
     crate::cleanup::register(&mut registry);
     crate::control_flow::register(&mut registry);
     crate::layout::register(&mut registry);
+    crate::legalize::register(&mut registry);
     crate::shape_arithmetic::register(&mut registry);
     crate::profiling::register(&mut registry);
     crate::shapes::register(&mut registry);

@@ -81,7 +81,9 @@ impl Operator {
         outputs: impl Iterator<Item = bool>,
         machine: &mut dyn Machine,
     ) -> OpResult<Vec<Datum>> {
-        let eval = self.eval.ok_or_else(|| OpError::Unsupported("there is no evaluator for it".into()))?;
+        if !self.can_evaluate() {
+            return Err(OpError::Unsupported("there is no evaluator for it".into()));
+        }
         let inputs = data.iter().map(|datum| datum.as_ref().map(Fact::of_datum)).collect();
         let outputs = outputs.map(|wanted| wanted.then(Fact::default)).collect();
         let solver = &mut ();
@@ -93,7 +95,10 @@ impl Operator {
         let flops = self.cost_of(&call).and_then(|cost| cost.flops.as_size()).unwrap_or(0);
         machine.budget().spend(WORK_PER_NODE + flops as u64)?;
         let wanted = call.outputs.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
-        let results = eval(&mut Eval { call, data, machine })?;
+        let results = match self.eval {
+            Some(eval) => eval(&mut Eval { call, data, machine })?,
+            None => self.expanded(&call).unwrap_or(Err(OpError::Unknown))?.run(&call, data, machine)?,
+        };
         crate::require!(results.len() >= wanted, "it gives {} outputs, not {wanted}", results.len());
         Ok(results)
     }

@@ -52,6 +52,15 @@ impl Operator {
         call.outputs.iter_mut().flatten().for_each(|output| *output = Fact::of_elem(elem));
         let mut infer = Infer { call, solver };
         let result = (self.shape)(&mut infer);
+        let is_open = |output: &Fact| output.shape().is_none_or(|shape| shape.iter().any(|dim| !dim.is_known()));
+        if self.expansion.is_some()
+            && infer.call.outputs.iter().flatten().any(is_open)
+            && let Some(Ok(expanded)) = self.expanded(&infer.call)
+        {
+            for (index, fact) in (0..infer.output_count()).filter_map(|index| Some((index, expanded.fact(index)?))) {
+                infer.edit(index, |output| *output = if is_open(output) { fact } else { output.clone() });
+            }
+        }
         let shapes = infer.call.outputs.iter().flatten().filter_map(Fact::shape).try_for_each(|shape| {
             require!(shape.len() <= limits::RANK, "its output has more than {} axes", limits::RANK);
             require!(shape.iter().all(|dim| dim.bounds().1 >= 0), "its output would have the shape {shape:?}");

@@ -3,6 +3,7 @@
 mod call;
 mod error;
 mod evaluation;
+mod expansion;
 mod inference;
 mod moved;
 mod row;
@@ -12,6 +13,7 @@ pub use call::{Call, normal_axis};
 pub use error::{OpError, OpResult};
 pub(crate) use evaluation::Machine;
 pub use evaluation::{Budget, Eval};
+pub use expansion::{Expand, Expanded, Expansion, IntoTerm, Scores, Step, Term};
 pub use inference::Infer;
 pub(crate) use inference::Solver;
 pub use moved::{MovedAttribute, moved_attributes};

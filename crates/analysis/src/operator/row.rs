@@ -2,7 +2,7 @@ use std::ops::RangeInclusive;
 
 use surgec_ir::Dim;
 
-use super::{Call, Eval, Infer, OpResult};
+use super::{Call, Eval, Expand, Expanded, Infer, OpResult};
 use crate::fact::Datum;
 
 bitflags::bitflags! {
@@ -76,14 +76,28 @@ pub struct Operator {
     pub(crate) shape: fn(&mut Infer) -> OpResult,
     pub(crate) eval: Option<fn(&mut Eval) -> OpResult<Vec<Datum>>>,
     pub(crate) cost: Option<fn(&Call) -> OpResult<Cost>>,
+    pub(crate) expansion: Option<Expand>,
 }
+
+/// The opset in which an expansion is inferred and evaluated.
+const EXPANSION_OPSET: i64 = 23;
 
 impl Operator {
     /// An operator with one input and one output. `kind` is `Name`, or `domain::Name`.
     ///
     /// The shape rule runs before the evaluator too, on concrete inputs. So it is the one place that checks the node.
     pub fn new(kind: &'static str, shape: fn(&mut Infer) -> OpResult) -> Self {
-        Self { kind, since: 0, inputs: 1..=1, outputs: 1..=1, traits: Traits::empty(), shape, eval: None, cost: None }
+        Self {
+            kind,
+            since: 0,
+            inputs: 1..=1,
+            outputs: 1..=1,
+            traits: Traits::empty(),
+            shape,
+            eval: None,
+            cost: None,
+            expansion: None,
+        }
     }
 
     /// The first opset that has the operator. In an older one, a node of this name is unknown.
@@ -109,6 +123,20 @@ impl Operator {
     /// The evaluator. It gives at least as many results as the node has outputs.
     pub fn eval(self, eval: fn(&mut Eval) -> OpResult<Vec<Datum>>) -> Self {
         Self { eval: Some(eval), ..self }
+    }
+
+    /// Defines the operator by standard ones. That gives it an evaluator and a cost rule, and completes its shapes.
+    pub fn expansion(self, expansion: Expand) -> Self {
+        Self { expansion: Some(expansion), ..self }
+    }
+
+    /// The definition by standard operators, if there is one.
+    pub fn definition(&self) -> Option<Expand> {
+        self.expansion
+    }
+
+    pub(super) fn expanded(&self, call: &Call) -> Option<OpResult<Expanded>> {
+        Some(Expanded::new(self.expansion?, call, EXPANSION_OPSET))
     }
 
     /// The cost rule.
@@ -138,16 +166,17 @@ impl Operator {
 
     /// Whether there is an evaluator.
     pub fn can_evaluate(&self) -> bool {
-        self.eval.is_some()
+        self.eval.is_some() || self.expansion.is_some()
     }
 
     /// Whether there is a cost rule.
     pub fn has_cost(&self) -> bool {
-        self.cost.is_some()
+        self.cost.is_some() || self.expansion.is_some()
     }
 
     /// The cost of a call, if there is a rule and the shapes that it needs are known.
     pub fn cost_of(&self, call: &Call) -> Option<Cost> {
-        self.cost?(call).ok().filter(|cost| cost.macs.is_known() && cost.flops.is_known())
+        let cost = self.cost.map_or_else(|| self.expanded(call)?.ok()?.cost(), |cost| cost(call).ok());
+        cost.filter(|cost| cost.macs.is_known() && cost.flops.is_known())
     }
 }

@@ -1,5 +1,6 @@
 //! The rows of the operator table, by family.
 
+mod contrib;
 mod math;
 mod nn;
 mod tensor;
@@ -15,7 +16,10 @@ use crate::operator::Operators;
 pub fn standard_operators() -> &'static Operators {
     static TABLE: LazyLock<Operators> = LazyLock::new(|| {
         let mut table = Operators::default();
-        [math::rows(), nn::rows(), tensor::rows()].into_iter().flatten().for_each(|row| table.register(row));
+        [contrib::rows(), math::rows(), nn::rows(), tensor::rows()]
+            .into_iter()
+            .flatten()
+            .for_each(|row| table.register(row));
         table
     });
     &TABLE

@@ -55,6 +55,12 @@ impl Target {
         self
     }
 
+    /// Takes a type away from every operator. An input or output of the model may still have it, next to a Cast.
+    pub fn without_type(mut self, elem: surgec_ir::ElemType) -> Self {
+        self.types.withdrawn.push(elem);
+        self
+    }
+
     /// The name in messages.
     pub fn name(&self) -> &str {
         &self.name

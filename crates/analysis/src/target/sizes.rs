@@ -76,6 +76,11 @@ impl<'a> SizeFlow<'a> {
         }
     }
 
+    /// Whether the elements of a value reach a size.
+    pub fn is_size(&self, value: ValueId) -> bool {
+        self.carries[value]
+    }
+
     fn is_float_size(&self, value: ValueId) -> bool {
         self.carries[value] && !is_integer(self.view.value(value))
     }

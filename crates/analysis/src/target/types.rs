@@ -14,6 +14,8 @@ pub(super) struct TypeRules {
     pub(super) io_only: Option<Types>,
     /// For what QuantizeLinear gives and DequantizeLinear takes.
     pub(super) quantized_only: Option<Types>,
+    /// Like `io_only`, even where an operator lists them.
+    pub(super) withdrawn: Vec<ElemType>,
     pub(super) max_rank: Option<usize>,
     pub(super) tensors_only: bool,
 }
@@ -43,7 +45,7 @@ impl TypeRules {
             out.add(RefusalKind::Rank(port), format!("the rank of {} is {rank}, above {most}", subject()));
         }
         let Some(elem) = value.elem() else { return };
-        let objection = match listed {
+        let objection = match listed.filter(|_| !self.withdrawn.contains(&elem)) {
             Some(listed) => (!listed.has(elem)).then(|| format!("not {listed}")),
             None => self.objection(node, port, value, elem).map(String::from),
         };
@@ -53,7 +55,8 @@ impl TypeRules {
     }
 
     fn objection(&self, node: Option<NodeRef>, port: Port, value: ValueRef, elem: ElemType) -> Option<&'static str> {
-        let (io, quantized) = (has(&self.io_only, elem), has(&self.quantized_only, elem));
+        let (io, quantized) =
+            (has(&self.io_only, elem) || self.withdrawn.contains(&elem), has(&self.quantized_only, elem));
         if !io && !quantized {
             return (self.general.is_some() && !has(&self.general, elem)).then_some("which the target does not have");
         }

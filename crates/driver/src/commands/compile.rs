@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use surgec_ir::Module;
-use surgec_passes::{Effect, Outcome, Registry, Spans, Timing, Verifier};
+use surgec_passes::{Destination, Effect, Outcome, Registry, Spans, Timing, Verifier};
 
 use crate::cli::CompileArgs;
 use crate::debugging::{Dumper, Printer, Progress, with_reproducer};
@@ -35,6 +35,9 @@ pub(super) fn run_job(
     let (mut verifier, mut spans, mut timing) = (Verifier::default(), Spans::default(), Timing::default());
     let mut verification = args.verification.verify.then(|| Verification::new(&module));
     let mut manager = job.manager().instrument(&mut progress).instrument(&mut printer).instrument(&mut dumper);
+    if let Some(path) = output_path(&job) {
+        manager = manager.provide(Destination::new(path));
+    }
     if let Some(verification) = &mut verification {
         manager = manager.instrument(verification);
     }

@@ -89,6 +89,13 @@ impl Module {
         Ok(())
     }
 
+    /// Removes nodes whose addition, in this order, is the only edit since `revision`, and returns to that revision.
+    pub fn take_back(&mut self, nodes: &[NodeId], revision: u64) -> Result<(), IrError> {
+        nodes.iter().rev().try_for_each(|&node| self.remove_node(node))?;
+        self.revision = revision;
+        Ok(())
+    }
+
     fn delete_node(&mut self, node: NodeId) {
         for body in self[node].bodies().collect::<Vec<_>>() {
             self.clear_graph(body);

@@ -148,7 +148,8 @@ impl<'a> Manager<'a> {
             let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             Err(anyhow::anyhow!("it panicked: {}", message.unwrap_or("no message")))
         })?;
-        (run.fired, run.changed) = (cx.fired, cx.module.revision() != before);
+        // A pass may find that what it did costs more than it usually does.
+        (run.effect, run.fired, run.changed) = (cx.effect, cx.fired, cx.module.revision() != before);
         self.instruments.iter_mut().rev().try_for_each(|instrument| instrument.after(&run, module))
     }
 }

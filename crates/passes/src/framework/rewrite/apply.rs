@@ -13,6 +13,8 @@ pub(super) struct Staged {
     pub(super) nodes: Vec<NodeId>,
     /// Old values, each with the one that stands in for it.
     pub(super) replacements: Vec<(ValueId, ValueId)>,
+    /// Whether it copies a body or a function.
+    pub(super) inlines: bool,
     constants: Vec<ValueId>,
     results: Vec<Option<ValueId>>,
 }
@@ -63,6 +65,7 @@ impl Staged {
                 self.nodes.push(node);
             }
             Step::Inline { fragment, inputs, outputs } => {
+                self.inlines = true;
                 let mut renaming = inputs.into_iter().map(|(formal, actual)| (formal, self.value(actual))).collect();
                 self.nodes.extend(module.splice(at, &fragment, &mut renaming)?);
                 self.results

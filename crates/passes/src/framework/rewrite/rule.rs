@@ -3,6 +3,7 @@ use surgec_analysis::{NodeRef, Operator, Traits};
 use super::patch::Patch;
 
 type Apply<'a> = Box<dyn FnMut(NodeRef) -> Option<Patch> + 'a>;
+type Admit<'a> = Box<dyn Fn(NodeRef) -> bool + 'a>;
 
 /// A named rewrite. It reads the graph around one node, its root, and returns a [`Patch`] or `None`.
 ///
@@ -14,6 +15,7 @@ pub struct Rule<'a> {
     traits: Traits,
     rounds: bool,
     pub(super) apply: Option<Apply<'a>>,
+    pub(super) admit: Option<Admit<'a>>,
 }
 
 impl<'a> Rule<'a> {
@@ -24,7 +26,7 @@ impl<'a> Rule<'a> {
 
     /// Lists a rule that its pass applies by hand, after asking [`Context::permit`](crate::Context::permit).
     pub fn direct(name: &'static str, summary: &'static str) -> Self {
-        Self { name, summary, kinds: Vec::new(), traits: Traits::empty(), rounds: false, apply: None }
+        Self { name, summary, kinds: Vec::new(), traits: Traits::empty(), rounds: false, apply: None, admit: None }
     }
 
     /// Tries the rule only on these operators, each `Name` or `domain::Name`, and those of [`Rule::on_traits`].
@@ -41,6 +43,12 @@ impl<'a> Rule<'a> {
     /// Marks a rule that changes how floats round, so that `"float": "exact"` turns it off.
     pub fn rounding(self) -> Self {
         Self { rounds: true, ..self }
+    }
+
+    /// Says which nodes a patch of this rule may add. Without it, the run's target decides: a patch is set aside if
+    /// it brings a known operator that the target refuses to a place that the target accepted.
+    pub fn admitting(self, admit: impl Fn(NodeRef) -> bool + 'a) -> Self {
+        Self { admit: Some(Box::new(admit)), ..self }
     }
 
     /// The name that `--skip` takes and the report counts.

@@ -114,7 +114,7 @@ impl<'a> Rewriter<'a> {
             let (name, apply) = (rules[index].name(), &mut rules[index].apply);
             let patch = tracing::trace_span!("rule", name).in_scope(|| apply.as_mut()?(root));
             let Some(patch) = patch.filter(|_| !self.module.is_unused(node)) else { continue };
-            let applied = self.apply(name, patch);
+            let applied = self.apply(&rules[index], patch);
             if applied.with_context(|| format!("the rule `{name}` at {}", self.module.describe_node(node)))? {
                 return Ok(Some(name));
             }
@@ -126,8 +126,23 @@ impl<'a> Rewriter<'a> {
         self.protected.binary_search(&node).is_ok()
     }
 
-    fn apply(&mut self, rule: &'static str, patch: Patch) -> anyhow::Result<bool> {
-        let (root, module) = (patch.root, &*self.module);
+    /// A node of the patch that the rule must not add.
+    fn unwelcome(&self, rule: &Rule, root: NodeId, staged: &Staged) -> Option<NodeId> {
+        let view = View::new(self.module, self.facts, self.operators).protecting(self.protected);
+        let mut new = staged.nodes.iter().copied();
+        if let Some(admit) = &rule.admit {
+            return new.find(|&node| !admit(view.node(node)));
+        }
+        // Inlining only moves nodes, and a pass that changes the meaning knows what it wants.
+        let target = self.tally.settings.target.as_ref().filter(|_| self.keeps_types && !staged.inlines)?;
+        let refused =
+            new.find(|&node| view.node(node).operator().is_some() && !target.own_refusals(view.node(node)).is_empty())?;
+        let mut replaced = staged.replacements.iter().filter_map(|&(old, _)| self.module[old].producer()).chain([root]);
+        replaced.all(|node| target.own_refusals(view.node(node)).is_empty()).then_some(refused)
+    }
+
+    fn apply(&mut self, own: &Rule, patch: Patch) -> anyhow::Result<bool> {
+        let (rule, root, module, revision) = (own.name(), patch.root, &*self.module, self.module.revision());
         let mut replaced = patch.replacements.iter().map(|&(old, _)| &module[old]);
         let touches_protected = replaced.clone().filter_map(|old| old.producer()).any(|node| self.is_protected(node));
         if touches_protected || replaced.all(|old| old.uses().is_empty()) {
@@ -137,7 +152,13 @@ impl<'a> Rewriter<'a> {
         staged.infer(self.module, self.facts, self.operators);
         if let Some(flaw) = staged.flaw(self.module, self.facts, self.keeps_types) {
             tracing::debug!("dropped a patch of {rule} at {}: {flaw}", self.module.describe_node(root));
-            staged.nodes.iter().rev().try_for_each(|&node| self.module.remove_node(node))?;
+            self.module.take_back(&staged.nodes, revision)?;
+            return Ok(false);
+        }
+        if let Some(node) = self.unwelcome(own, root, &staged) {
+            let (place, op) = (self.module.describe_node(root), self.module[node].op());
+            tracing::trace!("{rule} declined at {place}: the target would refuse its {op}");
+            self.module.take_back(&staged.nodes, revision)?;
             return Ok(false);
         }
         self.tally.count(rule, || self.module.describe_node(root));

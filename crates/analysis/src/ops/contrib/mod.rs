@@ -1,0 +1,26 @@
+//! ONNX Runtime's own operators, which its optimizer and quantizer leave in models. Each is defined by its expansion
+//! into standard operators, so a shape rule here says only what holds for variants that are not expanded too.
+
+mod attention;
+mod fused;
+mod grouped;
+mod norms;
+mod quantized;
+
+use crate::operator::{Infer, OpResult, Operator};
+
+pub(super) fn rows() -> Vec<Operator> {
+    [attention::rows, fused::rows, grouped::rows, norms::rows, quantized::rows]
+        .into_iter()
+        .flat_map(|rows| rows())
+        .collect()
+}
+
+/// The shape rule of an operator whose output has the type of input 0, and the shape that its expansion gives.
+fn as_expanded(_: &mut Infer) -> OpResult {
+    Ok(())
+}
+
+fn like_input(cx: &mut Infer) -> OpResult {
+    cx.same_shape()
+}

@@ -1,0 +1,117 @@
+//! Operators on quantized tensors.
+
+use surgec_ir::{Array, ElemType, Tensor};
+
+use super::{as_expanded, like_input};
+use crate::operator::{Expansion, Infer, OpError, OpResult, Operator, Term};
+
+pub(super) fn rows() -> Vec<Operator> {
+    let unary = |kind| Operator::new(kind, like_input).inputs(2..=5);
+    let any = |kind| Operator::new(kind, as_expanded).inputs(2..=9);
+    vec![
+        Operator::new("com.microsoft::MatMulNBits", nbits_shape).inputs(3..=6).expansion(nbits),
+        any("com.microsoft::DynamicQuantizeMatMul").expansion(dynamic_matmul),
+        Operator::new("com.microsoft::MatMulIntegerToFloat", |cx| typed_as(cx, 2)).inputs(4..=7).expansion(to_float),
+        Operator::new("com.microsoft::QGemm", gemm_shape).inputs(6..=9).expansion(gemm),
+        any("com.microsoft::QLinearAdd")
+            .expansion(|e| e.give_quantized(e.dequantized(0, 1)? + e.dequantized(3, 1)?, 6)),
+        any("com.microsoft::QLinearMul")
+            .expansion(|e| e.give_quantized(e.dequantized(0, 1)? * e.dequantized(3, 1)?, 6)),
+        unary("com.microsoft::QLinearSigmoid").expansion(|e| between(e, "Sigmoid")),
+        unary("com.microsoft::QLinearLeakyRelu").expansion(|e| between(e, "LeakyRelu")),
+        any("com.microsoft::QLinearAveragePool").expansion(|e| between(e, "AveragePool")),
+        any("com.microsoft::QLinearGlobalAveragePool").expansion(|e| between(e, "GlobalAveragePool")),
+        Operator::new("com.microsoft::QLinearConcat", |cx| typed_as(cx, 1)).inputs(5..=usize::MAX).expansion(concat),
+    ]
+}
+
+fn typed_as(cx: &mut Infer, input: usize) -> OpResult {
+    cx.set_elem(0, cx.elem(input).ok());
+    Ok(())
+}
+
+/// A standard operator between a DequantizeLinear and a QuantizeLinear.
+fn between(e: &Expansion, kind: &'static str) -> OpResult {
+    let (x, attributes) = (e.dequantized(0, 1)?, e.attributes_but(&["channels_last"]));
+    let channels = if e.flag("channels_last") {
+        x.rank()?.saturating_sub(1)
+    } else {
+        return e.give_quantized(e.node(kind, &[Some(x)], attributes), 3);
+    };
+    e.give_quantized(e.node(kind, &[Some(x.move_axis(channels, 1)?)], attributes).move_axis(1, channels)?, 3)
+}
+
+fn concat(e: &Expansion) -> OpResult {
+    let others = (5..e.input_count()).step_by(3).map(|input| e.dequantized(input, 1)).collect::<OpResult<Vec<_>>>()?;
+    e.give_quantized(e.dequantized(2, 1)?.concat(&others, e.required_int("axis")?), 0)
+}
+
+fn gemm_shape(cx: &mut Infer) -> OpResult {
+    cx.set_elem(0, if cx.has_input(8) { cx.elem(8).ok() } else { Some(ElemType::F32) });
+    Ok(())
+}
+
+fn gemm(e: &Expansion) -> OpResult {
+    let (a, b) = (e.dequantized(0, 1)?, e.dequantized(3, (!e.flag("transB")).into())?);
+    let step = (e.term(1)? * e.term(4)?).scaled(e.float("alpha").unwrap_or(1.0).into());
+    let bias = e.optional(6).map(|bias| bias.cast(ElemType::F32) * step);
+    let sum = e.node("Gemm", &[Some(a), Some(b), bias], e.attributes_but(&[]));
+    if e.has_input(7) { e.give_quantized(sum, 7) } else { e.give(0, sum) }
+}
+
+fn dynamic_matmul(e: &Expansion) -> OpResult {
+    let [values, scale, zero] = e.term(0)?.dynamically_quantized();
+    let product = (values - zero).binary("MatMul", e.term(1)?.centred(e.optional(3), -1, 0)?);
+    e.give(0, (product * (scale * e.term(2)?)).plus(e.optional(4)))
+}
+
+fn to_float(e: &Expansion) -> OpResult {
+    let (a_scale, b_scale) = (e.term(2)?, e.term(3)?);
+    e.only_if(a_scale.fact().small_count(1) == Some(1), "its first input has several scales")?;
+    let [a, b] = [0, 1].map(|index| e.term(index)?.centred(e.optional(4 + index), -1, 0));
+    let product = a?.binary("MatMul", b?) * (a_scale.cast(ElemType::F32) * b_scale.cast(ElemType::F32));
+    e.give(0, product.cast(a_scale.elem()).plus(e.optional(6)))
+}
+
+fn nbits_shape(cx: &mut Infer) -> OpResult {
+    let mut shape = cx.shape(0)?;
+    *shape.last_mut().ok_or(OpError::Unknown)? = cx.int("N").filter(|&n| n > 0).ok_or(OpError::Unknown)?.into();
+    cx.set_shape(0, shape);
+    Ok(())
+}
+
+/// The `[length, columns]` matrix whose columns lie in `packed` one after the other, `bits` for each entry.
+fn unpacked<'a>(e: &'a Expansion, packed: &Tensor, bits: usize, [length, columns]: [usize; 2]) -> OpResult<Term<'a>> {
+    let stride = packed.len() / columns;
+    let fits = packed.elem() == ElemType::U8 && stride * columns == packed.len() && length <= stride * (8 / bits);
+    e.only_if(fits, "its weights or zero points are not packed as usual")?;
+    let elem = if bits <= 4 && e.standard_opset() >= 21 { ElemType::U4 } else { ElemType::U8 };
+    let tensor = Tensor::deferred(elem, &[length, columns], vec![packed.clone()], move |arrays| {
+        let bytes = arrays[0].as_bytes();
+        let entry = |bit: usize, column: usize| (bytes[column * stride + bit / 8] >> (bit % 8)) & (0xff >> (8 - bits));
+        let entries = (0..length).flat_map(|row| (0..columns).map(move |column| f32::from(entry(row * bits, column))));
+        Array::from_values(elem, &[length, columns], entries.collect())
+    });
+    Ok(e.tensor(tensor?))
+}
+
+fn nbits(e: &Expansion) -> OpResult {
+    let size =
+        |name| e.int(name).and_then(|size| usize::try_from(size).ok()).filter(|&size| size > 0).ok_or(OpError::Unknown);
+    let (length, columns, block, bits) = (size("K")?, size("N")?, size("block_size")?, size("bits").unwrap_or(4));
+    e.only_if(
+        matches!(bits, 2 | 4 | 8) && !e.has_input(4) && !e.flag("weight_prepacked"),
+        "its weights are in another layout",
+    )?;
+    let weights = unpacked(e, e.constant(1)?, bits, [length, columns])?;
+    let blocks = length.div_ceil(block);
+    let scale = e.tensor(e.constant(2)?.reshaped(&[columns, blocks])?.transposed(&[1, 0])?);
+    let zero = match e.has_input(3) {
+        true => unpacked(e, e.constant(3)?, bits, [blocks, columns])?,
+        false => {
+            let middle = Array::from_values(weights.elem(), &[], vec![1i64 << (bits - 1)])?;
+            e.tensor(Tensor::splat(&middle, &[blocks, columns])?)
+        }
+    };
+    e.give(0, e.term(0)?.binary("MatMul", weights.dequantized(scale, Some(zero), 0, block as i64)?).plus(e.optional(5)))
+}

@@ -1,0 +1,27 @@
+//! Making a model acceptable to a target, and saying whether it is.
+
+mod attention;
+mod attributes;
+mod casts;
+mod constants;
+mod elementwise;
+mod fourier;
+mod geometry;
+mod integer_products;
+mod pass;
+mod pools;
+mod quantization;
+mod ranges;
+mod repair;
+mod types;
+mod vendor;
+mod verdict;
+
+pub use verdict::Destination;
+
+use crate::framework::Registry;
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry.add_pass::<pass::Legalize>();
+    registry.add_pass::<verdict::VerdictPass>();
+}

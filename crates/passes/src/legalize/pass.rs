@@ -1,0 +1,151 @@
+//! The `legalize` pass: which repairs there are, when they fire, and what the user is told of them.
+
+use std::cell::RefCell;
+use std::sync::LazyLock;
+
+use anyhow::Context as _;
+use rustc_hash::{FxHashMap, FxHashSet};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use surgec_analysis::{NodeRef, Target, View};
+use surgec_ir::{ElemType, Module, Tensor, ValueId};
+
+use super::repair::{Case, Repair, Stage};
+use super::{attention, attributes, casts, constants, elementwise, fourier, geometry};
+use super::{integer_products, pools, quantization, types, vendor};
+use crate::framework::{Context, Effect, Pass, Patch, Rule};
+
+/// For one node they are tried in this order.
+static REPAIRS: LazyLock<Vec<Repair>> = LazyLock::new(|| {
+    let families = [
+        attributes::repairs,
+        vendor::repairs,
+        attention::repairs,
+        elementwise::repairs,
+        pools::repairs,
+        geometry::repairs,
+        fourier::repairs,
+        integer_products::repairs,
+        quantization::repairs,
+        casts::repairs,
+        types::repairs,
+        constants::repairs,
+    ];
+    families.into_iter().flat_map(|repairs| repairs()).collect()
+});
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct Legalize {
+    /// Compute doubles as floats even if the target reads them. TensorRT does so itself, silently.
+    narrow_doubles: bool,
+}
+
+/// An entry of the report's `repairs`.
+#[derive(Clone, Serialize)]
+struct Applied {
+    rule: &'static str,
+    nodes: u64,
+    effect: Effect,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    price: Option<&'static str>,
+}
+
+struct Workshop<'a> {
+    target: &'a Target,
+    /// The repairs that the user allows.
+    repairs: Vec<&'static Repair>,
+    converted: RefCell<FxHashMap<ValueId, Tensor>>,
+}
+
+impl Workshop<'_> {
+    fn attempt(&self, repair: &Repair, node: NodeRef) -> Option<Patch> {
+        let refusals = Some(self.target.own_refusals(node)).filter(|refusals| !refusals.is_empty())?;
+        repair.attempt(Case { node, refusals: &refusals, converted: &self.converted })
+    }
+
+    /// Whether a repair may add this node: the target takes it, or a further repair does away with it.
+    fn admits(&self, node: NodeRef) -> bool {
+        let is_seam = || node.kind() == "Cast" && self.target.has_operator("Cast") && casts::is_seam(node);
+        self.target.own_refusals(node).is_empty()
+            || is_seam()
+            || self.repairs.iter().any(|repair| self.attempt(repair, node).is_some())
+    }
+
+    fn rules(&self, stage: Stage) -> Vec<Rule<'_>> {
+        let due = self.repairs.iter().filter(|repair| repair.stage <= stage);
+        let rules = due.map(|&repair| {
+            described(repair, Rule::new(repair.name, repair.summary, |node| self.attempt(repair, node)))
+        });
+        rules.map(|rule| rule.admitting(|node| self.admits(node))).collect()
+    }
+}
+
+fn described<'a>(repair: &Repair, rule: Rule<'a>) -> Rule<'a> {
+    let rule = rule.on(&repair.kinds.split_whitespace().collect::<Vec<_>>());
+    if repair.effect > Effect::Exact { rule.rounding() } else { rule }
+}
+
+impl Pass for Legalize {
+    const NAME: &'static str = "legalize";
+    const DESCRIPTION: &'static str = "Rewrites what the target refuses into what it accepts";
+
+    fn rules(&self) -> Vec<Rule<'_>> {
+        REPAIRS.iter().map(|repair| described(repair, Rule::direct(repair.name, repair.summary))).collect()
+    }
+
+    fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
+        let mut target = cx.settings().target.as_deref().context("it needs a target: give --target")?.clone();
+        if self.narrow_doubles {
+            target = target.without_type(ElemType::F64);
+        }
+        let is_allowed = |repair: &&Repair| {
+            !cx.settings().skipped_rules.iter().any(|name| name == repair.name)
+                && (cx.may_round() || repair.effect == Effect::Exact)
+        };
+        let workshop = Workshop {
+            target: &target,
+            repairs: REPAIRS.iter().filter(is_allowed).collect(),
+            converted: RefCell::default(),
+        };
+        for stage in [Stage::Operators, Stage::Pairs, Stage::Types] {
+            if refuses_any(cx, &target) {
+                cx.rewrite(workshop.rules(stage))?;
+            }
+        }
+        drop_unused_domains(cx.module_mut());
+        account(cx);
+        Ok(())
+    }
+}
+
+fn refuses_any(cx: &mut Context, target: &Target) -> bool {
+    let (facts, module) = (cx.facts(), cx.module());
+    let view = View::new(module, &facts, cx.operators());
+    module.walk(module.main()).into_iter().any(|node| !target.own_refusals(view.node(node)).is_empty())
+}
+
+/// ONNX Runtime's optimizer imports all of its domains into each model that it saves.
+fn drop_unused_domains(module: &mut Module) {
+    let graphs = module.functions().iter().map(|function| function.graph).chain([module.main()]);
+    let nodes = graphs.flat_map(|graph| module.walk(graph));
+    let used: FxHashSet<&str> = nodes.map(|node| module[node].op().domain()).chain([""]).collect();
+    let imported = module.info().opsets.iter().map(|(domain, _)| domain.to_str().into_owned());
+    let unused: Vec<String> = imported.filter(|domain| !used.contains(domain.as_str())).collect();
+    unused.iter().for_each(|domain| module.info_mut().opsets.remove(domain));
+}
+
+/// Reports the repairs of this run after those of earlier ones, and tells the user what they cost.
+fn account(cx: &mut Context) {
+    let mut applied: Vec<Applied> = cx.outcome().get().cloned().unwrap_or_default();
+    for &Repair { name, effect, price, .. } in REPAIRS.iter() {
+        let Some(&nodes) = cx.fired.get(name) else { continue };
+        cx.effect = cx.effect.max(effect);
+        if let Some(price) = price {
+            cx.outcome()
+                .remark(format!("Repair `{name}`, at {nodes} {}: {price}.", if nodes == 1 { "node" } else { "nodes" }));
+        }
+        applied.push(Applied { rule: name, nodes, effect, price });
+    }
+    cx.outcome().report("repairs", applied);
+}

@@ -1,0 +1,157 @@
+//! What a repair is: a rule that is tried only on nodes which the target refuses.
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+use surgec_analysis::{Expand, Expanded, NodeRef, Refusal, RefusalKind, Step};
+use surgec_ir::{ElemType, Tensor, ValueId};
+
+use crate::framework::{Effect, Operand, Patch};
+
+/// When a repair joins in. A later one would destroy what an earlier one looks for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stage {
+    /// Operators become others, which may leave QuantizeLinear and DequantizeLinear pairs.
+    Operators,
+    /// Those pairs are kept for the target, where it has them in some form.
+    Pairs,
+    /// What is left of refused types is computed in others.
+    Types,
+}
+
+/// A refused node.
+#[derive(Clone, Copy)]
+pub(super) struct Case<'a> {
+    pub(super) node: NodeRef<'a>,
+    pub(super) refusals: &'a [Refusal],
+    /// Weights that have been converted, so that all their readers get the same tensor.
+    pub(super) converted: &'a RefCell<FxHashMap<ValueId, Tensor>>,
+}
+
+impl Case<'_> {
+    /// The element types that the target refuses at this node.
+    pub(super) fn refused_types(&self) -> impl Iterator<Item = ElemType> {
+        self.refusals
+            .iter()
+            .filter_map(|refusal| if let RefusalKind::ElemType(_, elem) = refusal.kind { Some(elem) } else { None })
+    }
+}
+
+enum Method {
+    Expand(Expand),
+    Patch(fn(Case) -> Option<Patch>),
+}
+
+pub(super) struct Repair {
+    pub(super) name: &'static str,
+    pub(super) summary: &'static str,
+    /// The operators, split by spaces. None stands for all.
+    pub(super) kinds: &'static str,
+    pub(super) stage: Stage,
+    pub(super) effect: Effect,
+    /// What the user gives up.
+    pub(super) price: Option<&'static str>,
+    cures_types: bool,
+    method: Method,
+}
+
+impl Repair {
+    fn new(name: &'static str, summary: &'static str, kinds: &'static str, method: Method) -> Self {
+        Self {
+            name,
+            summary,
+            kinds,
+            method,
+            stage: Stage::Operators,
+            effect: Effect::Exact,
+            price: None,
+            cures_types: false,
+        }
+    }
+
+    /// A repair that writes the node out in other operators.
+    pub(super) fn expanding(name: &'static str, summary: &'static str, kinds: &'static str, expand: Expand) -> Self {
+        Self::new(name, summary, kinds, Method::Expand(expand))
+    }
+
+    /// A repair that looks at the graph around the node.
+    pub(super) fn patching(
+        name: &'static str,
+        summary: &'static str,
+        kinds: &'static str,
+        patch: fn(Case) -> Option<Patch>,
+    ) -> Self {
+        Self::new(name, summary, kinds, Method::Patch(patch))
+    }
+
+    /// Marks a repair that helps even if the target objects to nothing but types.
+    pub(super) fn for_types(self, stage: Stage) -> Self {
+        Self { cures_types: true, stage, ..self }
+    }
+
+    pub(super) fn rounding(self) -> Self {
+        Self { effect: Effect::Rounding, ..self }
+    }
+
+    pub(super) fn lossy(self) -> Self {
+        Self { effect: Effect::Lossy, ..self }
+    }
+
+    pub(super) fn costing(self, price: &'static str) -> Self {
+        Self { price: Some(price), ..self }
+    }
+
+    pub(super) fn attempt(&self, case: Case) -> Option<Patch> {
+        let is_for_it = self.kinds.is_empty() || self.kinds.split_whitespace().any(|kind| kind == case.node.kind());
+        let helps = self.cures_types || case.refused_types().count() < case.refusals.len();
+        (is_for_it && helps && case.node.operator().is_some()).then_some(())?;
+        match self.method {
+            Method::Expand(expand) => expanded(case.node, expand),
+            Method::Patch(patch) => patch(case),
+        }
+    }
+}
+
+/// The patch that puts an expansion in a node's place.
+pub(super) fn expanded(node: NodeRef, expand: Expand) -> Option<Patch> {
+    let (mut patch, results) = planned(node, expand)?;
+    results.into_iter().for_each(|(old, new)| patch.replace(old, new));
+    Some(patch)
+}
+
+/// The nodes of an expansion, and what they give for each output that is used.
+pub(super) fn planned(node: NodeRef, expand: Expand) -> Option<(Patch, Vec<(ValueId, Operand)>)> {
+    let expansion =
+        Expanded::new(expand, &node.call(), node.opset()).map_or_else(|why| node.decline(&why.to_string()), Some)?;
+    let used = (0..node.node().outputs().len())
+        .filter_map(|index| Some((index, node.output(index).filter(|output| output.use_count() > 0)?)));
+    let results: Option<Vec<_>> = used.map(|(index, output)| Some((output.id(), expansion.result(index)?))).collect();
+    let results = results.or_else(|| node.decline("an output is used that the expansion does not give"))?;
+
+    let steps = expansion.steps();
+    let mut is_live = vec![false; steps.len()];
+    results.iter().for_each(|&(_, step)| is_live[step] = true);
+    for (index, step) in steps.iter().enumerate().rev() {
+        if let (true, Step::Node { inputs, .. }) = (is_live[index], step) {
+            inputs.iter().flatten().for_each(|&input| is_live[input] = true);
+        }
+    }
+    let (mut patch, mut operands) = (Patch::new(node), vec![Operand::ABSENT; steps.len()]);
+    for (index, step) in steps.iter().enumerate().filter(|&(index, _)| is_live[index]) {
+        operands[index] = match step {
+            Step::Input(input) => node.input(*input)?.into(),
+            Step::Constant(tensor) => patch.operand(tensor.clone()),
+            Step::Node { kind, inputs, attributes } => {
+                let new = patch
+                    .node(*kind, inputs.iter().map(|input| input.map(|input| operands[input])).collect::<Vec<_>>());
+                attributes
+                    .all_attrs()
+                    .iter()
+                    .fold(new, |new, own| new.attr(&own.name.to_str(), own.value.clone()))
+                    .one()
+            }
+            _ => return None,
+        };
+    }
+    Some((patch, results.into_iter().map(|(old, step)| (old, operands[step])).collect()))
+}
