@@ -12,13 +12,19 @@ type Declared = Option<Arc<Type>>;
 pub(crate) struct Declarer<'a> {
     facts: &'a Facts,
     names: &'a SymbolNames,
+    formulas: bool,
     /// Most values of a large model share a few types.
     shared: FxHashMap<(ElemType, Option<&'a [Dim]>), Arc<Type>>,
 }
 
 impl<'a> Declarer<'a> {
     pub(crate) fn new(facts: &'a Facts, names: &'a SymbolNames) -> Self {
-        Self { facts, names, shared: FxHashMap::default() }
+        Self { facts, names, formulas: true, shared: FxHashMap::default() }
+    }
+
+    /// Whether a dynamic dim is declared by its formula, or has no name.
+    pub(super) fn with_formulas(self, formulas: bool) -> Self {
+        Self { formulas, ..self }
     }
 
     /// The type of a value inside a graph. The old shape may be stale, so only the element type and denotations last.
@@ -72,7 +78,7 @@ impl<'a> Declarer<'a> {
     fn tensor_type(&self, elem: ElemType, fact: &Fact) -> Type {
         let extent = |&dim: &Dim| match dim.as_int() {
             Some(size) => Extent::Fixed(size),
-            None if dim.is_known() => Extent::Named(self.names.formula(dim).into()),
+            None if self.formulas && dim.is_known() => Extent::Named(self.names.formula(dim).into()),
             None => Extent::Unknown,
         };
         let shape = fact.shape().map(|shape| shape.iter().map(extent).map(DeclaredDim::from).collect());

@@ -10,9 +10,18 @@ use crate::framework::{Context, Effect, Pass};
 /// Faults that are spelled out. The rest are counted.
 const LISTED_FAULTS: usize = 5;
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default)]
-pub(crate) struct InferShapes {}
+pub(crate) struct InferShapes {
+    /// Whether the dynamic dims of intermediate tensors are written as formulas. Those of outputs always are.
+    formulas: bool,
+}
+
+impl Default for InferShapes {
+    fn default() -> Self {
+        Self { formulas: true }
+    }
+}
 
 impl Pass for InferShapes {
     const NAME: &'static str = "infer-shapes";
@@ -27,7 +36,8 @@ impl Pass for InferShapes {
         let module = cx.module_mut();
         warn_of_faults(module, &facts);
         let names = SymbolNames::new(module, &facts);
-        let mut declarer = Declarer::new(&facts, &names);
+        let mut declarer = Declarer::new(&facts, &names).with_formulas(self.formulas);
+        let boundary = Declarer::new(&facts, &names);
         let withheld = sources_of_faulty_bodies(module, &facts);
         for graph in module.graphs_in(module.main()) {
             for value in inferred_values(module, operators, graph).into_iter().filter(|value| !withheld.contains(value))
@@ -35,7 +45,7 @@ impl Pass for InferShapes {
                 let declared = declarer.intermediate(&facts[value], module[value].declared());
                 module.declare(value, declared);
             }
-            declare_boundary(module, &facts, &declarer, graph, &withheld);
+            declare_boundary(module, &facts, &boundary, graph, &withheld);
         }
         let is_declared_constant = |&value: &ValueId| module[value].constant().and(module[value].declared()).is_some();
         for value in module.values().filter(is_declared_constant).collect::<Vec<_>>() {
