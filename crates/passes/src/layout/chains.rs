@@ -87,6 +87,8 @@ fn mixed(node: NodeRef) -> Option<Patch> {
         let chain = &chain[..length];
         let transposes = chain.iter().filter(|node| node.kind() == "Transpose").count();
         let source = chain[length - 1].input(0).filter(|_| transposes > 0)?;
+        // One node keeps the rank or the order, so it cannot stand for two that change both.
+        (length > 2 || source.rank() == node.output(0)?.rank()).then_some(())?;
         let view = chain.iter().rev().try_fold(Arrangement::of(source.shape()?), |view, node| match node.kind() {
             "Transpose" => Some(view.transposed(&node.call().permutation().ok()?)),
             _ => view.reshaped(node.output(0)?.shape()?),

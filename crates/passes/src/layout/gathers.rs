@@ -10,8 +10,8 @@ use super::reshaping::{Reshaping, reshaper};
 use super::slices::{before_all, siblings};
 use crate::framework::{Patch, Rule};
 
-/// A repetition becomes a Gather with at most this many indices.
-const MOST_REPEATED: usize = 512;
+/// No rule writes more indices than this.
+const MOST_INDICES: usize = 1024;
 
 pub(super) fn rules() -> Vec<Rule<'static>> {
     vec![
@@ -21,6 +21,8 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
         Rule::new("reshape-into-indices", "Unsqueeze(Gather(x, i)) = Gather(x, [i]), and the reverse", into_indices)
             .on(&RESHAPES),
         Rule::new("repeat-to-gather", "Reshape(Expand(Unsqueeze(x))) = Gather(x, [0, 0, 1, 1, ...])", repeat)
+            .on(&["Reshape"]),
+        Rule::new("shuffle-to-gather", "Reshape(Transpose(Reshape(x))) within one axis is a Gather", shuffle)
             .on(&["Reshape"]),
         Rule::new("unbind-to-split", "Gathers of each index of a transposed axis are one Split", unbind)
             .on(&["Gather"]),
@@ -55,7 +57,7 @@ fn into_indices(node: NodeRef) -> Option<Patch> {
     let inner = input.made_by("Gather").or_else(|| input.made_by("Slice"))?;
     let (source, shape) = (inner.input(0)?, node.output(0)?.shape()?);
     let (axis, indices) = if inner.kind() == "Gather" {
-        (inner.call().axis(0).ok()?, inner.input(1)?.constant().filter(|list| list.len() <= MOST_REPEATED)?.clone())
+        (inner.call().axis(0).ok()?, inner.input(1)?.constant().filter(|list| list.len() <= MOST_INDICES)?.clone())
     } else {
         let piece = Piece::of(input)?;
         let index = *piece.entries.list().filter(|list| list.len() == 1)?.first()?;
@@ -76,13 +78,29 @@ fn repeat(node: NodeRef) -> Option<Patch> {
     let source = reshaper(unsqueezed)?.input(0)?;
     let (from, to) = (source.shape()?, node.output(0)?.shape()?);
     let axis = from.iter().zip(to).position(|(a, b)| a != b)?;
-    let (size, total) = (from[axis].as_size()?, to[axis].as_size().filter(|&total| total <= MOST_REPEATED)?);
+    let (size, total) = (from[axis].as_size()?, to[axis].as_size().filter(|&total| total <= MOST_INDICES)?);
     let times = total.checked_div(size).filter(|&times| times > 0 && times * size == total)?;
     let with = |middle: [usize; 2]| [&from[..axis], &middle.map(Dim::from), &from[axis + 1..]].concat();
     let repeats = unsqueezed.shape()? == with([size, 1]) && expanded.shape()? == with([size, times]);
     (repeats && from[axis + 1..] == to[axis + 1..]).then_some(())?;
     node.require(gathers_fast(from, axis), "a Gather of such small blocks is slow")?;
     gather(node, source, axis, (0..total).map(|index| index / times).collect(), &[total])
+}
+
+/// The channel shuffle of grouped convolutions.
+fn shuffle(node: NodeRef) -> Option<Patch> {
+    let swap = node.input(0)?.made_solely_by("Transpose")?;
+    let grouped = swap.input(0)?;
+    let source =
+        reshaper(grouped)?.input(0).filter(|source| Some(source.shape()) == node.output(0).map(ValueRef::shape))?;
+    let (shape, parts, mut perm) = (source.shape()?, grouped.shape()?, swap.call().permutation().ok()?);
+    let axis = perm.iter().enumerate().position(|(new, &old)| new != old)?;
+    perm.swap(axis, axis + 1);
+    let (groups, members) = (parts[axis].as_size()?, parts[axis + 1].as_size()?);
+    let total = shape.get(axis)?.as_size().filter(|&total| total <= MOST_INDICES)?;
+    (perm.is_sorted() && shape[..axis] == parts[..axis] && groups.checked_mul(members) == Some(total)).then_some(())?;
+    node.require(gathers_fast(shape, axis), "a Gather of such small blocks is slow")?;
+    gather(node, source, axis, (0..total).map(|at| at % groups * members + at / groups).collect(), &[total])
 }
 
 /// `q, k, v = x.reshape(b, n, 3, heads, d).permute(2, 0, 3, 1, 4)`. With the axis of 3 merged into the next one of the

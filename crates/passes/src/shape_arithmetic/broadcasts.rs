@@ -1,5 +1,8 @@
 //! Tensors that are expanded or filled only for an operator that would broadcast them anyway.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 use surgec_analysis::{Budget, NodeRef, Traits, ValueRef};
 use surgec_ir::{Array, Dim, ElemType, ValueId};
@@ -10,14 +13,24 @@ use crate::framework::{Operand, Patch, Rule};
 const MOST_OPERANDS: usize = 8;
 
 pub(super) fn rules() -> Vec<Rule<'static>> {
-    let mut fills = Fills::default();
+    let fills = Rc::new(RefCell::new(Fills::default()));
+    let states = fills.clone();
     vec![
         Rule::new("filled-operand", "f(x, a tensor filled with c) = f(x, c), if x has the shape", move |node| {
-            fills.note(node);
-            filled_operand(node, &fills)
+            fills.borrow_mut().note(node);
+            filled_operand(node, &fills.borrow())
         }),
-        Rule::new("expanded-operand", "f(x, Expand(y)) = f(x, y), if x has the shape", expanded_operand)
-            .on_traits(Traits::ELEMENTWISE),
+        Rule::new("zero-initial-state", "a recurrent layer's initial state of zeros is left out", move |node| {
+            zero_state(node, &states.borrow())
+        })
+        .on(&["LSTM", "GRU", "RNN"]),
+        Rule::new("tile-to-expand", "a Tile of axes of size 1 is an Expand", tile_to_expand).on(&["Tile"]),
+        Rule::new(
+            "expanded-operand",
+            "f(x, Expand(y)) = f(x, y), if x has the shape; so for leading axes of size 1",
+            expanded_operand,
+        )
+        .on_traits(Traits::ELEMENTWISE),
         Rule::new("expand-last", "f(Expand(x), c) = Expand(f(x, c))", expand_last).on_traits(Traits::ELEMENTWISE),
     ]
 }
@@ -113,9 +126,42 @@ fn filled_operand(node: NodeRef, fills: &Fills) -> Option<Patch> {
 
 fn expanded_operand(node: NodeRef) -> Option<Patch> {
     node.inputs().take(MOST_OPERANDS).enumerate().find_map(|(index, input)| {
-        let source = input.made_by("Expand")?.input(0)?;
+        let maker = input.producer()?;
+        let source = maker.input(0)?;
+        let adds_leading_axes = || Some(input.shape()?.strip_suffix(source.shape()?)?.iter().all(|&dim| dim == 1));
+        (maker.kind() == "Expand" || (matches!(maker.kind(), "Unsqueeze" | "Reshape") && adds_leading_axes()?))
+            .then_some(())?;
         with_smaller(node, index, source.shape()?, |_| source.into())
     })
+}
+
+fn zero_state(node: NodeRef, fills: &Fills) -> Option<Patch> {
+    let is_zero = |state: ValueRef| {
+        let fill = fills.of(state).or_else(|| state.constant()?.uniform());
+        fill.is_some_and(|fill| fill.as_bytes().iter().all(|&byte| byte == 0))
+    };
+    let index = [5, 6].into_iter().find(|&index| node.input(index).is_some_and(is_zero))?;
+    let mut patch = Patch::new(node);
+    let results = patch
+        .copy(node)
+        .input(index, Operand::ABSENT)
+        .some(node.node().outputs().iter().map(Option::is_some).collect());
+    patch.finish_all(node, results)
+}
+
+/// Whether runtimes have an Expand for a value's type.
+fn can_expand(value: ValueRef) -> bool {
+    let is_plain = |elem: ElemType| elem.int_range().is_some() && elem.bits() >= 8;
+    value.elem().is_some_and(|elem| is_plain(elem) || matches!(elem, ElemType::F16 | ElemType::F32 | ElemType::F64))
+}
+
+fn tile_to_expand(node: NodeRef) -> Option<Patch> {
+    let operands @ [input, repeats] = node.operands()?;
+    let mut axes = input.shape()?.iter().zip(repeats.fact().contents()?);
+    (axes.all(|(&dim, &times)| dim == 1 || times == 1) && node.opset() >= 8 && can_expand(input)).then_some(())?;
+    let mut patch = Patch::new(node);
+    let result = patch.op("Expand", operands);
+    patch.finish(result)
 }
 
 /// This computes less, and brings the Expand to a reader that may not need it.
@@ -124,10 +170,8 @@ fn expand_last(node: NodeRef) -> Option<Patch> {
     let expand = expanded.made_by("Expand").filter(|expand| expand.node().graph() == node.node().graph())?;
     let is_scalar = |input: ValueRef| input.constant().is_some_and(|tensor| tensor.len() == 1 && tensor.rank() <= 1);
     node.inputs().skip(1).all(is_scalar).then_some(())?;
-    let elem = node.output(0)?.elem()?;
-    let expands =
-        elem.bits() >= 8 && (!elem.is_float() || matches!(elem, ElemType::F16 | ElemType::F32 | ElemType::F64));
-    node.require(expands && expanded.same_shape(node.output(0)?), "runtimes have no Expand for this result")?;
+    let result = node.output(0).filter(|&result| expanded.same_shape(result))?;
+    node.require(can_expand(result), "runtimes have no Expand for this type")?;
     let mut patch = Patch::new(node);
     let small = patch.copy(node).input(0, expand.input(0)?).one();
     let result = patch.copy(expand).input(0, small).one();

@@ -3,7 +3,7 @@
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::{Dim, Tensor};
 
-use crate::framework::{Patch, Rule};
+use crate::framework::{Operand, Patch, Rule};
 use crate::layout::Reshaping;
 
 pub(super) fn rules() -> Vec<Rule<'static>> {
@@ -18,6 +18,12 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
         .on(&["Expand"]),
         Rule::new("constant-slice-bounds", "a bound at a fixed distance from the end counts from there", slice_bounds)
             .on(&["Slice"]),
+        Rule::new(
+            "constant-resize-scales",
+            "sizes that are fixed multiples of the input's become scales",
+            resize_scales,
+        )
+        .on(&["Resize"]),
     ]
 }
 
@@ -63,5 +69,19 @@ fn slice_bounds(node: NodeRef) -> Option<Patch> {
     let (index, bounds) = [1, 2].into_iter().find_map(|index| Some((index, constant(index)?)))?;
     let mut patch = Patch::new(node);
     let result = patch.copy(node).input(index, bounds).one();
+    patch.finish(result)
+}
+
+/// Only whole factors: with any other, `floor(size * scale)` may miss the size.
+fn resize_scales(node: NodeRef) -> Option<Patch> {
+    computed(node, 3)?;
+    let plain = ["axes", "keep_aspect_ratio_policy"].iter().all(|name| node.attr(name).is_none());
+    node.require(plain, "its sizes are not those of the output")?;
+    let (from, to) = (node.input(0)?.shape()?, node.output(0)?.shape()?);
+    let scale =
+        |(&from, &to): (&Dim, &Dim)| u8::try_from(to.exact_div(from)?.as_int()?).ok().filter(|&scale| scale > 0);
+    let scales: Vec<f32> = from.iter().zip(to).map(|dims| scale(dims).map(f32::from)).collect::<Option<_>>()?;
+    let mut patch = Patch::new(node);
+    let result = patch.copy(node).input(2, Tensor::vector(&scales)).input(3, Operand::ABSENT).one();
     patch.finish(result)
 }
