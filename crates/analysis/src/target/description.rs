@@ -26,6 +26,7 @@ pub struct Target {
     pub(super) opset: OpsetRange,
     pub(super) types: TypeRules,
     pub(super) integer_sizes: bool,
+    pub(super) valid_nodes: bool,
     /// `None` supports every operator that is not `unsupported`.
     pub(super) supported: Option<FxHashSet<String>>,
     pub(super) unsupported: FxHashSet<String>,

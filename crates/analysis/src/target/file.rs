@@ -31,6 +31,7 @@ struct File {
     max_rank: Option<usize>,
     tensors_only: Option<bool>,
     integer_sizes: Option<bool>,
+    valid_nodes: Option<bool>,
     supported: Option<Vec<String>>,
     unsupported: Vec<String>,
     plugins: Vec<String>,
@@ -98,6 +99,7 @@ impl Target {
         types.max_rank = file.max_rank.or(types.max_rank);
         types.tensors_only = file.tensors_only.unwrap_or(types.tensors_only);
         target.integer_sizes = file.integer_sizes.unwrap_or(target.integer_sizes);
+        target.valid_nodes = file.valid_nodes.unwrap_or(target.valid_nodes);
         target.opset = file.opset.unwrap_or(target.opset);
         Ok(target)
     }

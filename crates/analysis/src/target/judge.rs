@@ -79,6 +79,9 @@ impl Target {
             out.add(RefusalKind::Operator, format!("the target has no {}", node.node().op()));
             return true;
         }
+        if let Some(fault) = node.view().facts().fault(node.id()).filter(|_| self.valid_nodes && !is_call) {
+            out.add(RefusalKind::Invalid, format!("it cannot run: {fault}"));
+        }
         let conditions = self.conditions.get(kind);
         let inputs = (0..node.node().inputs().len()).map(|index| (Port::Input(index), node.input(index)));
         let outputs = (0..node.node().outputs().len()).map(|index| (Port::Output(index), node.output(index)));
@@ -102,7 +105,7 @@ impl Target {
         module[node].bodies().for_each(|body| judge_graph(meter, body));
         if let Some(Err(limit)) = meter.in_call(node, judge_graph) {
             let reason = limit.cause().unwrap_or_default().into();
-            found.push(Refusal { node: Some(node), kind: RefusalKind::Operator, reason });
+            found.push(Refusal { node: Some(node), kind: RefusalKind::Invalid, reason });
         }
     }
 }

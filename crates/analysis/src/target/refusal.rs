@@ -53,6 +53,8 @@ pub enum RefusalKind {
     Requirement(&'static str),
     /// A float input of the model, or of a part, decides a size.
     FloatSize,
+    /// The node is malformed, or cannot run on its operands.
+    Invalid,
 }
 
 impl Serialize for RefusalKind {
@@ -70,6 +72,7 @@ impl Serialize for RefusalKind {
             Self::Present(_) => "present",
             Self::Requirement(name) => name,
             Self::FloatSize => "float-size",
+            Self::Invalid => "invalid",
         })
     }
 }

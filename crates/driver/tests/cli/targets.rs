@@ -73,6 +73,7 @@ fn the_tensorrt_targets_know_their_limits() {
         (&SCALED.replace("Ceil", "Softmax"), "", ""),
         (&SCALED.replace("float scale", "float[N] scale"), "", ""),
         (BRANCHES, "equal-branch-shapes", ""),
+        (&BRANCHES.replace("Concat<axis = 0>", "Concat<axis = 5>"), "invalid", "invalid"),
         (QUANTIZED, "", ""),
         (&QUANTIZED.replace("{0}", "{5}"), "input-value input-value", "input-value input-value"),
     ] {

@@ -18,7 +18,8 @@ section({
     const curve = ({ from, to }) => {
       if (y(from) !== y(to)) {
         const [x0, x1, y0, y1] = [x(from) + wide, x(to), y(from) + high / 2, y(to) + high / 2];
-        return `M${x0} ${y0} C${x0 + 18} ${y0} ${x0} ${height / 2} ${(x0 + x1) / 2} ${height / 2} S${x1 - 18} ${y1} ${x1} ${y1}`;
+        const [reach, dip] = to - from > 1 ? [10, (y1 - y0) * 0.7] : [14, 0];
+        return `M${x0} ${y0} C${x0 + reach} ${y0 + dip} ${x1 - reach} ${y1 - dip} ${x1} ${y1}`;
       }
       const [x0, x1, bend] = [x(from) + wide * 0.7, x(to) + wide * 0.3, Math.min(54, 20 + 4 * (to - from))];
       const [edge, away] = parts[from].supported ? [y(from), -bend] : [y(from) + high, bend];
