@@ -206,3 +206,9 @@ fn schedule_never_raises_the_peak() {
     }
     assert!(lowered >= 20, "only {lowered} peaks were lowered");
 }
+
+#[test]
+fn a_pool_whose_window_is_larger_than_its_input_has_one_row() {
+    let graph = "(float[1,1,1,4] x) => (float[?,?,?,?] y) { y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x) }";
+    assert_eq!(report(graph, "")["memory"]["peak_bytes"], 24);
+}

@@ -133,8 +133,9 @@ impl Window {
                 // The last window may hang over the end, but it must start before the padding there.
                 (input + before + (after - extent + stride).min(0)).ceil_div(stride)
             } else if is_pool && room.at_most(-1) && room.modulo(stride) != 0 {
-                // The specification rounds down here, and runtimes toward zero.
-                Dim::UNKNOWN
+                // The specification's formula rounds down. ONNX's own inference and runtimes round toward zero, so a
+                // window that is larger than the input still has one place, and real models rely on that.
+                room.as_int().map_or(Dim::UNKNOWN, |room| Dim::from(room / stride) + 1)
             } else {
                 room.floor_div(stride) + 1
             });
