@@ -18,14 +18,25 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
 SURGEC = os.environ.get("SURGEC", str(Path(__file__).parent.parent / "target" / "release" / "surgec"))
 Inputs = dict[str, np.ndarray]
+
+# onnx-tool stops at IsNaN, which exports of BERT contain, so its registry of custom operators gets that one.
+IS_NAN = """
+import onnx_tool
+
+@onnx_tool.NODE_REGISTRY.register()
+class IsNaNNode(onnx_tool.Node):
+    def shape_infer(self, intensors, outtensors):
+        outtensors[0].update_shape(intensors[0].get_shape())
+        outtensors[0].update_dtype(bool)
+"""
 
 
 def pin(path: Path, dims: dict[str, int]) -> tuple[onnx.ModelProto, Inputs]:
@@ -69,50 +80,49 @@ def compare_time(paths: list[Path], dims: dict[str, int], runs: int, folder: Pat
         inputs = pin(path, dims)[1].items()
         typed = [f"{name}:{'f32' if array.dtype.kind == 'f' else 'int32'}:{spelled(array)}" for name, array in inputs]
         flags = ["-i", str(path), "-f", str(folder / "table.csv"), "-d", *typed]
-        theirs = clock([sys.executable, "-m", "onnx_tool", *flags], runs)
+        theirs = clock([sys.executable, "-c", f"{IS_NAN}\nimport onnx_tool.__main__", *flags], runs)
         ours = clock([SURGEC, "onnx-tool", *flags], runs)
         for name, slow, fast in zip(("wall", "CPU"), theirs, ours, strict=True):
             print(f"| {path.stem} | {name} | {1e3 * slow:,.0f} | {1e3 * fast:,.0f} | {slow / fast:.0f} |")
 
 
-def onnx_tool_arena(model: onnx.ModelProto, inputs: Inputs) -> str:
+def surgec_memory(path: Path, folder: Path, *flags: str) -> dict[str, Any]:
+    command = [SURGEC, "-p", "profile", str(path), *flags, "--report", str(folder / "report.json")]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return json.loads((folder / "report.json").read_text(encoding="utf-8"))["memory"]
+
+
+def onnx_tool_arena(model: onnx.ModelProto, inputs: Inputs) -> int:
     import onnx_tool
 
     with contextlib.redirect_stdout(io.StringIO()):
         graph = onnx_tool.Model(model).graph
         graph.shape_infer(inputs)
-        return f"{graph.compress_memory()[1]:,}"
+        return graph.compress_memory()[1]
 
 
-def onnxsim_arena(model: onnx.ModelProto, _: Inputs) -> str:
+def onnxsim_arena(shaped: Path) -> int:
+    """onnxsim leaves out each tensor whose shape ONNX cannot infer, so it gets a model with surgec's shapes."""
     from onnxsim.memory_planning import plan_activation_memory
 
-    plan = plan_activation_memory(model)
-    return f"{plan.arena_bytes:,}" + (f" ({len(plan.unplanned)} tensors left out)" if plan.unplanned else "")
-
-
-def attempt(peer: Callable[[onnx.ModelProto, Inputs], str], model: onnx.ModelProto, inputs: Inputs) -> str:
-    try:
-        return peer(model, inputs)
-    except (ArithmeticError, AssertionError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        return f"fails ({type(error).__name__})"
+    plan = plan_activation_memory(onnx.load(shaped), run_shape_inference=False)
+    if plan.unplanned:
+        sys.exit(f"onnxsim leaves {len(plan.unplanned)} tensors out of its plan")
+    return plan.arena_bytes
 
 
 def compare_arena(paths: list[Path], dims: dict[str, int], folder: Path) -> None:
-    print("| Model | Peak | surgec | onnx-tool | onnxsim |\n|---|--:|--:|--:|--:|")
+    """onnx-tool never works in place and onnxsim always does, so surgec plans both ways."""
+    exec(IS_NAN, {})  # noqa: S102
+    print("| Model | Peak | surgec | onnx-tool | surgec, in place | onnxsim, in place |\n|---|--:|--:|--:|--:|--:|")
     for path in paths:
         model, inputs = pin(path, dims)
         shapes = [f"--input-shape={name}:{spelled(array)}" for name, array in inputs.items()]
-        command = [SURGEC, "-p", "profile", str(path), *shapes, "--report", str(folder / "report.json")]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        memory = json.loads((folder / "report.json").read_text(encoding="utf-8"))["memory"]
-        ours = [
-            f"{size:,}" if isinstance(size, int) else "unknown"
-            for size in (memory["peak_bytes"], memory["arena_bytes"])
-        ]
-        # onnx-tool may edit the model, so it comes last.
-        onnxsim = attempt(onnxsim_arena, model, inputs)
-        print(f"| {' | '.join([path.stem, *ours, attempt(onnx_tool_arena, model, inputs), onnxsim])} |", flush=True)
+        plain = surgec_memory(path, folder, *shapes, "-o", str(shaped := folder / "shaped.onnx"))
+        in_place = surgec_memory(path, folder, *shapes, "--set", "plan-memory.in_place=true")
+        sizes = [plain["peak_bytes"], plain["arena_bytes"], onnx_tool_arena(model, inputs)]
+        sizes += [in_place["arena_bytes"], onnxsim_arena(shaped)]
+        print(f"| {path.stem} | {' | '.join(f'{size:,}' for size in sizes)} |", flush=True)
 
 
 def main() -> None:

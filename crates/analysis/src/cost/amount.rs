@@ -14,8 +14,9 @@ const MAX_TERMS: usize = 256;
 /// Sums of which none is provably the largest.
 const MAX_CANDIDATES: usize = 64;
 
-static TOO_LONG: LazyLock<Amount> =
-    LazyLock::new(|| Amount::unknown("the formula is too long; pin the inputs' dims with --dim or --input-shape"));
+static TOO_LONG: LazyLock<Amount> = LazyLock::new(|| {
+    Amount::unknown("its formula is too long, since too many sizes are dynamic or depend on the data")
+});
 static TOO_LARGE: LazyLock<Amount> = LazyLock::new(|| Amount::unknown("the number does not fit in 64 bits"));
 
 /// A count of bytes or operations: a number, a formula of the inputs' dims, or unknown for a stated cause.
@@ -69,12 +70,6 @@ impl Amount {
     /// A number to rank amounts by: the value with every symbol at the ordinary size of 64, and 0 for an unknown amount.
     pub fn typical(&self) -> i64 {
         self.evaluate(&|_| Some(64)).unwrap_or(0).max(0)
-    }
-
-    /// Of a maximum of formulas, the one that is largest at ordinary sizes.
-    pub(crate) fn leading(&self) -> Self {
-        let each = self.sums().iter().map(|sum| Self::largest([Some(sum.clone())])).max_by_key(Self::typical);
-        each.unwrap_or_else(|| self.clone())
     }
 
     /// Whether `self <= other` is provable for all sizes.

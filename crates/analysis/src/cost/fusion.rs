@@ -73,5 +73,11 @@ impl Meter<'_> {
 fn follows(node: NodeRef, head: NodeRef) -> bool {
     let is_kernel =
         head.operator().is_some() && !head.is(Traits::RESHAPES | Traits::SHAPE_ONLY) && head.bodies().next().is_none();
-    is_kernel && (node.is(Traits::ELEMENTWISE) || PER_ELEMENT.contains(&node.kind()))
+    is_kernel && works_per_element(node)
+}
+
+/// Whether each element of the first output needs only the same element of an input of its shape.
+pub(crate) fn works_per_element(node: NodeRef) -> bool {
+    let normalizes_batch = node.kind() == "BatchNormalization" && node.outputs().count() > 1;
+    node.is(Traits::ELEMENTWISE) || (PER_ELEMENT.contains(&node.kind()) && !normalizes_batch)
 }

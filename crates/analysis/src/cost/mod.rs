@@ -13,6 +13,7 @@ pub use amount::Amount;
 pub(crate) use amount::RunningTotal;
 pub use figure::Figure;
 pub use fusion::FusionGroup;
+pub(crate) use fusion::works_per_element;
 pub use meter::Meter;
 pub use sizes::{Weight, bytes_of};
 pub use traffic::Traffic;

@@ -126,8 +126,8 @@ impl Liveness {
 
     /// The first step that reaches the peak; with dynamic dims, at their [ordinary](Amount::typical) size.
     pub fn peak_step(&self) -> Option<usize> {
-        let peak = self.peak.leading();
-        self.used.iter().position(|used| peak.at_most(used))
+        let is_known = self.used.iter().all(|used| used.cause().is_none());
+        (0..self.used.len()).rev().filter(|_| is_known).max_by_key(|&step| self.used[step].typical())
     }
 }
 

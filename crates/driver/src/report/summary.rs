@@ -124,9 +124,10 @@ fn groups(groups: &Groups, out: &mut impl Write) -> Result<()> {
 
 /// A maximum of many formulas is too long for a screen, but the one that counts at ordinary sizes is not.
 fn peak(memory: &UsedMemory, out: &mut impl Write) -> Result<()> {
+    let fits = |figure: &Figure| !is_long(figure) && !matches!(figure, Figure::Unknown(_));
     match memory.peak_step.map(|step| &memory.used_memory[step]) {
-        Some(used) if is_long(&memory.peak_bytes) && !is_long(used) => {
-            line(out, "Peak", format!("{used} bytes with dims near 64; a --report covers all sizes"))
+        Some(used) if !fits(&memory.peak_bytes) && fits(used) => {
+            line(out, "Peak", format!("{used} bytes with dims near 64; a --report has more"))
         }
         _ => line(out, "Peak", spelled(&memory.peak_bytes, " bytes", bytes)),
     }

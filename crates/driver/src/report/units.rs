@@ -60,7 +60,7 @@ pub(super) fn is_long(figure: &Figure) -> bool {
 pub(super) fn spelled(figure: &Figure, name: &str, unit: fn(f64) -> String) -> String {
     match figure {
         Figure::Number(number @ 1024..) => format!("{}{name} ({})", grouped(*number), unit(*number as f64)),
-        _ if is_long(figure) => "a long formula: see a --report, or pin the dims with --dim or --input-shape".into(),
+        _ if is_long(figure) => "a long formula, which a --report has in full".into(),
         Figure::Number(_) | Figure::Formula(_) => exact(figure) + name,
         _ => figure.to_string(),
     }

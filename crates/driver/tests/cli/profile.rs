@@ -212,3 +212,13 @@ fn a_pool_whose_window_is_larger_than_its_input_has_one_row() {
     let graph = "(float[1,1,1,4] x) => (float[?,?,?,?] y) { y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x) }";
     assert_eq!(report(graph, "")["memory"]["peak_bytes"], 24);
 }
+
+#[test]
+fn only_an_operand_that_is_done_with_is_overwritten() {
+    let graph = "(float[4,4] x) => (float[4,4] y, float[4,4] z) {
+        a = Relu(x) b = Neg(a) c = Add(b, x) d = Transpose(c) y = Flatten(d) z = Neg(y) }";
+    let memory = &report(graph, "--set plan-memory.in_place=true")["memory"];
+    let [x, a, b, c, d, y, z]: [u64; 7] = serde_json::from_value(column(&memory["buffers"], "offset")).unwrap();
+    assert!(x != a && a == b && b == c && c != d && d == y && y != z, "{memory}");
+    assert_eq!([&memory["arena_bytes"], &memory["peak_bytes"]], [128, 192]);
+}

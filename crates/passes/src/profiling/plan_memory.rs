@@ -38,11 +38,13 @@ pub struct PlacedBuffer {
 pub(super) struct PlanMemory {
     /// Each offset is a multiple of this many bytes.
     alignment: NonZeroU32,
+    /// Let elementwise nodes and views overwrite an operand that nothing reads later. The runtime must allow that.
+    in_place: bool,
 }
 
 impl Default for PlanMemory {
     fn default() -> Self {
-        Self { alignment: const { NonZeroU32::new(16).unwrap() } }
+        Self { alignment: const { NonZeroU32::new(16).unwrap() }, in_place: false }
     }
 }
 
@@ -58,7 +60,9 @@ impl Pass for PlanMemory {
         settle_names(cx.module_mut());
         let (facts, alignment) = (cx.fresh_facts(), self.alignment.get());
         let module = cx.module();
-        let liveness = Liveness::of_graph(&mut Meter::new(View::new(module, &facts, cx.operators())), module.main());
+        let view = View::new(module, &facts, cx.operators());
+        let liveness = Liveness::of_graph(&mut Meter::new(view), module.main());
+        let shared = if self.in_place { liveness.buffers_in_place(view) } else { Vec::new() };
         let tensors =
             liveness.activations().iter().map(|it| (module[it.value].name().into(), &it.bytes, it.first, it.last));
         let workspaces = liveness.workspaces().iter();
@@ -69,7 +73,7 @@ impl Pass for PlanMemory {
             None => Err(Amount::unknown(obstacle(module, &name, bytes))),
         });
         let (bytes, buffers) = match buffers.collect::<Result<Vec<_>, _>>() {
-            Ok(mut buffers) => (place(&mut buffers, alignment).into(), buffers),
+            Ok(mut buffers) => (place(&mut buffers, &shared, alignment).into(), buffers),
             Err(unknown) => (unknown, Vec::new()),
         };
         let arena_bytes = bytes.figure(&|symbol| symbol.to_string());
@@ -78,11 +82,15 @@ impl Pass for PlanMemory {
     }
 }
 
-/// Sets the offsets, and gives the size of the arena.
-fn place(buffers: &mut [PlacedBuffer], alignment: u32) -> u64 {
-    let wanted: Vec<_> = buffers.iter().map(|buffer| Buffer::new(buffer.bytes, buffer.first..=buffer.last)).collect();
+/// Sets the offsets, and gives the size of the arena. A buffer with an entry in `shared` continues that earlier one.
+fn place(buffers: &mut [PlacedBuffer], shared: &[usize], alignment: u32) -> u64 {
+    let owner = |index: usize| shared.get(index).copied().unwrap_or(index);
+    let mut wanted = vec![Buffer::new(0, 0..=0); buffers.len()];
+    for (index, buffer) in buffers.iter().enumerate() {
+        wanted[owner(index)] = Buffer::new(buffer.bytes, buffers[owner(index)].first..=buffer.last);
+    }
     let arena = Arena::plan(&wanted, alignment.into());
-    buffers.iter_mut().zip(arena.offsets()).for_each(|(buffer, &offset)| buffer.offset = offset);
+    buffers.iter_mut().enumerate().for_each(|(index, buffer)| buffer.offset = arena.offsets()[owner(index)]);
     arena.bytes()
 }
 

@@ -134,6 +134,17 @@ mod tests {
     }
 
     #[test]
+    fn a_key_value_cache_grows_without_waste() {
+        let layer = |layer: usize| {
+            let at = 4 * layer;
+            [(1600, 0..=at), (1616, at..=96), (6464, at + 1..=at + 2), (6464, at + 2..=at + 3), (200, at..=at + 4)]
+        };
+        let buffers: Vec<_> = (0..24).flat_map(layer).map(|(bytes, steps)| Buffer::new(bytes, steps)).collect();
+        let peak = lower_bound(&buffers, &events(&buffers));
+        assert!(Arena::plan(&buffers, 1).bytes() <= peak + peak / GOOD_ENOUGH);
+    }
+
+    #[test]
     fn many_buffers_that_are_all_alive_are_stacked() {
         let buffers: Vec<_> = (0..100_000).map(|step| Buffer::new(16 + step as u64 % 3 * 16, step..=100_000)).collect();
         assert_eq!(Arena::plan(&buffers, 16).bytes(), buffers.iter().map(|buffer| buffer.bytes).sum::<u64>());

@@ -1,25 +1,40 @@
-//! A search over the order in which buffers take the lowest gap that fits. It starts with the largest first. After
-//! each round, every buffer that ended too high moves ahead of one of those that were in its way.
+//! Fills the arena from the bottom: next comes whichever buffer can lie lowest, and an order of preference breaks ties.
+//! The search takes turns among a few such orders. After each round, every buffer that ended too high moves ahead of
+//! one of those that were in its way.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use super::{Buffer, Event, height};
 
 /// Pairs of buffers that are alive together. With more, there is no search.
 const MAX_PAIRS: usize = 1 << 23;
 /// Buffers and their neighbours that all rounds together may visit.
-const MAX_VISITS: usize = 1 << 25;
-const MAX_ROUNDS: usize = 1000;
+const MAX_VISITS: usize = 1 << 24;
+const MAX_ROUNDS: usize = 400;
+
+/// The greatest goes first.
+const PREFERENCES: [fn(&Buffer) -> u64; 4] = [
+    // With what dies last at the bottom, a key-value cache grows into the room that its old entries leave.
+    |buffer| buffer.last as u64,
+    |buffer| buffer.bytes,
+    |buffer| buffer.bytes.saturating_mul((buffer.last - buffer.first + 1) as u64),
+    |buffer| !(buffer.first as u64),
+];
 
 /// Replaces `best` by each lower plan that is found, until one is no higher than `target`.
 pub(super) fn improve(buffers: &[Buffer], events: &[Event], target: u64, best: &mut Vec<u64>) {
     let Some(neighbours) = Neighbours::of(buffers.len(), events) else { return };
-    let mut order: Vec<usize> = (0..buffers.len()).collect();
-    order.sort_by_key(|&index| (Reverse(buffers[index].bytes), buffers[index].first));
-    let (mut rank, mut lowest, mut rng) = (vec![0; buffers.len()], height(buffers, best), fastrand::Rng::with_seed(0));
-    for _ in 0..(MAX_VISITS / (neighbours.all.len() + buffers.len())).clamp(1, MAX_ROUNDS) {
-        order.iter().enumerate().for_each(|(position, &index)| rank[index] = position);
-        let offsets = first_fit(buffers, &neighbours, &order, &rank);
+    let (mut orders, mut rank) = (PREFERENCES.map(|_| Vec::new()), vec![0; buffers.len()]);
+    let (mut lowest, mut rng) = (height(buffers, best), fastrand::Rng::with_seed(0));
+    let rounds = (MAX_VISITS / (neighbours.all.len() + buffers.len())).clamp(1, MAX_ROUNDS);
+    for turn in (0..PREFERENCES.len()).cycle().take(rounds) {
+        let order = &mut orders[turn];
+        if order.is_empty() {
+            order.extend(0..buffers.len());
+            order.sort_by_key(|&index| (Reverse(PREFERENCES[turn](&buffers[index])), buffers[index].first));
+        }
+        let offsets = fill(buffers, &neighbours, order);
         if height(buffers, &offsets) < lowest {
             lowest = height(buffers, &offsets);
             best.clone_from(&offsets);
@@ -27,28 +42,30 @@ pub(super) fn improve(buffers: &[Buffer], events: &[Event], target: u64, best: &
         if lowest <= target {
             return;
         }
+        order.iter().enumerate().for_each(|(position, &index)| rank[index] = position);
         order.sort_by_cached_key(|&index| {
             let is_too_high = offsets[index].saturating_add(buffers[index].bytes) > target;
-            let obstacle = is_too_high.then(|| rng.choice(neighbours.placed_before(index, &rank).collect::<Vec<_>>()));
-            obstacle.flatten().map_or(2 * rank[index] + 1, |obstacle| 2 * rank[obstacle])
+            let ahead = neighbours.of_buffer(index).filter(|&other| rank[other] < rank[index]);
+            let obstacle = is_too_high.then(|| rng.choice(ahead.collect::<Vec<_>>())).flatten();
+            obstacle.map_or(2 * rank[index] + 1, |obstacle| 2 * rank[obstacle])
         });
     }
 }
 
-fn first_fit(buffers: &[Buffer], neighbours: &Neighbours, order: &[usize], rank: &[usize]) -> Vec<u64> {
-    let (mut offsets, mut taken) = (vec![0u64; buffers.len()], Vec::new());
-    for &index in order {
-        taken.clear();
-        taken.extend(neighbours.placed_before(index, rank).map(|other| (offsets[other], buffers[other].bytes)));
-        taken.sort_unstable();
-        let mut offset = 0u64;
-        for &(start, bytes) in &taken {
-            if offset.saturating_add(buffers[index].bytes) <= start {
-                break;
-            }
-            offset = offset.max(start.saturating_add(bytes));
+fn fill(buffers: &[Buffer], neighbours: &Neighbours, order: &[usize]) -> Vec<u64> {
+    let (mut offsets, mut is_placed) = (vec![0u64; buffers.len()], vec![false; buffers.len()]);
+    let mut waiting: BinaryHeap<_> = (0..order.len()).map(|position| Reverse((0, position))).collect();
+    while let Some(Reverse((queued_at, position))) = waiting.pop() {
+        let index = order[position];
+        if offsets[index] > queued_at {
+            waiting.push(Reverse((offsets[index], position)));
+            continue;
         }
-        offsets[index] = offset;
+        is_placed[index] = true;
+        let end = offsets[index].saturating_add(buffers[index].bytes);
+        for other in neighbours.of_buffer(index).filter(|&other| !is_placed[other]) {
+            offsets[other] = offsets[other].max(end);
+        }
     }
     offsets
 }
@@ -75,9 +92,8 @@ impl Neighbours {
         Some(Self { starts, all })
     }
 
-    fn placed_before<'a>(&'a self, index: usize, rank: &'a [usize]) -> impl Iterator<Item = usize> + 'a {
-        let all = self.all[self.starts[index]..self.starts[index + 1]].iter().map(|&other| other as usize);
-        all.filter(move |&other| rank[other] < rank[index])
+    fn of_buffer(&self, index: usize) -> impl Iterator<Item = usize> + '_ {
+        self.all[self.starts[index]..self.starts[index + 1]].iter().map(|&other| other as usize)
     }
 }
 
