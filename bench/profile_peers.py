@@ -101,18 +101,16 @@ def onnx_tool_arena(model: onnx.ModelProto, inputs: Inputs) -> int:
         return graph.compress_memory()[1]
 
 
-def onnxsim_arena(shaped: Path) -> int:
+def onnxsim_arena(shaped: Path) -> str:
     """onnxsim leaves out each tensor whose shape ONNX cannot infer, so it gets a model with surgec's shapes."""
     from onnxsim.memory_planning import plan_activation_memory
 
     plan = plan_activation_memory(onnx.load(shaped), run_shape_inference=False)
-    if plan.unplanned:
-        sys.exit(f"onnxsim leaves {len(plan.unplanned)} tensors out of its plan")
-    return plan.arena_bytes
+    return f"{plan.arena_bytes:,}" + (f", without {len(plan.unplanned)} tensors" if plan.unplanned else "")
 
 
 def compare_arena(paths: list[Path], dims: dict[str, int], folder: Path) -> None:
-    """onnx-tool never works in place and onnxsim always does, so surgec plans both ways."""
+    """onnx-tool never works in place and onnxsim does for some operators, so surgec plans both ways."""
     exec(IS_NAN, {})  # noqa: S102
     print("| Model | Peak | surgec | onnx-tool | surgec, in place | onnxsim, in place |\n|---|--:|--:|--:|--:|--:|")
     for path in paths:
@@ -120,9 +118,8 @@ def compare_arena(paths: list[Path], dims: dict[str, int], folder: Path) -> None
         shapes = [f"--input-shape={name}:{spelled(array)}" for name, array in inputs.items()]
         plain = surgec_memory(path, folder, *shapes, "-o", str(shaped := folder / "shaped.onnx"))
         in_place = surgec_memory(path, folder, *shapes, "--set", "plan-memory.in_place=true")
-        sizes = [plain["peak_bytes"], plain["arena_bytes"], onnx_tool_arena(model, inputs)]
-        sizes += [in_place["arena_bytes"], onnxsim_arena(shaped)]
-        print(f"| {path.stem} | {' | '.join(f'{size:,}' for size in sizes)} |", flush=True)
+        sizes = [plain["peak_bytes"], plain["arena_bytes"], onnx_tool_arena(model, inputs), in_place["arena_bytes"]]
+        print(f"| {path.stem} | {' | '.join(f'{size:,}' for size in sizes)} | {onnxsim_arena(shaped)} |", flush=True)
 
 
 def main() -> None:
