@@ -122,7 +122,7 @@ impl<'a> Activation<'a> {
             Some(ElemType::BF16) => 8e-3,
             _ => 2e-5,
         };
-        (found - wanted).abs() <= tolerance * wanted.abs()
+        wanted.is_finite() && (found - wanted).abs() <= tolerance * wanted.abs()
     }
 
     /// Whether the two formulas are nearly these.

@@ -16,13 +16,22 @@ struct Heads<'a> {
     output: ValueRef<'a>,
     count: i64,
     size: i64,
+    /// Whether they come as `[batch, count, size, time]`, by a Transpose and then a Reshape, as keys may.
+    transposed: bool,
 }
 
 impl<'a> Heads<'a> {
     fn of(value: ValueRef<'a>) -> Option<Self> {
-        let output = value.sole_user().filter(|user| user.is(Traits::RESHAPES))?.output(0)?;
-        let ((_, leading), (same, [count, size])) = (value.shape()?.split_last()?, output.shape()?.split_last_chunk()?);
-        (leading == same).then_some(Self { output, count: count.as_int()?, size: size.as_int()? })
+        let (reader, (_, leading)) = (value.sole_user()?, value.shape()?.split_last()?);
+        let transposed = reader.kind() == "Transpose" && reader.ints("perm").is_some_and(|perm| perm == [0, 2, 1]);
+        let reshape = if transposed { reader.follower()? } else { reader };
+        let output = reshape.output(0).filter(|_| reshape.is(Traits::RESHAPES))?;
+        let mut shape = output.shape()?.to_vec();
+        if transposed {
+            shape.get_mut(1..4)?.rotate_right(1);
+        }
+        let (same, [count, size]) = shape.split_last_chunk()?;
+        (leading == same).then_some(Self { output, count: count.as_int()?, size: size.as_int()?, transposed })
     }
 
     /// The heads of each value, if there are several values and all heads have one size.
@@ -39,7 +48,12 @@ impl<'a> Heads<'a> {
         let target: Vec<i64> = std::iter::repeat_n(0, axis).chain([counts.iter().sum(), all[0].size]).collect();
         let heads = patch.op("Reshape", (packed, Tensor::vector(&target)));
         let parts = patch.node("Split", [heads]).attr("axis", axis as i64).list("split", &counts).many(all.len());
-        all.iter().zip(parts).for_each(|(heads, part)| patch.replace(heads.output, part));
+        for (heads, mut part) in all.iter().zip(parts) {
+            if heads.transposed {
+                part = patch.node("Transpose", [part]).attr("perm", [0, 2, 3, 1]).one();
+            }
+            patch.replace(heads.output, part);
+        }
         Some(patch)
     }
 }

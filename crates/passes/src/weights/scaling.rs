@@ -9,6 +9,8 @@ use crate::magnitude::peak;
 
 /// A shared weight is copied only if all its copies together stay this small.
 const COPY_BYTES: u64 = 8 << 10;
+/// A gain this short is copied for every layer, since exporters share equal ones.
+const LONGEST_VECTOR: usize = 4096;
 /// Ordinary weights times a factor within this range, or its inverse, neither overflow nor vanish in FP32.
 const SAFE_FACTOR: f64 = (1u64 << 40) as f64;
 /// FP16 weights whose largest is below this have lost too many bits to subnormal numbers.
@@ -97,7 +99,8 @@ pub(super) fn finite_tensor(elem: ElemType, shape: &[usize], values: Vec<f64>) -
 pub(super) fn scaled(weight: ValueRef, channels: Channels, factors: &[f64]) -> Result<Tensor, &'static str> {
     let tensor =
         weight.stored().filter(|tensor| tensor.as_sparse().is_none()).ok_or("the weight is no dense constant")?;
-    if tensor.rank() > 1 && tensor.byte_len().saturating_mul(weight.use_count() as u64 - 1) > COPY_BYTES {
+    let is_channel_vector = tensor.rank() <= 1 && tensor.len() <= LONGEST_VECTOR;
+    if !is_channel_vector && tensor.byte_len().saturating_mul(weight.use_count() as u64 - 1) > COPY_BYTES {
         return Err("the weight is shared");
     }
     let largest = peak(factors);
