@@ -8,4 +8,5 @@ mod profile;
 mod reports;
 mod sandbox;
 mod targets;
+mod tensorrt;
 mod verification;
