@@ -63,9 +63,7 @@ impl<'a> Namer<'a, '_> {
         defined.iter().for_each(|&value| self.keep_label(graph, value));
         for &value in &defined {
             if self.name_in(graph, value).is_none() {
-                // Copies of a constant share their name where they can, as they would if it had a label.
-                let first = self.names.values[value].clone();
-                let name = if self.pool.claim_copy(&first) { first } else { self.pool.numbered(self.stem(value)) };
+                let name = self.pool.numbered(self.stem(value));
                 self.assign(graph, value, name);
             }
         }

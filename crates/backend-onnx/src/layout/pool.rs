@@ -21,11 +21,6 @@ impl<'a> Pool<'a> {
         !name.is_empty() && self.taken.insert(Cow::Borrowed(name.as_bytes()))
     }
 
-    /// Like [`Pool::claim`], for a name that the module does not hold.
-    pub(super) fn claim_copy(&mut self, name: &Text) -> bool {
-        !name.is_empty() && self.taken.insert(Cow::Owned(name.as_bytes().to_vec()))
-    }
-
     /// Takes a free name of the form `stem_1`.
     pub(super) fn numbered(&mut self, stem: &[u8]) -> Text {
         let suffix = self.suffixes.entry(stem.into()).or_default();

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smallvec::SmallVec;
 use surgec_analysis::{NodeRef, Traits};
-use surgec_ir::{NodeId, Position, ValueId};
+use surgec_ir::{Module, NodeId, Position, ValueId};
 
 use crate::framework::{Context, Effect, Pass, Patch, Rule};
 
@@ -14,6 +14,9 @@ const EQUAL_CONSTANTS: &str = "equal-constants";
 const EQUAL_NODES: (&str, &str) = ("equal-nodes", "a node that repeats an earlier one gives way to it");
 /// Weights that agree in their sample but differ are compared with this many earlier ones, so that time stays linear.
 const MAX_LOOKALIKES: usize = 8;
+/// Up to this many elements a constant may be written into each body that reads it, so sharing it between two branches
+/// would gain nothing, and be done again by every run.
+const SMALL_CONSTANT: usize = 16;
 
 #[derive(Default, Deserialize, JsonSchema)]
 pub(super) struct CommonSubexpressions;
@@ -41,6 +44,12 @@ impl Pass for CommonSubexpressions {
     }
 }
 
+/// Whether one of two used values is read in a graph that holds a reader of the other.
+fn share_scope(module: &Module, first: ValueId, second: ValueId) -> bool {
+    let [first, second] = [first, second].map(|value| module.graph_of_use(module[value].uses()[0]));
+    module.is_within(first, second) || module.is_within(second, first)
+}
+
 fn merge_constants(cx: &mut Context) -> anyhow::Result<()> {
     let module = cx.module();
     let mut distinct: FxHashMap<u64, SmallVec<[ValueId; 2]>> = FxHashMap::default();
@@ -49,7 +58,8 @@ fn merge_constants(cx: &mut Context) -> anyhow::Result<()> {
         let Some(tensor) = module[value].constant() else { continue };
         let lookalikes = distinct.entry(tensor.fingerprint()).or_default();
         let same = |&&other: &&ValueId| module[other].constant().is_some_and(|other| other.same_as(tensor));
-        match lookalikes.iter().rev().take(MAX_LOOKALIKES).find(same) {
+        let pays = |&&other: &&ValueId| tensor.len() > SMALL_CONSTANT || share_scope(module, value, other);
+        match lookalikes.iter().rev().take(MAX_LOOKALIKES).filter(pays).find(same) {
             Some(&first) => merges.push((value, first)),
             None => lookalikes.push(value),
         }
