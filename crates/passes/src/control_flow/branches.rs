@@ -68,8 +68,12 @@ fn no_trips(node: NodeRef) -> Option<Patch> {
 }
 
 fn one_trip(node: NodeRef) -> Option<Patch> {
-    let starts = node.input(1).is_none_or(|condition| condition.uniform() == Some(1.0));
-    (node.input(0)?.uniform()? == 1.0 && starts).then_some(())?;
+    (node.input(0)?.uniform()? == 1.0).then(|| unrolled(node, 1))?
+}
+
+/// A Loop as `trips` copies of its body, if its condition does not end it sooner.
+pub(crate) fn unrolled(node: NodeRef, trips: usize) -> Option<Patch> {
+    (trips > 0 && node.input(1).is_none_or(|condition| condition.uniform() == Some(1.0))).then_some(())?;
     let (body, module, initial) = (inlinable(node, "body")?, node.view().module(), carried(node));
     // The counter and the condition may be declared as vectors of one element.
     let is_scalar = |input: &surgec_ir::Input| {
@@ -79,12 +83,23 @@ fn one_trip(node: NodeRef) -> Option<Patch> {
     let plain =
         module[body].inputs().iter().take(2).all(is_scalar) && node.input(1).is_none_or(|c| c.rank() == Some(0));
     node.require(plain, "its counter or condition is no scalar")?;
-    let mut patch = Patch::new(node);
-    let first = [patch.operand(Tensor::scalar(0i64)), patch.operand(Array::of_bools(&[], [true]))];
-    let mut results =
-        patch.inline(module, body, &[&first, &initial[..]].concat(), None).into_iter().skip(1).collect::<Vec<_>>();
-    for scan in results.iter_mut().skip(initial.len()) {
-        *scan = patch.node("Unsqueeze", [*scan]).list("axes", &[0]).one();
+    let (before, after) =
+        (module[body].inputs().get(1)?.value, node.view().value(module[body].outputs().first()?.value()));
+    let passed_on = after.made_by("Identity").and_then(|copy| copy.input(0)).unwrap_or(after).id() == before;
+    node.require(trips == 1 || passed_on || after.uniform() == Some(1.0), "its condition may end it")?;
+
+    let (mut patch, mut state) = (Patch::new(node), initial);
+    let mut scans = vec![Vec::new(); module[body].outputs().len().checked_sub(1 + state.len())?];
+    for trip in 0..trips {
+        let first = [patch.operand(Tensor::scalar(trip as i64)), patch.operand(Array::of_bools(&[], [true]))];
+        let results = patch.inline(module, body, &[&first, &state[..]].concat(), None);
+        state = results[1..=state.len()].to_vec();
+        for (scan, &result) in scans.iter_mut().zip(&results[1 + state.len()..]) {
+            scan.push(patch.node("Unsqueeze", [result]).list("axes", &[0]).one());
+        }
     }
-    patch.finish_all(node, results)
+    for scan in scans {
+        state.push(if trips == 1 { scan[0] } else { patch.node("Concat", scan).attr("axis", 0).one() });
+    }
+    patch.finish_all(node, state)
 }

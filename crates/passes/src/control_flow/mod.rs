@@ -3,6 +3,8 @@
 mod branches;
 mod sequences;
 
+pub(crate) use branches::unrolled;
+
 use crate::framework::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {

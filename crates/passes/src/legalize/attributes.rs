@@ -27,6 +27,12 @@ pub(super) fn repairs() -> Vec<Repair> {
             "ArgMax ArgMin",
             in_matrix,
         ),
+        Repair::expanding(
+            "product-of-matrices",
+            "a MatMul with a vector is one with a matrix of one row or column",
+            "MatMul",
+            of_matrices,
+        ),
     ]
 }
 
@@ -82,4 +88,15 @@ fn in_matrix(e: &Expansion) -> OpResult {
     attributes.set("axis", 1);
     let kind = if e.kind() == "ArgMax" { "ArgMax" } else { "ArgMin" };
     e.give(0, e.node(kind, &[Some(e.term(0)?.unsqueeze(&[0]))], attributes).squeeze(&[0]))
+}
+
+fn of_matrices(e: &Expansion) -> OpResult {
+    let (a, b) = (e.term(0)?, e.term(1)?);
+    match (a.rank()?, b.rank()?) {
+        (1, 2..) => e.give(0, a.unsqueeze(&[0]).binary("MatMul", b).squeeze(&[-2])),
+        (_, rank) => {
+            e.only_if(rank == 1, "neither input is a vector")?;
+            e.give(0, a.binary("MatMul", b.unsqueeze(&[1])).squeeze(&[-1]))
+        }
+    }
 }

@@ -67,10 +67,7 @@ fn of_constant(Case { node, converted, .. }: Case) -> Option<Patch> {
     let (x, to) = (node.input(0)?, node.output(0)?.elem()?);
     let tensor = x.stored().filter(|_| matches!(to, ElemType::F32 | ElemType::I32 | ElemType::I64) && is_seam(node))?;
     (tensor.elem().is_int() || (tensor.elem().is_float() && to.is_float())).then_some(())?;
-    let earlier = converted.borrow().get(&x.id()).filter(|earlier| earlier.elem() == to).cloned();
-    let tensor = earlier.or_else(|| tensor.cast(to).ok())?;
-    converted.borrow_mut().insert(x.id(), tensor.clone());
-    Patch::forward(node, tensor)
+    Patch::forward(node, converted.borrow_mut().entry((x.id(), to)).or_insert(tensor.cast(to).ok()?).clone())
 }
 
 fn bypassed(case: Case) -> Option<Patch> {
@@ -87,7 +84,7 @@ fn bypassed(case: Case) -> Option<Patch> {
         (x.into(), from)
     } else {
         node.require(
-            is_narrow(through) && (through != ElemType::U64 || (from.is_int() && to.is_int())),
+            is_narrow(through) && through.bits() >= 8 && (through != ElemType::U64 || (from.is_int() && to.is_int())),
             "no other type does what this one does",
         )?;
         let wide = if from == ElemType::I64 || through.bits() >= 32 { ElemType::I64 } else { ElemType::I32 };
@@ -98,15 +95,18 @@ fn bypassed(case: Case) -> Option<Patch> {
     patch.finish(result)
 }
 
-fn by_quantization(Case { node, .. }: Case) -> Option<Patch> {
+fn by_quantization(Case { node, target, .. }: Case) -> Option<Patch> {
+    // Quantization that the target refuses is about to become Casts.
+    let stays = |other: NodeRef, kind: &str| other.kind() == kind && target.own_refusals(other).is_empty();
+    (target.has_operator("QuantizeLinear") && target.has_operator("DequantizeLinear")).then_some(())?;
     let (x, result) = (node.input(0)?, node.output(0)?);
     let mut patch = Patch::new(node);
-    if x.elem() == Some(ElemType::I8) && x.made_by("QuantizeLinear").is_some() {
+    if x.elem() == Some(ElemType::I8) && x.producer().is_some_and(|maker| stays(maker, "QuantizeLinear")) {
         let floats = patch.op("DequantizeLinear", (x, Array::scalar(1f32)));
         let converted = cast(&mut patch, floats, ElemType::F32, result.elem()?);
         return patch.finish(converted);
     }
-    let is_dequantized = !result.is_output() && result.users().all(|user| user.kind() == "DequantizeLinear");
+    let is_dequantized = !result.is_output() && result.users().all(|user| stays(user, "DequantizeLinear"));
     (result.elem() == Some(ElemType::I8)
         && result.use_count() > 0
         && is_dequantized

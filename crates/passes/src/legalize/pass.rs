@@ -12,13 +12,14 @@ use surgec_ir::{ElemType, Module, Tensor, ValueId};
 
 use super::repair::{Case, Repair, Stage};
 use super::{attention, attributes, casts, constants, elementwise, fourier, geometry};
-use super::{integer_products, pools, quantization, types, vendor};
+use super::{integer_products, loops, pools, quantization, types, vendor};
 use crate::framework::{Context, Effect, Pass, Patch, Rule};
 
 /// For one node they are tried in this order.
 static REPAIRS: LazyLock<Vec<Repair>> = LazyLock::new(|| {
     let families = [
         attributes::repairs,
+        loops::repairs,
         vendor::repairs,
         attention::repairs,
         elementwise::repairs,
@@ -55,13 +56,13 @@ struct Workshop<'a> {
     target: &'a Target,
     /// The repairs that the user allows.
     repairs: Vec<&'static Repair>,
-    converted: RefCell<FxHashMap<ValueId, Tensor>>,
+    converted: RefCell<FxHashMap<(ValueId, ElemType), Tensor>>,
 }
 
 impl Workshop<'_> {
     fn attempt(&self, repair: &Repair, node: NodeRef) -> Option<Patch> {
         let refusals = Some(self.target.own_refusals(node)).filter(|refusals| !refusals.is_empty())?;
-        repair.attempt(Case { node, refusals: &refusals, converted: &self.converted })
+        repair.attempt(Case { node, target: self.target, refusals: &refusals, converted: &self.converted })
     }
 
     /// Whether a repair may add this node: the target takes it, or a further repair does away with it.
@@ -129,7 +130,9 @@ fn refuses_any(cx: &mut Context, target: &Target) -> bool {
 fn drop_unused_domains(module: &mut Module) {
     let graphs = module.functions().iter().map(|function| function.graph).chain([module.main()]);
     let nodes = graphs.flat_map(|graph| module.walk(graph));
-    let used: FxHashSet<&str> = nodes.map(|node| module[node].op().domain()).chain([""]).collect();
+    let defined = module.functions().iter().map(|function| function.op.domain());
+    let used: FxHashSet<&str> =
+        nodes.map(|node| module[node].op().domain()).chain(["", "ai.onnx"]).chain(defined).collect();
     let imported = module.info().opsets.iter().map(|(domain, _)| domain.to_str().into_owned());
     let unused: Vec<String> = imported.filter(|domain| !used.contains(domain.as_str())).collect();
     unused.iter().for_each(|domain| module.info_mut().opsets.remove(domain));

@@ -55,6 +55,14 @@ pub(super) fn repairs() -> Vec<Repair> {
             signed_pair,
         )
         .for_types(Stage::Pairs),
+        Repair::patching(
+            "emulated-pair",
+            "any other pair is Clip(Round(x / s), low - z, high - z) * s",
+            DEQUANTIZE,
+            emulated_pair,
+        )
+        .for_types(Stage::Pairs)
+        .costing(EMULATED),
         Repair::expanding(
             "emulated-dynamic-quantization",
             "DynamicQuantizeLinear is reductions, a Round and a Clip",
@@ -103,13 +111,34 @@ fn dequantize(e: &Expansion) -> OpResult {
     e.give(0, (q.centred(e.optional(2), axis, block)? * spread(e, e.term(1)?)?).cast(result_type(e)?))
 }
 
-fn quantize(e: &Expansion) -> OpResult {
+/// The input of a QuantizeLinear in whole steps, and the range of its result's type.
+fn steps<'a>(e: &'a Expansion) -> OpResult<(Term<'a>, [f64; 2])> {
     let elem = result_type(e)?;
     let (low, high) = elem.int_range().filter(|_| elem.bits() <= 16).ok_or(OpError::Unknown)?;
     e.only_if(e.elem_attr("precision")?.is_none_or(|own| own == ElemType::F32), "it divides in another precision")?;
-    let steps = (e.term(0)?.cast(ElemType::F32) / spread(e, e.term(1)?)?).unary("Round");
+    Ok(((e.term(0)?.cast(ElemType::F32) / spread(e, e.term(1)?)?).unary("Round"), [low as f64, high as f64]))
+}
+
+fn quantize(e: &Expansion) -> OpResult {
+    let (steps, [low, high]) = steps(e)?;
     let zero = e.optional(2).filter(|zero| !zero.is_all(0.0)).map(|zero| spread(e, zero)).transpose()?;
-    e.give(0, steps.plus(zero).clip(low as f64, high as f64).cast(elem))
+    e.give(0, steps.plus(zero).clip(low, high).cast(result_type(e)?))
+}
+
+/// What a QuantizeLinear gives once it is dequantized with the same scale and zero point.
+fn round_trip(e: &Expansion) -> OpResult {
+    let (steps, [low, high]) = steps(e)?;
+    let zero = e.floats_from("", 2)?.and_then(|zero| zero.first().copied()).unwrap_or(0.0);
+    e.give(0, steps.clip(low - zero, high - zero) * spread(e, e.term(1)?)?)
+}
+
+fn emulated_pair(Case { node, .. }: Case) -> Option<Patch> {
+    let quantize = node.input(0)?.made_by("QuantizeLinear").filter(|own| is_per_tensor(own) && is_per_tensor(&node))?;
+    let parameters = |node: NodeRef| [1, 2].map(|index| node.input(index).map_or(Some(0.0), ValueRef::uniform));
+    (parameters(quantize) == parameters(node) && node.output(0)?.elem() == Some(ElemType::F32)).then_some(())?;
+    let (mut patch, results) = planned(quantize, round_trip)?;
+    patch.replace(node.output(0)?, results.first()?.1);
+    Some(patch)
 }
 
 fn dynamic(e: &Expansion) -> OpResult {
@@ -152,7 +181,8 @@ fn signed_weights(Case { node, converted, .. }: Case, symmetric: bool) -> Option
                 arrays[0].values::<f32>()?.iter().map(|value| value - shift).collect(),
             )
         });
-        operand = patch.weight(weights, converted.borrow_mut().entry(weights.id()).or_insert(shifted.ok()?).clone());
+        operand =
+            patch.weight(weights, converted.borrow_mut().entry((weights.id(), elem)).or_insert(shifted.ok()?).clone());
     }
     let floats = patch.copy(node).input(0, operand).input(2, Operand::ABSENT).one();
     let result = offset.iter().fold(floats, |floats, &(_, offset)| patch.op("Sub", [floats, offset]));

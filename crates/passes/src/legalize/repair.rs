@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
-use surgec_analysis::{Expand, Expanded, NodeRef, Refusal, RefusalKind, Step};
+use surgec_analysis::{Expand, Expanded, NodeRef, Refusal, RefusalKind, Step, Target};
 use surgec_ir::{ElemType, Tensor, ValueId};
 
 use crate::framework::{Effect, Operand, Patch};
@@ -23,9 +23,10 @@ pub(super) enum Stage {
 #[derive(Clone, Copy)]
 pub(super) struct Case<'a> {
     pub(super) node: NodeRef<'a>,
+    pub(super) target: &'a Target,
     pub(super) refusals: &'a [Refusal],
     /// Weights that have been converted, so that all their readers get the same tensor.
-    pub(super) converted: &'a RefCell<FxHashMap<ValueId, Tensor>>,
+    pub(super) converted: &'a RefCell<FxHashMap<(ValueId, ElemType), Tensor>>,
 }
 
 impl Case<'_> {

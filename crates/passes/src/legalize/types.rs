@@ -46,7 +46,7 @@ fn integers(case: Case) -> Option<Patch> {
     let (node, narrow) = (case.node, case.refused_types().find(|&elem| is_narrow(elem) || elem == ElemType::Bool)?);
     let computes = is_among(node, ARITHMETIC);
     (computes || only_chooses(node) || is_among(node, COMPARING)).then_some(())?;
-    node.require(narrow != ElemType::Bool || node.kind() != "Where", "its condition must stay boolean")?;
+    node.require(narrow != ElemType::Bool || !is_among(node, "Compress Where"), "its condition must stay boolean")?;
     // An int64 has the bits of a uint64, but not its order.
     let keeps_bits =
         (node.is(Traits::SELECTS | Traits::RESHAPES)) || is_among(node, "Add Concat Equal Mul Shape Size Sub Where");
@@ -63,6 +63,8 @@ fn integers(case: Case) -> Option<Patch> {
 fn floats(case: Case, types: &[ElemType]) -> Option<Patch> {
     let (node, own) = (case.node, case.refused_types().find(|elem| types.contains(elem))?);
     (!is_among(node, TYPED) && !node.is(Traits::QUANTIZATION) && node.bodies().next().is_none()).then_some(())?;
+    let reads_it = node.inputs().any(|input| input.elem() == Some(own)) || node.tensor("value").is_some();
+    node.require(reads_it, "an attribute names its type")?;
     let overflows = |tensor: &Tensor| {
         tensor.to_vec::<f64>().is_none_or(|all| all.iter().any(|x| x.is_finite() && (*x as f32).is_infinite()))
     };
@@ -102,6 +104,12 @@ fn carried(node: NodeRef, own: ElemType, wide: ElemType, wraps: bool) -> Option<
     for (_, result) in
         results.iter_mut().enumerate().filter(|(index, _)| node.output(*index).and_then(ValueRef::elem) == Some(own))
     {
+        // The greatest of no elements is the least value of the type.
+        let may_be_empty = || node.input(0).and_then(|x| x.fact().count()).is_none_or(|count| !count.at_least(1));
+        if let Some((low, high)) = own.int_range().filter(|_| is_among(node, "ReduceMax ReduceMin") && may_be_empty()) {
+            let [low, high] = [low, high].map(|bound| Array::from_values(wide, &[], vec![bound as i64]).ok());
+            *result = patch.op("Clip", (*result, low?, high?));
+        }
         let exact = if wraps { wrapped(&mut patch, *result, wide, own)? } else { *result };
         *result = cast(&mut patch, exact, wide, own);
     }

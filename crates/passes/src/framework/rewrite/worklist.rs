@@ -130,11 +130,15 @@ impl<'a> Rewriter<'a> {
     fn unwelcome(&self, rule: &Rule, root: NodeId, staged: &Staged) -> Option<NodeId> {
         let view = View::new(self.module, self.facts, self.operators).protecting(self.protected);
         let mut new = staged.nodes.iter().copied();
+        // Inlining only moves nodes.
+        if staged.inlines {
+            return None;
+        }
         if let Some(admit) = &rule.admit {
             return new.find(|&node| !admit(view.node(node)));
         }
-        // Inlining only moves nodes, and a pass that changes the meaning knows what it wants.
-        let target = self.tally.settings.target.as_ref().filter(|_| self.keeps_types && !staged.inlines)?;
+        // A pass that changes the meaning knows what it wants.
+        let target = self.tally.settings.target.as_ref().filter(|_| self.keeps_types)?;
         let refused =
             new.find(|&node| view.node(node).operator().is_some() && !target.own_refusals(view.node(node)).is_empty())?;
         let mut replaced = staged.replacements.iter().filter_map(|&(old, _)| self.module[old].producer()).chain([root]);
