@@ -216,7 +216,7 @@ pub(crate) struct CompileArgs {
     /// The model: ONNX protobuf, or ONNX text if it ends in .onnxtxt
     #[arg(required = true)]
     pub(crate) model: Option<PathBuf>,
-    /// A pipeline file, or the name of a built-in pipeline
+    /// A pipeline file, or the name of a built-in pipeline or of one pass
     #[arg(short, long, value_name = "FILE|NAME", default_value = "simplify")]
     pub(crate) pipeline: String,
     /// Where to write the model [default: MODEL.opt.onnx; none if the pipeline only reports]

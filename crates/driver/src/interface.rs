@@ -1,10 +1,8 @@
-//! Changes to a model's inputs and outputs that the command line asks for: `--typed-input` and `--add-output`.
+//! `--typed-input`.
 
-use std::sync::Arc;
-
-use anyhow::{Context, bail, ensure};
-use surgec_analysis::{Facts, Operators, did_you_mean};
-use surgec_ir::{Array, ElemType, Extent, Module, Text, Type, TypeKind, ValueId};
+use anyhow::{Context, ensure};
+use surgec_ir::{ElemType, Module, Text};
+use surgec_passes::surgery::{find_inputs, freeze_to_numbers};
 
 /// An input as `NAME:TYPE:SHAPE[:VALUES]` describes it. The type may be left out where there are no values.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,14 +42,8 @@ fn list(text: &str) -> Vec<String> {
 impl TypedInput {
     /// Makes the input a constant if it has values. If not, gives the shape that it is to be pinned to.
     pub(crate) fn apply(&self, module: &mut Module) -> anyhow::Result<Option<(String, Vec<i64>)>> {
-        let (main, shown) = (module.main(), Text::from(self.name.as_str()));
-        let inputs: Vec<ValueId> = module[main].inputs().iter().map(|input| input.value).collect();
-        let Some(position) = inputs.iter().position(|&input| *module[input].name() == shown) else {
-            let hint = did_you_mean(&self.name, inputs.iter().map(|&input| module[input].name().to_str()));
-            bail!("the model has no input `{shown}`{hint}");
-        };
-        let declared = module[inputs[position]].declared().cloned();
-        let own = declared.as_deref().and_then(Type::elem);
+        let (input, shown) = (find_inputs(module, &[&self.name])?[0], Text::from(self.name.as_str()));
+        let own = module[input].declared().and_then(|declared| declared.elem());
         if let Some((own, given)) = own.zip(self.elem).filter(|(own, given)| own != given) {
             // onnx-tool knows only f32 and int32, so its command lines use them for every float and integer type.
             ensure!(own.is_float() == given.is_float(), "the input `{shown}` holds {own}, not {given}");
@@ -60,69 +52,22 @@ impl TypedInput {
         let Some((values, elem)) = self.values.as_deref().zip(own.or(self.elem)) else {
             return Ok(Some((self.name.clone(), self.shape.clone())));
         };
-        let array = self.sizes(values.len(), declared.as_deref()).and_then(|sizes| parse_values(values, elem, &sizes));
-        let constant = module.add_constant(&shown, array.with_context(|| format!("the input `{shown}`"))?);
-        module.replace_uses(inputs[position], constant)?;
-        module.retain_inputs(main, |index| index != position)?;
-        Ok(None)
+        let frozen = self.sizes(values.len()).and_then(|sizes| freeze_to_numbers(module, input, elem, &sizes, values));
+        frozen.map(|()| None).with_context(|| format!("the input `{shown}`"))
     }
 
-    fn sizes(&self, count: usize, declared: Option<&Type>) -> anyhow::Result<Vec<usize>> {
+    fn sizes(&self, count: usize) -> anyhow::Result<Vec<usize>> {
         let known =
             self.shape.iter().filter_map(|&size| usize::try_from(size).ok()).fold(1usize, usize::saturating_mul);
-        let mut sizes: Vec<usize> =
+        let sizes: Vec<usize> =
             self.shape.iter().map(|&size| size.try_into().unwrap_or(count / known.max(1))).collect();
         ensure!(
             surgec_ir::element_count(&sizes) == Some(count),
             "{count} values do not fill the shape {:?}",
             self.shape
         );
-        let Some((declared, dims)) = declared.and_then(|declared| Some((declared, declared.shape()?))) else {
-            return Ok(sizes);
-        };
-        if dims.is_empty() && count == 1 {
-            sizes.clear();
-        }
-        let differs = |(dim, &size): (&surgec_ir::DeclaredDim, &usize)| matches!(dim.extent, Extent::Fixed(own @ 0..) if own != size as i64);
-        let fits = dims.len() == sizes.len() && !dims.iter().zip(&sizes).any(differs);
-        ensure!(fits, "it is {declared}, so it cannot have the shape {sizes:?}");
         Ok(sizes)
     }
-}
-
-fn parse_values(values: &[String], elem: ElemType, sizes: &[usize]) -> anyhow::Result<Array> {
-    let wrong = |value: &String| format!("`{}` is no {elem}", value.escape_debug());
-    let Some((least, most)) = elem.int_range() else {
-        let floats = values.iter().map(|value| value.parse::<f64>().with_context(|| wrong(value)));
-        return Ok(Array::from_values(elem, sizes, floats.collect::<anyhow::Result<_>>()?)?);
-    };
-    let int = |value: &String| value.parse::<i64>().ok().filter(|&int| (least..=most).contains(&int.into()));
-    let ints = values.iter().map(|value| int(value).with_context(|| wrong(value)));
-    Ok(Array::from_values(elem, sizes, ints.collect::<anyhow::Result<_>>()?)?)
-}
-
-/// Makes tensors of the main graph outputs too, with the types that inference gives them.
-pub(crate) fn add_outputs(module: &mut Module, operators: &Operators, names: &[String]) -> anyhow::Result<()> {
-    if names.is_empty() {
-        return Ok(());
-    }
-    let (main, facts) = (module.main(), Facts::infer(module, operators));
-    let is_visible = |&value: &ValueId| module.graph_of(value).is_none_or(|graph| graph == main);
-    let mut values: std::collections::BTreeMap<Text, ValueId> =
-        module.values().filter(is_visible).map(|value| (module[value].name().clone(), value)).collect();
-    let mut outputs: rustc_hash::FxHashSet<Text> =
-        module[main].outputs().iter().map(|output| output.name.clone()).collect();
-    for name in names.iter().map(|name| Text::from(name.trim())).filter(|name| outputs.insert(name.clone())) {
-        let Some(value) = values.remove(&name) else {
-            let hint = did_you_mean(&name.to_str(), values.keys().map(Text::to_str));
-            bail!("the main graph has no tensor `{name}`{hint}");
-        };
-        let extent = |dim: &surgec_ir::Dim| dim.as_int().map_or(Extent::Unknown, Extent::Fixed).into();
-        let shape = facts[value].shape().map(|dims| dims.iter().map(extent).collect());
-        let inferred = facts[value].elem().map(|elem| Arc::new(TypeKind::Tensor { elem: Some(elem), shape }.into()));
-        module.add_output(main, name, value)?.declared = inferred.or_else(|| module[value].declared().cloned());
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -62,7 +62,7 @@ impl<'a> Job<'a> {
             shapes.extend(input.apply(module)?);
         }
         surgec_passes::pin_inputs(module, operators, &shapes, &self.args.pins.dim)?;
-        crate::interface::add_outputs(module, operators, &self.args.add_output)
+        surgec_passes::surgery::add_outputs(module, operators, &self.args.add_output)
     }
 
     /// A misspelt name would protect nothing, silently.

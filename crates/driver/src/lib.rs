@@ -1,4 +1,66 @@
-//! A pass-manager compiler for ONNX graphs.
+//! A pass-manager compiler for ONNX graphs, as a library. There are two ways to use it.
+//!
+//! # Edit a model
+//!
+//! A [`Model`] is loaded or built, searched, edited, run and saved. Its nodes keep themselves in order, and misuse is
+//! an error.
+//!
+//! ```
+//! use surgec::{Array, Model};
+//!
+//! let mut model = Model::new(21); // or Model::load("model.onnx")?
+//! let x = model.add_input("x", "float[N]")?;
+//! let capped = model.op("Min", (x, 6.0))?;
+//! let y = model.op("Max", (0.0, capped))?;
+//! model.add_output("y", y)?;
+//!
+//! for found in model.find("(x, high) => (y) { zero = Constant<value_float = 0.0>() t = Min(x, high) y = Max(t, zero) }")? {
+//!     let clipped = model.op("Clip", (found.value("x")?, 0.0, found.value("high")?))?;
+//!     model.replace(found.value("y")?, clipped)?;
+//! }
+//! model.cleanup()?;
+//!
+//! assert_eq!(model.nodes(), model.nodes_of("Clip"));
+//! assert_eq!(model.run([("x", Array::vector(&[-1f32, 9.0]))])?, [Array::vector(&[0f32, 6.0])]);
+//! # surgec::anyhow::Ok(())
+//! ```
+//!
+//! # Add a pass
+//!
+//! A [`Pass`] is a struct of options, and mostly a list of [`Rule`]s. A rule reads the graph around one node through a
+//! [`NodeRef`], and returns a [`Patch`] or `None`. [`main_with`] gives it the whole command line: pipelines name it,
+//! and it is timed, logged and checked by `--verify` as the built-in passes are.
+//!
+//! ```no_run
+//! use surgec::{NodeRef, Pass, Patch, Rule};
+//!
+//! surgec::options! { struct DoubleNegation {} }
+//!
+//! impl Pass for DoubleNegation {
+//!     const NAME: &'static str = "double-negation";
+//!     const DESCRIPTION: &'static str = "Removes pairs of Neg";
+//!
+//!     fn rules(&self) -> Vec<Rule<'_>> {
+//!         let cancel = |node: NodeRef| Patch::forward(node, node.input(0)?.made_by("Neg")?.input(0)?);
+//!         vec![Rule::new("neg-neg", "-(-x) = x", cancel).on(&["Neg"])]
+//!     }
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     let mut registry = surgec::standard_registry();
+//!     registry.add_pass::<DoubleNegation>();
+//!     surgec::main_with(registry)
+//! }
+//! ```
+//!
+//! [`operator`] teaches surgec a custom operator, [`testing`] runs file tests, and [`ir`] is for passes that edit the
+//! graph directly.
+//!
+//! # Stability
+//!
+//! What these pages show is stable. Hidden items and the `surgec-*` crates behind this one are not.
+
+#![warn(missing_docs)]
 
 mod cli;
 mod commands;
@@ -6,8 +68,11 @@ mod data;
 mod debugging;
 mod interface;
 mod job;
+mod library;
 mod logging;
+mod options;
 mod parts;
+mod passes;
 mod pipelines;
 mod report;
 mod target;
@@ -17,10 +82,37 @@ mod verify;
 
 use std::process::ExitCode;
 
+pub use anyhow::{self, Error, Result};
 use clap::Parser;
+pub use library::{Input, IntoInputs, Layer, Match, Model, Node, Value};
+pub use passes::standard_registry;
+pub use serde_json::json;
 use surgec_analysis::TargetError;
+pub use surgec_analysis::{Fact, Facts, NodeRef, ValueRef, View};
+pub use surgec_ir::{Array, AttrValue, Attributes, Dim, ElemType, Tensor, Text};
 use surgec_passes::PassError;
-pub use surgec_passes::{Registry, standard_registry};
+pub use surgec_passes::{
+    Context, Effect, IntoOperand, IntoOperands, Operand, Outcome, Pass, Patch, PatchNode, Registry, Rule,
+};
+pub use {schemars, serde, tracing};
+
+/// Custom operators. An [`Operator`](operator::Operator) holds a shape rule, an evaluator and a cost rule, and joins
+/// through [`Registry::add_operator`].
+pub mod operator {
+    pub use surgec_analysis::{
+        Call, Cost, Datum, Eval, Infer, OpError, OpResult, Operator, Operators, Traits, require,
+    };
+}
+
+/// The graph itself, for a pass that edits it through [`Context::module_mut`]. An id is good only in the module that
+/// gave it, and in its clones.
+pub mod ir {
+    pub use surgec_ir::{
+        Attribute, DeclaredDim, Element, Extent, Function, Graph, GraphId, Input, IrError, Lane, ModelInfo, Module,
+        NewNode, Node, NodeId, Notes, OpName, Opsets, Origin, Output, Owner, Position, Symbol, TensorError, Type,
+        TypeKind, Use, Value, ValueId,
+    };
+}
 
 /// Runs the whole `surgec` command line with the passes and operators of `registry`.
 pub fn main_with(registry: Registry) -> ExitCode {

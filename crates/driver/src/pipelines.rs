@@ -24,8 +24,8 @@ fn built_in(name: &str) -> Option<&'static (&'static str, &'static str)> {
     BUILT_IN.iter().find(|(own, _)| own.eq_ignore_ascii_case(name.trim()))
 }
 
-/// Reads a built-in pipeline by its name, or else a file. A missing `pipelines/NAME.json` is the built-in one, so that
-/// the documented commands work outside a checkout.
+/// Reads a built-in pipeline by its name, or else a file, or else one pass by its name. A missing `pipelines/NAME.json`
+/// is the built-in one, so that the documented commands work outside a checkout.
 pub(crate) fn load(name: &str, registry: &Registry) -> anyhow::Result<Pipeline> {
     let path = Path::new(name);
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -35,6 +35,9 @@ pub(crate) fn load(name: &str, registry: &Registry) -> anyhow::Result<Pipeline> 
         (_, Some((own, text))) if in_checkout => {
             tracing::warn!("{name} is not there, so the built-in pipeline `{own}` runs");
             text.to_string()
+        }
+        _ if !path.is_file() && registry.pass(name).is_ok() => {
+            serde_json::json!({"version": 1, "passes": [name]}).to_string()
         }
         _ => std::fs::read_to_string(path).map_err(|cause| {
             let hint =

@@ -17,6 +17,7 @@ mod saturate;
 mod shape_arithmetic;
 mod shapes;
 mod standard;
+pub mod surgery;
 mod versions;
 mod weights;
 

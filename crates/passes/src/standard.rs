@@ -16,5 +16,6 @@ pub fn standard_registry() -> Registry {
     crate::partition::register(&mut registry);
     crate::saturate::register(&mut registry);
     crate::versions::register(&mut registry);
+    crate::surgery::register(&mut registry);
     registry
 }

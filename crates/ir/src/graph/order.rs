@@ -74,6 +74,36 @@ impl Module {
         Ok(())
     }
 
+    /// The nodes that `value` is computed from, of those in the graph of `anchor` that do not precede it.
+    pub fn sources_from(&self, anchor: NodeId, value: ValueId) -> rustc_hash::FxHashSet<NodeId> {
+        let is_late = |&node: &NodeId| self[node].graph == self[anchor].graph && !self.precedes(node, anchor);
+        let (mut sources, mut pending) = (rustc_hash::FxHashSet::default(), vec![value]);
+        while let Some(value) = pending.pop() {
+            let source = self[value].producer().filter(is_late).filter(|&node| sources.insert(node));
+            pending.extend(source.into_iter().flat_map(|node| self.operands(node)));
+        }
+        sources
+    }
+
+    /// Moves the nodes that `value` is computed from before `reader`, unless that is one of them.
+    pub fn hoist(&mut self, value: ValueId, reader: NodeId) -> Result<(), IrError> {
+        if self[reader].removed {
+            return Err(IrError::Removed(self.describe_node(reader)));
+        }
+        let mut late = Vec::from_iter(self.sources_from(reader, value));
+        if late.contains(&reader) {
+            let (value, reader) = (self.describe_value(value), self.describe_node(reader));
+            return Err(IrError::Misuse(format!("{reader} cannot read {value}: that would make a cycle")));
+        }
+        late.sort_unstable_by_key(|&node| self[node].rank);
+        for node in late {
+            self.unlink(node);
+            self.link(node, Position::Before(reader));
+            self.revision += 1;
+        }
+        Ok(())
+    }
+
     pub(super) fn link(&mut self, node: NodeId, at: Position) {
         let (graph, previous, next) = self.gap(at);
         (self.nodes[node].previous, self.nodes[node].next) = (previous, next);

@@ -102,7 +102,8 @@ impl Array {
         Self { elem, shape: shape.into(), cells: Arc::new(cells) }
     }
 
-    /// An array of the Rust type's own element type.
+    /// An array of the Rust type's own element type. It panics unless the values fill the shape, which
+    /// [`Array::from_values`] reports as an error.
     pub fn new<T: Element>(shape: &[usize], values: Vec<T>) -> Self {
         Self::of_cells(T::ELEM, shape, Cells::of(values))
     }

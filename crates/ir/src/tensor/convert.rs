@@ -159,6 +159,9 @@ impl Array {
 
     /// Rounds `values` to `elem`. Floats round to nearest even, float8 saturates, and integers truncate and wrap.
     pub fn from_values<T: Lane>(elem: ElemType, shape: &[usize], values: Vec<T>) -> Result<Self, TensorError> {
+        if super::element_count(shape) != Some(values.len()) {
+            return Err(TensorError::Invalid(format!("{} values do not fill the shape {shape:?}", values.len())));
+        }
         if elem == T::ELEM {
             return Ok(Self::new(shape, values));
         }

@@ -6,7 +6,7 @@ use surgec_ir::{Module, NodeId, OpName};
 use crate::framework::{Context, Effect, Pass, Rule};
 
 #[derive(Default, Deserialize, JsonSchema)]
-pub(super) struct DeadCode;
+pub(crate) struct DeadCode;
 
 impl Pass for DeadCode {
     const NAME: &'static str = "dead-code";

@@ -5,6 +5,8 @@ mod dead_code;
 mod fold_constants;
 mod identities;
 
+pub(crate) use dead_code::DeadCode;
+
 use crate::framework::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {

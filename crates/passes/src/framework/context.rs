@@ -115,6 +115,11 @@ impl<'a> Context<'a> {
         allowed
     }
 
+    /// How often a rule has fired in this run of the pass.
+    pub fn times_fired(&self, rule: &str) -> u64 {
+        self.fired.get(rule).copied().unwrap_or(0)
+    }
+
     /// Applies rules to the main graph and all bodies until none fires.
     pub fn rewrite(&mut self, mut rules: Vec<Rule>) -> anyhow::Result<()> {
         let (protected, may_round, before) = (self.protected(), self.may_round(), self.module.revision());

@@ -1,0 +1,145 @@
+//! Finding nodes, tensors and patterns, and reading them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use surgec_analysis::{Fact, Facts, View, did_you_mean};
+use surgec_ir::{Attributes, Tensor, Text};
+use surgec_passes::surgery::{find_nodes, find_tensors};
+
+use super::model::{Model, Node, Value};
+use crate::passes::parse_pattern;
+
+/// One place where a pattern was found. See [`Model::find`].
+#[derive(Clone, Debug)]
+pub struct Match {
+    nodes: Vec<Node>,
+    values: BTreeMap<Text, Value>,
+    attributes: Attributes,
+}
+
+impl Match {
+    /// The tensor that a name in the pattern stands for.
+    pub fn value(&self, name: &str) -> Result<Value> {
+        self.values.get(name.as_bytes()).copied().with_context(|| {
+            let hint = did_you_mean(name, self.values.keys().map(Text::to_str));
+            format!("the pattern has no tensor `{}`{hint}", Text::from(name))
+        })
+    }
+
+    /// The nodes, in the order of the pattern's.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// What each `@name` in the pattern stands for.
+    pub fn attributes(&self) -> &Attributes {
+        &self.attributes
+    }
+}
+
+impl Model {
+    /// The model's inputs.
+    pub fn inputs(&self) -> Vec<Value> {
+        self.module[self.module.main()].inputs().iter().map(|input| self.value_handle(input.value)).collect()
+    }
+
+    /// The model's outputs: each name, with the value that feeds it.
+    pub fn outputs(&self) -> Vec<(String, Value)> {
+        let outputs = self.module[self.module.main()].outputs().iter();
+        outputs.map(|output| (output.name.to_str().into(), self.value_handle(output.value()))).collect()
+    }
+
+    /// The nodes, in an order that runs. A Constant is no node, but a value.
+    pub fn nodes(&self) -> Vec<Node> {
+        self.module.nodes(self.module.main()).map(|node| self.node_handle(node)).collect()
+    }
+
+    /// The nodes of one operator, `Name` or `domain::Name`.
+    pub fn nodes_of(&self, op: &str) -> Vec<Node> {
+        let nodes = self.module.nodes(self.module.main()).filter(|&node| self.module[node].kind() == op);
+        nodes.map(|node| self.node_handle(node)).collect()
+    }
+
+    /// The node of this name, or else the one with an output of this name.
+    pub fn node(&self, name: &str) -> Result<Node> {
+        let nodes: Vec<_> = self.module.nodes(self.module.main()).collect();
+        Ok(self.node_handle(find_nodes(&self.module, &nodes, &[name])?[0]))
+    }
+
+    /// The input, output, weight or other tensor of this name.
+    pub fn value(&self, name: &str) -> Result<Value> {
+        Ok(self.value_handle(find_tensors(&self.module, &[name])?[0]))
+    }
+
+    /// Each match of a pattern such as `(x, w) => (y) { t = MatMul(x, w) y = Relu(t) }`, in order. Matches may overlap.
+    ///
+    /// Inputs and `@attributes` match anything, constants match by value, and commutative operands match in either
+    /// order. A tensor that is no input or output of the pattern must have no reader outside the match, and a node no
+    /// attribute that the pattern leaves out.
+    pub fn find(&self, pattern: &str) -> Result<Vec<Match>> {
+        let pattern = parse_pattern(pattern).context("the pattern")?;
+        let facts = Facts::infer(&self.module, self.registry.operators());
+        let view = View::new(&self.module, &facts, self.registry.operators());
+        let found = self.module.nodes(self.module.main()).filter_map(|node| pattern.match_at(view.node(node)));
+        let matches = found.map(|found| Match {
+            nodes: found.nodes().map(|node| self.node_handle(node)).collect(),
+            values: pattern.tensors(&found).into_iter().map(|(name, id)| (name, self.value_handle(id))).collect(),
+            attributes: pattern.arguments(&found),
+        });
+        Ok(matches.collect())
+    }
+
+    /// A node's operator, name and attributes.
+    pub fn read(&self, node: Node) -> Result<&surgec_ir::Node> {
+        Ok(&self.module[self.node_id(node)?])
+    }
+
+    /// One input of a node.
+    pub fn input_of(&self, node: Node, index: usize) -> Result<Value> {
+        let id = self.node_id(node)?;
+        let input = self.module[id].input(index).map(|input| self.value_handle(input));
+        input.with_context(|| format!("{} has no input {index}", self.module.describe_node(id)))
+    }
+
+    /// One output of a node.
+    pub fn output_of(&self, node: Node, index: usize) -> Result<Value> {
+        let id = self.node_id(node)?;
+        let output = self.module[id].output(index).map(|output| self.value_handle(output));
+        output.with_context(|| format!("{} has no output {index}", self.module.describe_node(id)))
+    }
+
+    /// A value's name, which is empty if it was given none.
+    pub fn name(&self, value: Value) -> Result<String> {
+        Ok(self.module[self.value_id(value)?].name().to_str().into())
+    }
+
+    /// The node that computes a value; `None` for an input or a constant.
+    pub fn producer(&self, value: Value) -> Result<Option<Node>> {
+        Ok(self.module[self.value_id(value)?].producer().map(|node| self.node_handle(node)))
+    }
+
+    /// The nodes that read a value, themselves or in a body, each once.
+    pub fn users(&self, value: Value) -> Result<Vec<Node>> {
+        let uses = self.module[self.value_id(value)?].uses().iter();
+        let users: std::collections::BTreeSet<_> =
+            uses.filter_map(|&site| self.module.user_in(self.module.main(), site)).collect();
+        Ok(users.into_iter().map(|node| self.node_handle(node)).collect())
+    }
+
+    /// The tensor that a value is, if it is a constant.
+    pub fn constant(&self, value: Value) -> Result<Option<&Tensor>> {
+        Ok(self.module[self.value_id(value)?].constant())
+    }
+
+    /// The type and shape of a value. The first call after an edit infers the whole graph.
+    pub fn fact(&self, value: Value) -> Result<Fact> {
+        let id = self.value_id(value)?;
+        if let Some(tensor) = self.module[id].constant() {
+            return Ok(Fact::of_constant(tensor));
+        }
+        let (mut cache, revision) = (self.facts.borrow_mut(), self.module.revision());
+        cache.take_if(|(own, _)| *own != revision);
+        Ok(cache.get_or_insert_with(|| (revision, Facts::infer(&self.module, self.registry.operators()))).1[id].clone())
+    }
+}

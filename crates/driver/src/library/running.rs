@@ -1,0 +1,64 @@
+//! Running passes on a model, and running the model.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value as Json, json};
+use surgec_analysis::{Budget, Fact, Interpreter};
+use surgec_ir::Array;
+use surgec_passes::surgery::find_inputs;
+use surgec_passes::{Manager, Outcome, Pipeline, Spans, Verifier};
+
+use super::model::Model;
+
+impl Model {
+    /// Removes the nodes, weights and functions that no output depends on. The inputs stay.
+    pub fn cleanup(&mut self) -> Result<()> {
+        self.run_pass("dead-code", json!({})).map(drop)
+    }
+
+    /// Keeps only the subgraph between the tensors of these names. An empty list keeps the model's own.
+    pub fn extract(&mut self, inputs: &[&str], outputs: &[&str]) -> Result<()> {
+        self.run_pass("extract", json!({"inputs": inputs, "outputs": outputs})).map(drop)
+    }
+
+    /// Runs one pass with its options, an object as in a pipeline: see [`json!`](crate::json).
+    pub fn run_pass(&mut self, name: &str, mut options: Json) -> Result<Outcome> {
+        options.as_object_mut().context("the options of a pass are an object")?.insert("pass".into(), name.into());
+        self.transform(&Pipeline::parse(&json!({"version": 1, "passes": [options]}).to_string(), &self.registry)?)
+    }
+
+    /// Runs what `-p` would: a built-in pipeline such as `simplify`, a pipeline file, or one pass.
+    pub fn run_pipeline(&mut self, name: &str) -> Result<Outcome> {
+        self.transform(&crate::pipelines::load(name, &self.registry)?)
+    }
+
+    /// Works on a copy, so that a pass that fails changes nothing.
+    fn transform(&mut self, pipeline: &Pipeline) -> Result<Outcome> {
+        let (mut module, mut spans, mut verifier) = (self.module.clone(), Spans::default(), Verifier::default());
+        let main = module.main();
+        ensure!(!module[main].outputs().is_empty(), "the model has no outputs, so all of it would be removed");
+        let manager = Manager::new(pipeline, self.registry.operators());
+        let outcome = manager.instrument(&mut verifier).instrument(&mut spans).run(&mut module)?;
+        self.module = module;
+        self.facts.take();
+        Ok(outcome)
+    }
+
+    /// Runs the model in surgec's interpreter, and gives its outputs in order. An input with a default may be left out.
+    pub fn run<'a>(&self, inputs: impl IntoIterator<Item = (&'a str, Array)>) -> Result<Vec<Array>> {
+        let (names, arrays): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
+        let mut given = rustc_hash::FxHashMap::default();
+        for (input, array) in find_inputs(&self.module, &names)?.into_iter().zip(arrays) {
+            let (wanted, got) = (self.fact(self.value_handle(input))?, Fact::of_constant(&array.clone().into()));
+            let shown = self.module.describe_value(input);
+            ensure!(!wanted.contradicts(&got), "the input {shown} is {wanted}, but was given {got}");
+            given.insert(input, array);
+        }
+        let main = &self.module[self.module.main()];
+        let inputs = main.inputs().iter().map(|input| given.remove(&input.value).map(Into::into)).collect();
+        let results = Interpreter::new(&self.module, self.registry.operators(), Budget::MODEL).seeded(0).run(inputs)?;
+        let arrays = results.iter().zip(main.outputs()).map(|(result, output)| {
+            result.as_array().cloned().with_context(|| format!("the output `{}` is not a tensor", output.name))
+        });
+        arrays.collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! `dynamic-batch`, and its check: two batches run at once must give what the original gives for each.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use surgec_analysis::{Datum, Feed, Operators, Sampler};
+use surgec_ir::{Array, Module, Text};
+use surgec_passes::surgery::{Batch, make_batch_dynamic, operate};
+use surgec_passes::{Context, Effect, Pass};
+
+use crate::verify::{Runnable, difference, tolerance_for};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct DynamicBatch {
+    /// The name of the new dim.
+    name: String,
+    /// The inputs that have the batch, each with its axis, such as `{"x": 0, "state": 1}`. Without any, it is axis 0
+    /// of the first input that has a fixed one, and of those that agree with it.
+    inputs: BTreeMap<String, usize>,
+    /// Run the result at twice the old size, and fail unless its rows are the original's.
+    check: bool,
+}
+
+impl Default for DynamicBatch {
+    fn default() -> Self {
+        Self { name: "batch".into(), inputs: BTreeMap::new(), check: true }
+    }
+}
+
+impl Pass for DynamicBatch {
+    const NAME: &'static str = "dynamic-batch";
+    const DESCRIPTION: &'static str = "Makes a fixed batch dynamic, repairs what hard-codes it, and checks the result";
+
+    fn effect(&self) -> Effect {
+        Effect::Meaning
+    }
+
+    fn run(&self, cx: &mut Context) -> Result<()> {
+        let named: Vec<_> = self.inputs.iter().map(|(name, &axis)| (name.as_str(), axis)).collect();
+        let (batch, operators) = (Batch::find(cx.module(), &named)?, cx.operators());
+        operate(cx, Self::NAME, |cx, fixed| {
+            let original = self.check.then(|| cx.module().clone());
+            make_batch_dynamic(cx.module_mut(), operators, fixed, &batch, &self.name)?;
+            let Some(original) = original else { return Ok(()) };
+            let doubled = batch.size.saturating_mul(2);
+            check(original, cx.module().clone(), operators, &batch)
+                .with_context(|| format!("the check at a batch of {doubled} failed (`check: false` leaves it out)"))?;
+            cx.outcome().remark(format!("At a batch of {doubled}, each row is the original's."));
+            Ok(())
+        })
+    }
+}
+
+fn check(original: Module, dynamic: Module, operators: &Operators, batch: &Batch) -> Result<()> {
+    let axes: BTreeMap<Text, usize> =
+        batch.axes.iter().map(|&(input, axis)| (original[input].name().clone(), axis)).collect();
+    let (tolerance, original) = (tolerance_for(Effect::Rounding, &original), Runnable::whole(original));
+    let draw = |sampler: &Sampler| {
+        let runs = sampler.draw(original.interface(), operators, 1, |feed| original.run(operators, feed, 0));
+        runs.context("the original does not run")?.pop().context("the original does not run")
+    };
+    let mut sampler = Sampler::default();
+    let (first, first_results) = draw(&sampler)?;
+    // The second batch has other elements, but the same shapes and the same inputs besides.
+    let (batched, shared): (Feed, Feed) = first.iter().cloned().partition(|(name, _)| axes.contains_key(name));
+    let shape = |(name, datum): &(Text, Datum)| {
+        Some((name.to_str().into(), datum.as_array()?.shape().iter().map(|&size| size as i64).collect()))
+    };
+    (sampler.seed, sampler.given, sampler.shapes) = (1, vec![shared], batched.iter().filter_map(shape).collect());
+    let (second, second_results) = draw(&sampler)?;
+    let both = first.iter().zip(&second).map(|((name, a), (_, b))| {
+        Ok((name.clone(), axes.get(name).map_or(Ok(a.clone()), |&axis| joined(a, b, axis))?))
+    });
+    let results = Runnable::whole(dynamic).run(operators, &both.collect::<Result<_>>()?, 0)?;
+    for (((name, got), (_, a)), (_, b)) in results.iter().zip(&first_results).zip(&second_results) {
+        let shapes = got.as_array().zip(a.as_array()).map(|(got, a)| got.shape().iter().zip(a.shape()));
+        let wanted = match shapes.and_then(|mut sizes| sizes.position(|(got, own)| got != own)) {
+            Some(axis) => vec![joined(a, b, axis)?],
+            None => vec![a.clone(), b.clone()],
+        };
+        for wanted in wanted {
+            let error = difference(&wanted, got).map_err(|how| anyhow!("the output `{name}` {how}"))?;
+            ensure!(error <= tolerance, "the output `{name}` is off by {error:.1e}, so the model mixes its rows");
+        }
+    }
+    Ok(())
+}
+
+fn joined(a: &Datum, b: &Datum, axis: usize) -> Result<Datum> {
+    let (a, b) = a.as_array().zip(b.as_array()).context("only tensors have rows")?;
+    let fits = a.shape() == b.shape() && axis < a.rank();
+    ensure!(fits, "the rows cannot be compared, since their shapes depend on the data");
+    Ok(Array::concat(&[a, b], axis)?.into())
+}

@@ -1,0 +1,15 @@
+//! The passes that need what only this crate has: reading files, and comparing runs.
+
+mod dynamic_batch;
+mod rewrite;
+mod rule_text;
+
+pub(crate) use rule_text::parse_pattern;
+use surgec_passes::Registry;
+
+/// The built-in passes and operators.
+pub fn standard_registry() -> Registry {
+    let mut registry = surgec_passes::standard_registry();
+    registry.add_pass::<dynamic_batch::DynamicBatch>().add_pass::<rewrite::Rewrite>();
+    registry
+}

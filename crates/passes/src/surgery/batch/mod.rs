@@ -1,0 +1,100 @@
+//! Making a fixed batch dynamic. Which numbers in a graph mean the batch is a judgement, so the caller checks the
+//! result by running it.
+
+mod placement;
+mod repair;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use surgec_analysis::{Facts, Operators, is_anonymous_dim};
+use surgec_ir::{DeclaredDim, Extent, Module, Text, Type, TypeKind, ValueId};
+
+use super::names::find_inputs;
+use repair::Repairer;
+
+/// Where a model's inputs have their batch.
+pub struct Batch {
+    /// Each input with its axis.
+    pub axes: Vec<(ValueId, usize)>,
+    /// The size that is hard-coded.
+    pub size: i64,
+}
+
+impl Batch {
+    /// The batch on these axes of these inputs. Without any, it is axis 0 of the first input that has a fixed one, and
+    /// of those that agree with it.
+    pub fn find(module: &Module, named: &[(&str, usize)]) -> Result<Self> {
+        let size = |&(input, axis): &(ValueId, usize)| match module[input].declared()?.shape()?.get(axis)?.extent {
+            Extent::Fixed(size @ 1..) => Some(size),
+            _ => None,
+        };
+        let inputs = find_inputs(module, &named.iter().map(|pair| pair.0).collect::<Vec<_>>())?;
+        let mut axes: Vec<_> = inputs.into_iter().zip(named.iter().map(|pair| pair.1)).collect();
+        if named.is_empty() {
+            let fed = module[module.main()].inputs().iter().filter(|input| input.default.is_none());
+            axes.extend(fed.map(|input| (input.value, 0)));
+            let first = axes.iter().find_map(size);
+            axes.retain(|place| first.is_some() && size(place) == first);
+        }
+        let first = size(axes.first().context("no input has a fixed size on axis 0")?);
+        match (first, axes.iter().find(|place| size(place).is_none() || size(place) != first)) {
+            (Some(size), None) => Ok(Self { axes, size }),
+            (_, odd) => {
+                let (input, axis) = *odd.unwrap_or(&axes[0]);
+                bail!("axis {axis} of {} must have a fixed size, the same in each input", module.describe_value(input))
+            }
+        }
+    }
+}
+
+/// Names the batch axes, and repairs the nodes that hard-code their size. `fixed` are the facts from before.
+pub fn make_batch_dynamic(
+    module: &mut Module,
+    operators: &Operators,
+    fixed: &Facts,
+    batch: &Batch,
+    name: &str,
+) -> Result<()> {
+    let (main, name) = (module.main(), Text::from(name.trim()));
+    ensure!(!is_anonymous_dim(&name), "`{name}` is no name for a dim");
+    forget_declared_batches(module, batch.size);
+    for &(input, axis) in &batch.axes {
+        let named =
+            module[input].declared().map(|old| edited(old, |dims| dims[axis].extent = Extent::Named(name.clone())));
+        module.declare(input, named);
+    }
+    // Inference of the whole graph would learn from the first Reshape that the batch has its old size.
+    let (nodes, mut bare) = (Vec::from_iter(module.nodes(main)), module.clone());
+    bare.retain_outputs(main, |_| false);
+    nodes.iter().rev().try_for_each(|&node| bare.remove_node(node))?;
+    let mut repairer = Repairer::new(module, operators, fixed, Facts::infer(&bare, operators), batch)?;
+    nodes.into_iter().try_for_each(|node| repairer.visit(node))
+}
+
+fn edited(declared: &Type, edit: impl FnOnce(&mut [DeclaredDim])) -> Arc<Type> {
+    let mut declared = declared.clone();
+    if let TypeKind::Tensor { shape: Some(dims), .. } = &mut declared.kind {
+        edit(dims);
+    }
+    Arc::new(declared)
+}
+
+/// Behind an unknown operator, inference would believe a declared batch.
+fn forget_declared_batches(module: &mut Module, size: i64) {
+    let forget = |old: &Arc<Type>| {
+        edited(old, |dims| {
+            let leading = dims.first_mut().filter(|dim| dim.extent == Extent::Fixed(size));
+            leading.into_iter().for_each(|dim| dim.extent = Extent::Unknown);
+        })
+    };
+    let main = module.main();
+    for value in module.values().filter(|&value| module[value].producer().is_some()).collect::<Vec<_>>() {
+        module.declare(value, module[value].declared().map(forget));
+    }
+    for index in 0..module[main].outputs().len() {
+        if let Some(output) = module.output_mut(main, index) {
+            output.declared = output.declared.as_ref().map(forget);
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Passes that move a model's boundary: which tensors are its inputs and outputs, and what they are called.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use rustc_hash::{FxHashMap, FxHashSet};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use surgec_analysis::{Facts, Operators};
+use surgec_ir::{Module, Origin, Text, ValueId};
+
+use super::names::{find_inputs, find_outputs, find_tensors};
+use super::operation::operate;
+use super::types::{given_types, types_of};
+use crate::cleanup::DeadCode;
+use crate::framework::{Context, Effect, Pass};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct Extract {
+    /// The tensors that become the inputs. Without any, the inputs that are still read stay.
+    inputs: Vec<String>,
+    /// The tensors that become the outputs. Without any, the outputs stay.
+    outputs: Vec<String>,
+    /// Types for new inputs, such as `{"x": "float[N,3]"}`. The others are inferred.
+    types: BTreeMap<String, String>,
+}
+
+impl Pass for Extract {
+    const NAME: &'static str = "extract";
+    const DESCRIPTION: &'static str = "Keeps only the subgraph between named tensors";
+
+    fn effect(&self) -> Effect {
+        Effect::Meaning
+    }
+
+    fn run(&self, cx: &mut Context) -> Result<()> {
+        ensure!(!(self.inputs.is_empty() && self.outputs.is_empty()), "it needs `inputs` or `outputs`");
+        operate(cx, Self::NAME, |cx, facts| {
+            let (main, module) = (cx.module().main(), cx.module_mut());
+            if !self.outputs.is_empty() {
+                let (values, old) = (find_tensors(module, &self.outputs)?, module[main].outputs().len());
+                append_outputs(module, facts, &self.outputs, &values, FxHashSet::default())?;
+                module.retain_outputs(main, |index| index >= old);
+            }
+            let listed: FxHashSet<ValueId> = cut(module, facts, &self.inputs, &self.types)?.into_iter().collect();
+            DeadCode.run(cx)?;
+            let (module, mut kept) = (cx.module_mut(), Vec::new());
+            for input in module[main].inputs() {
+                let (is_read, is_listed) = (!module[input.value].uses().is_empty(), listed.contains(&input.value));
+                let may_stay = is_listed || listed.is_empty() || input.default.is_some();
+                let name = module[input.value].name();
+                ensure!(!is_read || may_stay, "the outputs depend on `{name}` too, which `inputs` does not list");
+                kept.push(is_read || is_listed);
+            }
+            Ok(module.retain_inputs(main, |index| kept[index])?)
+        })
+    }
+}
+
+/// Appends an input for each name, and makes the readers of that tensor read it. An old input moves to its place.
+fn cut(module: &mut Module, facts: &Facts, names: &[String], types: &BTreeMap<String, String>) -> Result<Vec<ValueId>> {
+    let (main, values, given) = (module.main(), find_tensors(module, names)?, given_types(types, names)?);
+    let defaults: FxHashMap<_, _> = module[main].inputs().iter().map(|old| (old.value, old.default.clone())).collect();
+    let (mut inputs, mut seen) = (Vec::new(), FxHashSet::default());
+    for (((name, &old), given), inferred) in names.iter().zip(&values).zip(given).zip(types_of(module, facts, &values))
+    {
+        let name = Text::from(name.trim());
+        ensure!(seen.insert(old), "the tensor `{name}` is listed twice");
+        let own = module[old].declared().filter(|_| defaults.contains_key(&old)).cloned();
+        let unknown = || format!("the type of `{name}` is not known, so give it in `types`");
+        let declared = given.or(own).or(inferred).with_context(unknown)?;
+        let input = module.add_input(main, name, Some(declared), defaults.get(&old).cloned().flatten());
+        let is_in_main = |site: &_| module.is_within(module.graph_of_use(*site), main);
+        let sites: Vec<_> = module[old].uses().iter().copied().filter(is_in_main).collect();
+        sites.into_iter().try_for_each(|site| module.set_use(site, input))?;
+        inputs.push(input);
+    }
+    remove_inputs(module, &values).map(|()| inputs)
+}
+
+/// Takes those of `values` that are inputs out of the interface. Nothing may read them.
+pub(super) fn remove_inputs(module: &mut Module, values: &[ValueId]) -> Result<()> {
+    let (main, values): (_, FxHashSet<_>) = (module.main(), values.iter().collect());
+    let kept: Vec<bool> = module[main].inputs().iter().map(|input| !values.contains(&input.value)).collect();
+    Ok(module.retain_inputs(main, |index| kept[index])?)
+}
+
+fn append_outputs(
+    module: &mut Module,
+    facts: &Facts,
+    names: &[String],
+    values: &[ValueId],
+    mut taken: FxHashSet<Text>,
+) -> Result<()> {
+    for ((name, &value), declared) in names.iter().zip(values).zip(types_of(module, facts, values)) {
+        if taken.insert(name.trim().into()) {
+            module.add_output(module.main(), name.trim(), value)?.declared = declared;
+        }
+    }
+    Ok(())
+}
+
+/// Makes tensors of the main graph outputs too, with the types that inference gives them.
+pub fn add_outputs(module: &mut Module, operators: &Operators, names: &[String]) -> Result<()> {
+    if names.is_empty() {
+        return Ok(());
+    }
+    let (values, facts) = (find_tensors(module, names)?, Facts::infer(module, operators));
+    let taken = module[module.main()].outputs().iter().map(|output| output.name.clone()).collect();
+    append_outputs(module, &facts, names, &values, taken)
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct AddInputs {
+    /// The tensors or weights that the caller will supply.
+    tensors: Vec<String>,
+    /// Types for them, such as `{"x": "float[N,3]"}`. The others are inferred.
+    types: BTreeMap<String, String>,
+}
+
+impl Pass for AddInputs {
+    const NAME: &'static str = "add-inputs";
+    const DESCRIPTION: &'static str = "Turns named tensors into inputs, and removes what computed them";
+
+    fn effect(&self) -> Effect {
+        Effect::Meaning
+    }
+
+    fn run(&self, cx: &mut Context) -> Result<()> {
+        ensure!(!self.tensors.is_empty(), "it needs `tensors`");
+        operate(cx, Self::NAME, |cx, facts| cut(cx.module_mut(), facts, &self.tensors, &self.types).map(drop))
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct DropInputs {
+    /// The inputs to drop. Without any, all that no output depends on.
+    inputs: Vec<String>,
+}
+
+impl Pass for DropInputs {
+    const NAME: &'static str = "drop-inputs";
+    const DESCRIPTION: &'static str = "Drops inputs that no output depends on";
+
+    fn effect(&self) -> Effect {
+        Effect::Meaning
+    }
+
+    fn run(&self, cx: &mut Context) -> Result<()> {
+        operate(cx, Self::NAME, |cx, _| {
+            DeadCode.run(cx)?;
+            let module = cx.module_mut();
+            let (mut inputs, is_read) =
+                (find_inputs(module, &self.inputs)?, |input: &ValueId| !module[*input].uses().is_empty());
+            if let Some(read) = inputs.iter().copied().find(is_read) {
+                bail!("an output depends on {}; `freeze-inputs` gives it a value", module.describe_value(read));
+            }
+            if inputs.is_empty() {
+                inputs.extend(module[module.main()].inputs().iter().map(|own| own.value).filter(|own| !is_read(own)));
+            }
+            remove_inputs(module, &inputs)
+        })
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct AddOutputs {
+    /// The tensors that become outputs too.
+    tensors: Vec<String>,
+}
+
+impl Pass for AddOutputs {
+    const NAME: &'static str = "add-outputs";
+    const DESCRIPTION: &'static str = "Makes named tensors outputs too";
+
+    fn effect(&self) -> Effect {
+        Effect::Meaning
+    }
+
+    fn run(&self, cx: &mut Context) -> Result<()> {
+        ensure!(!self.tensors.is_empty(), "it needs `tensors`");
+        let operators = cx.operators();
+        operate(cx, Self::NAME, |cx, _| add_outputs(cx.module_mut(), operators, &self.tensors))
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct DropOutputs {
+    /// The outputs to drop.
+    outputs: Vec<String>,
+}
+
+impl Pass for DropOutputs {
+    const NAME: &'static str = "drop-outputs";
+    const DESCRIPTION: &'static str = "Drops named outputs, and what only they need";
+
+    fn effect(&self) -> Effect {
+        Effect::Meaning
+    }
+
+    fn run(&self, cx: &mut Context) -> Result<()> {
+        ensure!(!self.outputs.is_empty(), "it needs `outputs`");
+        operate(cx, Self::NAME, |cx, _| {
+            let (main, module) = (cx.module().main(), cx.module_mut());
+            let dropped: FxHashSet<usize> = find_outputs(module, &self.outputs)?.into_iter().collect();
+            ensure!(dropped.len() < module[main].outputs().len(), "no output would be left");
+            module.retain_outputs(main, |index| !dropped.contains(&index));
+            Ok(())
+        })
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct Rename {
+    /// Each old name with the new one, such as `{"input.1": "image"}`.
+    tensors: BTreeMap<String, String>,
+}
+
+impl Pass for Rename {
+    const NAME: &'static str = "rename";
+    const DESCRIPTION: &'static str = "Renames inputs, outputs and other tensors, all at once";
+
+    fn effect(&self) -> Effect {
+        Effect::Meaning
+    }
+
+    fn run(&self, cx: &mut Context) -> Result<()> {
+        ensure!(!self.tensors.is_empty(), "it needs `tensors`");
+        let pairs: Vec<_> = self.tensors.iter().map(|(old, new)| (old.as_str(), new.as_str())).collect();
+        operate(cx, Self::NAME, |cx, _| rename_tensors(cx.module_mut(), &pairs))
+    }
+}
+
+/// Gives tensors new names, so that two may swap theirs. It fails before it changes anything.
+pub fn rename_tensors(module: &mut Module, pairs: &[(&str, &str)]) -> Result<()> {
+    let main = module.main();
+    find_tensors(module, &pairs.iter().map(|pair| pair.0).collect::<Vec<_>>())?;
+    let renamed: FxHashMap<Text, Text> =
+        pairs.iter().map(|(old, new)| (old.trim().into(), new.trim().into())).collect();
+    let is_written = |&value: &ValueId| match module[value].origin() {
+        Origin::Constant(_) => !module[value].uses().is_empty(),
+        _ => module.graph_of(value) == Some(main),
+    };
+    let names = module.values().filter(is_written).map(|value| module[value].name());
+    let names = names.chain(module[main].outputs().iter().map(|output| &output.name));
+    let mut taken: FxHashSet<Text> = names.filter(|name| !renamed.contains_key(*name)).cloned().collect();
+    for (old, new) in pairs.iter().map(|&(old, new)| (Text::from(old), Text::from(new.trim()))) {
+        ensure!(!new.is_empty(), "the new name of `{old}` is empty");
+        ensure!(taken.insert(new.clone()), "`{old}` cannot be called `{new}`: another tensor is");
+    }
+    let visible = module.values().filter(|&value| module.graph_of(value).is_none_or(|graph| graph == main));
+    let changes: Vec<_> = visible.filter_map(|value| Some((value, renamed.get(module[value].name())?))).collect();
+    changes.into_iter().for_each(|(value, name)| module.rename_value(value, name));
+    for index in 0..module[main].outputs().len() {
+        if let Some(output) = module.output_mut(main, index) {
+            output.name = renamed.get(&output.name).unwrap_or(&output.name).clone();
+        }
+    }
+    Ok(())
+}

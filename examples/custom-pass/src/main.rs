@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    surgec::main_with(custom_pass::registry())
+}
