@@ -72,7 +72,8 @@ impl Model {
         Ok(self.value_handle(find_tensors(&self.module, &[name])?[0]))
     }
 
-    /// Each match of a pattern such as `(x, w) => (y) { t = MatMul(x, w) y = Relu(t) }`, in order. Matches may overlap.
+    /// Each match of a pattern such as `(x, w) => (y) { t = MatMul(x, w) y = Relu(t) }`. Matches may overlap. The last comes
+    /// first, so that replacing each in turn never leaves a new node reading a tensor that was replaced before.
     ///
     /// Inputs and `@attributes` match anything, constants match by value, and commutative operands match in either
     /// order. A tensor that is no input or output of the pattern must have no reader outside the match, and a node no
@@ -87,7 +88,7 @@ impl Model {
             values: pattern.tensors(&found).into_iter().map(|(name, id)| (name, self.value_handle(id))).collect(),
             attributes: pattern.arguments(&found),
         });
-        Ok(matches.collect())
+        Ok(Vec::from_iter(matches).into_iter().rev().collect())
     }
 
     /// A node's operator, name and attributes.

@@ -1,5 +1,6 @@
 //! `rewrite`: the user's own rules, in ONNX text.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
@@ -63,6 +64,10 @@ impl TryFrom<PathBuf> for RuleFile {
     }
 }
 
+/// The rules that have fired in the pipeline so far. In a group's last round none does, which is no news.
+#[derive(Clone, Default)]
+struct Fired(BTreeSet<&'static str>);
+
 impl Rewrite {
     fn all(&self) -> impl Iterator<Item = &(&'static str, Replacement)> {
         self.rules.0.0.iter().chain(&self.text.0)
@@ -102,14 +107,17 @@ impl Pass for Rewrite {
         ensure!(self.all().next().is_some(), "it needs `rules` or `text`");
         let (operators, newest) = (cx.operators(), cx.module().walk(cx.module().main()).into_iter().max());
         cx.rewrite(self.rules_up_to(newest))?;
+        let mut fired = cx.outcome().get::<Fired>().cloned().unwrap_or_default();
         for (name, rule) in self.all() {
             if cx.times_fired(name) > 0 {
+                fired.0.insert(name);
                 let import = |(op, version)| import_domain(cx.module_mut(), operators, op, version);
                 rule.operators().try_for_each(import).with_context(|| format!("the rule `{name}`"))?;
-            } else if !cx.settings().skipped_rules.iter().any(|skipped| skipped == name) {
-                cx.outcome().remark(format!("A run of `{name}` rewrote nothing; RUST_LOG=rewrite=trace says why."));
+            } else if !fired.0.contains(name) && !cx.settings().skipped_rules.iter().any(|skipped| skipped == name) {
+                cx.outcome().remark(format!("`{name}` rewrote nothing on its first run; RUST_LOG=rewrite=trace says why."));
             }
         }
+        cx.outcome().publish(fired);
         if self.effect() == Effect::Meaning {
             redeclare(cx.module_mut(), operators);
         }
