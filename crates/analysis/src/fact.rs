@@ -196,6 +196,7 @@ impl Fact {
     }
 
     /// What is known of a value that is not a tensor.
+    #[doc(hidden)]
     pub fn container(&self) -> Option<&Container> {
         self.container.as_deref()
     }
@@ -214,6 +215,7 @@ impl Fact {
     }
 
     /// The same type and shape, with nothing known of the elements.
+    #[doc(hidden)]
     pub fn without_values(&self) -> Self {
         let container = self.map_items(&Self::without_values);
         Self { elem: self.elem, shape: self.shape.clone(), container, ..Self::default() }

@@ -2,6 +2,8 @@
 //!
 //! One [`Operator`] row holds all that is known of an operator. [`Facts`] runs the rows' shape rules over a module,
 //! the [`Interpreter`] runs their evaluators, and [`NodeRef`] and [`ValueRef`] read a graph together with its facts.
+//!
+//! This crate is internal: any release may change it. Only what the `surgec` crate re-exports and documents is stable.
 
 mod cost;
 mod fact;

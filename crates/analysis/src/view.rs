@@ -22,6 +22,7 @@ impl<'a> View<'a> {
     }
 
     /// Hides these nodes, which are sorted, from patterns: they are no value's producer or sole user.
+    #[doc(hidden)]
     pub fn protecting(self, protected: &'a [NodeId]) -> Self {
         Self { protected, ..self }
     }

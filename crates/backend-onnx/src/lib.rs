@@ -2,6 +2,8 @@
 //!
 //! In the IR, names are labels and constants belong to no graph. This crate gives each value a unique name and each
 //! constant a place, streams the weights from wherever they are, and makes files appear whole or not at all.
+//!
+//! This crate is internal: any release may change it. Only what the `surgec` crate re-exports and documents is stable.
 
 mod binary;
 mod error;

@@ -1,6 +1,8 @@
 //! Reads ONNX protobuf and text into the IR of surgec.
 //!
 //! Only the structure of a model is decoded. Its weights stay in their files until something reads them.
+//!
+//! This crate is internal: any release may change it. Only what the `surgec` crate re-exports and documents is stable.
 
 mod error;
 mod external;

@@ -192,6 +192,7 @@ impl Attributes {
     }
 
     /// These attributes with each reference replaced by what `caller` gives for it, or dropped if it gives nothing.
+    #[doc(hidden)]
     pub fn bound(&self, caller: &Attributes) -> Attributes {
         let bind = |attribute: &Attribute| match &attribute.value {
             AttrValue::Reference { name, .. } => {

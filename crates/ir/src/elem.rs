@@ -103,6 +103,7 @@ impl ElemType {
     }
 
     /// Bytes that `count` elements take in a file.
+    #[doc(hidden)]
     pub fn packed_bytes(self, count: usize) -> u64 {
         u64::try_from((count as u128 * self.bits() as u128).div_ceil(8)).unwrap_or(u64::MAX)
     }

@@ -2,6 +2,8 @@
 //!
 //! A [`Module`] owns arenas of [`Node`]s, [`Value`]s and [`Graph`]s, addressed by 4-byte ids. Its editing methods
 //! refuse what would break an invariant, and [`verify`] checks them all from scratch.
+//!
+//! This crate is internal: any release may change it. Only what the `surgec` crate re-exports and documents is stable.
 
 mod attribute;
 mod dim;

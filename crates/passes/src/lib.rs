@@ -2,6 +2,8 @@
 //!
 //! A [`Pass`] is a struct of options. Most passes are a list of [`Rule`]s, each of which reads a node and returns a
 //! [`Patch`] or declines. A [`Registry`] names the passes, a [`Pipeline`] orders them, and a [`Manager`] runs them.
+//!
+//! This crate is internal: any release may change it. Only what the `surgec` crate re-exports and documents is stable.
 
 mod cleanup;
 mod control_flow;

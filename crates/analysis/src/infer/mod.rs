@@ -35,6 +35,7 @@ pub struct Facts {
 
 impl Facts {
     /// Infers the main graph and its bodies.
+    #[doc(hidden)]
     pub fn infer(module: &Module, operators: &Operators) -> Self {
         let (inputs, input_dims) = declared::input_facts(module);
         let knowledge = Knowledge::new(module[module.main()].inputs().iter().map(|input| input.value));
@@ -48,6 +49,7 @@ impl Facts {
     }
 
     /// Gives a new constant its fact.
+    #[doc(hidden)]
     pub fn note_constant(&mut self, module: &Module, value: ValueId) {
         if let Some(tensor) = module[value].constant() {
             self.values[value] = Fact::of_constant(tensor);
@@ -55,6 +57,7 @@ impl Facts {
     }
 
     /// Infers one node that is new or has other inputs. Tells whether the fact of any output changed.
+    #[doc(hidden)]
     pub fn update(&mut self, module: &Module, operators: &Operators, node: NodeId) -> bool {
         let outputs = || module[node].outputs().iter().flatten();
         let before: smallvec::SmallVec<[Fact; 1]> = outputs().map(|&output| self[output].clone()).collect();
@@ -75,6 +78,7 @@ impl Facts {
     }
 
     /// Notes that `new` replaces `old`, and keeps what was known of `old` but not of `new`.
+    #[doc(hidden)]
     pub fn inherit(&mut self, old: ValueId, new: ValueId) {
         let (known, own) = (self[old].clone(), &mut self.values[new]);
         let is_fresh = |dim: Dim| dim.as_symbol().is_some_and(|symbol| symbol.source() == Some(new));
@@ -106,28 +110,33 @@ impl Facts {
     }
 
     /// A dim as the facts spell it: with the learnt equalities applied, and each symbol in its learnt range.
+    #[doc(hidden)]
     pub fn resolve(&self, dim: Dim) -> Dim {
         self.knowledge.resolve(dim)
     }
 
     /// What the inputs' dim of this name is, as the facts spell it.
+    #[doc(hidden)]
     pub fn input_dim(&self, name: &Text) -> Option<Dim> {
         self.input_dims.get(name).map(|&dim| self.resolve(dim))
     }
 
     /// Whether a symbol is the size of an input's axis, and so known before any data is read.
+    #[doc(hidden)]
     pub fn is_input_size(&self, symbol: Symbol) -> bool {
         self.knowledge.is_input_size(symbol)
     }
 
     /// Pairs of dims that must be equal for the model to run. In each, the facts use the second. The inputs' facts
     /// already reflect those that could be solved for a symbol, and [`Dim::ranges`] gives each symbol's learnt range.
+    #[doc(hidden)]
     pub fn equalities(&self) -> &[(Dim, Dim)] {
         &self.knowledge.equalities
     }
 
     /// Pairs of different dims that were broadcast together, or that must be equal although neither is simpler.
     /// A model may run only if they are equal, as with `total` and `past + seq`.
+    #[doc(hidden)]
     pub fn likely_equal(&self) -> &[(Dim, Dim)] {
         &self.knowledge.likely_equal
     }

@@ -104,6 +104,7 @@ impl Operator {
     }
 
     /// Evaluates a pure operator outside any graph, and gives its first `outputs` results.
+    #[doc(hidden)]
     pub fn apply(
         &self,
         attributes: &Attributes,

@@ -126,11 +126,13 @@ impl Operator {
     }
 
     /// Defines the operator by standard ones. That gives it an evaluator and a cost rule, and completes its shapes.
+    #[doc(hidden)]
     pub fn expansion(self, expansion: Expand) -> Self {
         Self { expansion: Some(expansion), ..self }
     }
 
     /// The definition by standard operators, if there is one.
+    #[doc(hidden)]
     pub fn definition(&self) -> Option<Expand> {
         self.expansion
     }
@@ -165,16 +167,19 @@ impl Operator {
     }
 
     /// Whether there is an evaluator.
+    #[doc(hidden)]
     pub fn can_evaluate(&self) -> bool {
         self.eval.is_some() || self.expansion.is_some()
     }
 
     /// Whether there is a cost rule.
+    #[doc(hidden)]
     pub fn has_cost(&self) -> bool {
         self.cost.is_some() || self.expansion.is_some()
     }
 
     /// The cost of a call, if there is a rule and the shapes that it needs are known.
+    #[doc(hidden)]
     pub fn cost_of(&self, call: &Call) -> Option<Cost> {
         let cost = self.cost.map_or_else(|| self.expanded(call)?.ok()?.cost(), |cost| cost(call).ok());
         cost.filter(|cost| cost.macs.is_known() && cost.flops.is_known())

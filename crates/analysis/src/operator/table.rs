@@ -16,6 +16,7 @@ impl Operators {
     pub const NEWEST_OPSET: i64 = 29;
 
     /// Adds a row, or replaces the one of its kind.
+    #[doc(hidden)]
     pub fn register(&mut self, operator: Operator) {
         Arc::make_mut(&mut self.0).insert(operator.kind, operator);
     }
@@ -33,6 +34,7 @@ impl Operators {
     }
 
     /// The row for a node, with the version of its domain. A call of a local function has none.
+    #[doc(hidden)]
     pub fn of(&self, module: &Module, node: NodeId) -> Option<(&Operator, i64)> {
         let node = &module[node];
         let (row, domain) = (self.get(node.kind())?, node.op().domain());

@@ -114,7 +114,8 @@ impl Pass for Rewrite {
                 let import = |(op, version)| import_domain(cx.module_mut(), operators, op, version);
                 rule.operators().try_for_each(import).with_context(|| format!("the rule `{name}`"))?;
             } else if !fired.0.contains(name) && !cx.settings().skipped_rules.iter().any(|skipped| skipped == name) {
-                cx.outcome().remark(format!("`{name}` rewrote nothing on its first run; RUST_LOG=rewrite=trace says why."));
+                cx.outcome()
+                    .remark(format!("`{name}` rewrote nothing on its first run; RUST_LOG=rewrite=trace says why."));
             }
         }
         cx.outcome().publish(fired);

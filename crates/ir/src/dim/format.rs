@@ -20,6 +20,7 @@ type Names<'a> = &'a dyn Fn(Symbol) -> String;
 
 impl Dim {
     /// The formula as a Python expression, with symbols spelled by `names`.
+    #[doc(hidden)]
     pub fn format_with(self, names: &dyn Fn(Symbol) -> String) -> String {
         match self.0 {
             Repr::Int(value) => value.to_string(),

@@ -33,6 +33,7 @@ impl Symbol {
     }
 
     /// The value that a generated symbol belongs to.
+    #[doc(hidden)]
     pub fn source(self) -> Option<ValueId> {
         match self {
             Self::Named(_) => None,
@@ -87,6 +88,7 @@ impl Dim {
     pub const ONE: Self = Self(Repr::Int(1));
 
     /// A symbol that is known to be in a range.
+    #[doc(hidden)]
     pub fn within(symbol: Symbol, range: RangeInclusive<i64>) -> Self {
         let (low, high) = range.into_inner();
         if low == high { low.into() } else { Atom::Symbol(symbol, low, high).dim() }
@@ -109,6 +111,7 @@ impl Dim {
     }
 
     /// The two sides, if the formula is a broadcast.
+    #[doc(hidden)]
     pub fn as_broadcast(self) -> Option<(Self, Self)> {
         if let Atom::Broadcast(a, b) = self.as_atom()? { Some((Self(a), Self(b))) } else { None }
     }
@@ -125,6 +128,7 @@ impl Dim {
     }
 
     /// The symbols in the formula, each with its range.
+    #[doc(hidden)]
     pub fn ranges(self) -> impl Iterator<Item = (Symbol, RangeInclusive<i64>)> {
         let ranges = if let Repr::Poly(poly) = self.0 { &poly.0.ranges[..] } else { &[] };
         ranges.iter().map(|&(symbol, low, high)| (symbol, low..=high))

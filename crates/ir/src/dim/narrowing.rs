@@ -26,6 +26,7 @@ impl Dim {
     }
 
     /// The range that is left to one of the formula's symbols if the formula's value is in `allowed`, unless none is.
+    #[doc(hidden)]
     pub fn range_given(self, symbol: Symbol, allowed: &RangeInclusive<i64>) -> Option<RangeInclusive<i64>> {
         let (_, range) = self.ranges().find(|&(own, _)| own == symbol)?;
         let (low, high) = (i128::from(*range.start()), i128::from(*range.end()));
@@ -39,6 +40,7 @@ impl Dim {
     }
 
     /// Whether this is provably 1 whenever `other` is. The two then broadcast to `other`.
+    #[doc(hidden)]
     pub fn is_one_if(self, other: Self) -> bool {
         if self == 1 || other.absorbs(self) || other.differs_from(1) {
             return true;

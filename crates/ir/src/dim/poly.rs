@@ -169,17 +169,20 @@ impl Poly {
 
 impl Dim {
     /// The number of symbols and operations in the formula, other than sums and products.
+    #[doc(hidden)]
     pub fn size(self) -> u32 {
         if let Repr::Poly(poly) = self.0 { poly.0.size } else { 0 }
     }
 
     /// The formula as a sum of products, each with its factor. The product of the constant term is 1.
+    #[doc(hidden)]
     pub fn summands(self) -> Vec<(Dim, i64)> {
         let product = |term: &Term| Poly::dim(vec![Term { atoms: term.atoms.clone(), factor: 1 }]);
         self.terms().iter().map(|term| (product(term), term.factor)).collect()
     }
 
     /// An order of formulas by their structure, the same in every run. It says nothing of their values.
+    #[doc(hidden)]
     pub fn cmp_structure(self, other: Self) -> Ordering {
         self.0.cmp(&other.0)
     }

@@ -47,6 +47,7 @@ impl Dim {
     }
 
     /// The formula over the positive factors that all its terms share. It has the same sign.
+    #[doc(hidden)]
     pub fn without_positive_factors(self) -> Self {
         let terms = self.terms();
         let atoms = terms.first().into_iter().flat_map(|term| &term.atoms).map(|atom| atom.dim());

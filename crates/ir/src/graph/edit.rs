@@ -90,6 +90,7 @@ impl Module {
     }
 
     /// Removes nodes whose addition, in this order, is the only edit since `revision`, and returns to that revision.
+    #[doc(hidden)]
     pub fn take_back(&mut self, nodes: &[NodeId], revision: u64) -> Result<(), IrError> {
         nodes.iter().rev().try_for_each(|&node| self.remove_node(node))?;
         self.revision = revision;

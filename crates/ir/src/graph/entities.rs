@@ -315,6 +315,7 @@ impl Graph {
     }
 
     /// Constants that are written although nothing reads them. Any other is written only if it is used.
+    #[doc(hidden)]
     pub fn unused_constants(&self) -> &[ValueId] {
         &self.unused_constants
     }

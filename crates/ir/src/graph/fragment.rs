@@ -62,6 +62,7 @@ type Renaming = FxHashMap<ValueId, Option<ValueId>>;
 impl Module {
     /// Copies a fragment of this module to `at`, and returns the new nodes. A value that `renaming` does not name
     /// stays itself. The copies' outputs are added to `renaming`.
+    #[doc(hidden)]
     pub fn splice(
         &mut self,
         at: Position,
@@ -73,6 +74,7 @@ impl Module {
 
     /// Like [`Module::splice`], for a fragment of another module. Constants are copied, and `renaming` must name every
     /// other value that the fragment reads from outside.
+    #[doc(hidden)]
     pub fn import(
         &mut self,
         at: Position,
@@ -83,6 +85,7 @@ impl Module {
     }
 
     /// Copies the name, interface and nodes of another module's graph into the empty graph `into`.
+    #[doc(hidden)]
     pub fn import_graph(&mut self, into: GraphId, source: &Module, graph: GraphId) -> Result<(), IrError> {
         let mut splicer = Splicer { module: self, renaming: &mut Renaming::default(), foreign: true };
         splicer.graph(into, &source[graph], &Fragment::of_graph(source, graph))

@@ -28,6 +28,7 @@ impl Module {
     }
 
     /// Sets the constants that are written although nothing reads them.
+    #[doc(hidden)]
     pub fn set_unused_constants(&mut self, graph: GraphId, constants: Vec<ValueId>) {
         self.graphs[graph].unused_constants = constants;
     }

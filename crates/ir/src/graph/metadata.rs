@@ -11,6 +11,7 @@ pub struct Notes {
     pub doc: Text,
     pub props: Vec<(Text, Text)>,
     /// Encoded protobuf fields of the entity that are not modelled, written back as they came.
+    #[doc(hidden)]
     pub opaque: Vec<u8>,
 }
 
@@ -70,14 +71,18 @@ pub struct ModelInfo {
     pub model_version: Option<i64>,
     pub notes: Notes,
     /// Encoded `TrainingInfoProto`s. They refer to the graph's tensors by name.
+    #[doc(hidden)]
     pub training_info: Vec<Vec<u8>>,
     /// Whether the model kept weights in other files, and so is written that way.
     pub external_data: bool,
     /// The default domain's version when the model was read. Only a later one can call for a later IR version.
+    #[doc(hidden)]
     pub source_opset: i64,
     /// The file that the model was read from.
+    #[doc(hidden)]
     pub source: Option<PathBuf>,
     /// The files of its external data. They are overwritten only together with `source`.
+    #[doc(hidden)]
     pub data_files: Vec<PathBuf>,
 }
 

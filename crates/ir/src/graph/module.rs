@@ -75,6 +75,7 @@ impl Module {
 
     /// Rises with each edit that can change what the model computes. Names, notes and the declared types of
     /// intermediate values and outputs do not count.
+    #[doc(hidden)]
     pub fn revision(&self) -> u64 {
         self.revision
     }
@@ -153,6 +154,7 @@ impl Module {
     /// A small number that nodes share if they have one operator. Reading it does not touch the node.
     #[doc(hidden)]
     #[inline]
+    #[doc(hidden)]
     pub fn op_number(&self, node: NodeId) -> usize {
         self.op_of_node[node] as usize
     }

@@ -75,6 +75,7 @@ impl Module {
     }
 
     /// The nodes that `value` is computed from, of those in the graph of `anchor` that do not precede it.
+    #[doc(hidden)]
     pub fn sources_from(&self, anchor: NodeId, value: ValueId) -> rustc_hash::FxHashSet<NodeId> {
         let is_late = |&node: &NodeId| self[node].graph == self[anchor].graph && !self.precedes(node, anchor);
         let (mut sources, mut pending) = (rustc_hash::FxHashSet::default(), vec![value]);

@@ -177,6 +177,7 @@ impl Array {
     }
 
     /// The elements' bytes, unpacked. Empty for strings.
+    #[doc(hidden)]
     pub fn as_bytes(&self) -> &[u8] {
         self.cells.bytes()
     }
@@ -194,6 +195,7 @@ impl Array {
     }
 
     /// The same bits as another type of the same width.
+    #[doc(hidden)]
     pub fn reinterpreted(&self, elem: ElemType) -> Result<Self, TensorError> {
         if elem.bits() != self.elem.bits() {
             return Err(TensorError::Invalid(format!("{} and {elem} differ in width", self.elem)));

@@ -174,6 +174,7 @@ impl Array {
     }
 
     /// Like [`Array::cast`]. Without `saturate`, a value past a float8's range becomes an infinity or NaN.
+    #[doc(hidden)]
     pub fn cast_with(&self, elem: ElemType, saturate: bool) -> Result<Self, TensorError> {
         let cells = match self.elem() {
             same if same == elem => return Ok(self.clone()),

@@ -70,6 +70,7 @@ impl Tensor {
     }
 
     /// A tensor whose `raw_data` is a range of a file.
+    #[doc(hidden)]
     pub fn in_file(
         elem: ElemType,
         shape: &[usize],
@@ -86,6 +87,7 @@ impl Tensor {
     }
 
     /// A tensor that is zero except for `values` at `indices`.
+    #[doc(hidden)]
     pub fn sparse(shape: &[usize], values: Tensor, indices: Tensor) -> Result<Self, TensorError> {
         Self::stored(values.elem(), shape, Storage::Sparse(Sparse { values, indices }))
     }
@@ -148,16 +150,19 @@ impl Tensor {
     }
 
     /// The stored parts, if the tensor is sparse.
+    #[doc(hidden)]
     pub fn as_sparse(&self) -> Option<&Sparse> {
         if let Storage::Sparse(sparse) = &self.0.storage { Some(sparse) } else { None }
     }
 
     /// The file and the offset in it, if the tensor is a range of a file.
+    #[doc(hidden)]
     pub fn file_range(&self) -> Option<(&Arc<WeightFile>, u64)> {
         if let Storage::File { file, offset } = &self.0.storage { Some((file, *offset)) } else { None }
     }
 
     /// Whether the elements are still to be computed.
+    #[doc(hidden)]
     pub fn is_deferred(&self) -> bool {
         self.pending_steps() > 0
     }
@@ -247,6 +252,7 @@ impl Tensor {
     }
 
     /// Writes the elements in `raw_data` layout.
+    #[doc(hidden)]
     pub fn write_raw<W: Write>(&self, out: &mut W) -> Result<(), TensorError> {
         match &self.0.storage {
             Storage::File { file, offset } => file.copy_to(*offset, self.byte_len(), out),
@@ -268,6 +274,7 @@ impl Tensor {
     }
 
     /// A hash from a sample of the elements. Tensors that are [`Tensor::same_as`] each other have the same.
+    #[doc(hidden)]
     pub fn fingerprint(&self) -> u64 {
         let hasher = rustc_hash::FxBuildHasher;
         let middle = self.elem().packed_bytes(self.len()) / 2;

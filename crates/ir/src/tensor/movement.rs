@@ -52,6 +52,7 @@ fn copy_strided<T: Clone>(cells: &[T], start: isize, axes: &[(usize, isize)], ou
 
 impl Array {
     /// The array of `shape` whose element at an index is this one's at `start + index * strides`.
+    #[doc(hidden)]
     pub fn strided(&self, start: usize, shape: &[usize], strides: &[isize]) -> Result<Self, TensorError> {
         let Some(count) = element_count(shape) else { return invalid(format!("{shape:?} is too large")) };
         if count == 0 {
@@ -110,6 +111,7 @@ impl Array {
     }
 
     /// The array of `shape` that is made of runs of `run` elements, which begin at the flat positions `starts`.
+    #[doc(hidden)]
     pub fn gathered(&self, shape: &[usize], starts: &[usize], run: usize) -> Result<Self, TensorError> {
         let outside = starts.iter().any(|&start| start.saturating_add(run) > self.len());
         if outside || element_count(shape) != starts.len().checked_mul(run) {
@@ -124,6 +126,7 @@ impl Array {
     }
 
     /// This array with the flat `positions` overwritten by the elements of `updates`, in order.
+    #[doc(hidden)]
     pub fn scattered(&self, positions: &[usize], updates: &Array) -> Result<Self, TensorError> {
         if updates.elem() != self.elem() || updates.len() != positions.len() {
             return invalid("the updates do not match the data and the indices".into());

@@ -10,6 +10,7 @@ const _: () = assert!(cfg!(target_endian = "little"), "arrays are read and writt
 
 impl Array {
     /// Reads elements in `raw_data` layout.
+    #[doc(hidden)]
     pub fn from_raw(elem: ElemType, shape: &[usize], raw: &[u8]) -> Result<Self, TensorError> {
         check_raw_length(elem, shape, raw.len() as u64)?;
         Self::filled(elem, shape, |bytes| {
@@ -41,6 +42,7 @@ impl Array {
     }
 
     /// The elements in `raw_data` layout. Empty for strings.
+    #[doc(hidden)]
     pub fn to_raw(&self) -> Cow<'_, [u8]> {
         let bits = self.elem().bits();
         if bits >= 8 || bits == 0 {

@@ -46,6 +46,7 @@ impl<'a> Context<'a> {
     }
 
     /// What holds for the whole run.
+    #[doc(hidden)]
     pub fn settings(&self) -> &'a Settings {
         self.settings
     }
@@ -72,6 +73,7 @@ impl<'a> Context<'a> {
     }
 
     /// Like [`Context::facts`], but never ones that were kept up through rewrites, which may name removed values.
+    #[doc(hidden)]
     pub fn fresh_facts(&mut self) -> Rc<Facts> {
         self.cache.take_if(|cached| cached.patched);
         self.facts()
@@ -89,6 +91,7 @@ impl<'a> Context<'a> {
     }
 
     /// The nodes that the user protects, sorted.
+    #[doc(hidden)]
     pub fn protected(&self) -> Vec<NodeId> {
         let (module, names) = (&*self.module, &self.settings.protect);
         if names.is_empty() {

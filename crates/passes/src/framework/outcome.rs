@@ -50,6 +50,7 @@ impl Outcome {
     }
 
     /// The fields that passes have added to the report.
+    #[doc(hidden)]
     pub fn report_fields(&self) -> serde_json::Result<Map<String, Value>> {
         let mut fields = Map::new();
         for (product, (name, encode)) in self.products.iter().filter_map(|(product, field)| Some((product, (*field)?)))
@@ -63,11 +64,13 @@ impl Outcome {
     }
 
     /// How many rewrites were made.
+    #[doc(hidden)]
     pub fn rewrites(&self) -> u64 {
         self.rewrites
     }
 
     /// The rule and node of the rewrite that reached [`Settings::rewrite_limit`](crate::Settings::rewrite_limit).
+    #[doc(hidden)]
     pub fn last_rewrite(&self) -> Option<&str> {
         self.last_rewrite.as_deref()
     }

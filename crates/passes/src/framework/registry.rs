@@ -94,6 +94,7 @@ impl Registry {
     }
 
     /// Every pass, in the order of registration.
+    #[doc(hidden)]
     pub fn passes(&self) -> &[PassEntry] {
         &self.passes
     }
@@ -104,6 +105,7 @@ impl Registry {
     }
 
     /// The pass of this name, or a message with the nearest name.
+    #[doc(hidden)]
     pub fn pass(&self, name: &str) -> Result<&PassEntry, String> {
         self.passes.iter().find(|entry| entry.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
             let hint = did_you_mean(name, self.passes.iter().map(PassEntry::name));

@@ -51,6 +51,7 @@ impl Call<'_> {
     /// The window of a Conv, ConvInteger, QLinearConv, DeformConv, ConvTranspose, MaxPool, AveragePool or LpPool.
     ///
     /// It needs the size of the kernel, from `kernel_shape` or the weights, but nothing of the data's shape.
+    #[doc(hidden)]
     pub fn window(&self) -> OpResult<Window> {
         let weights = match self.kind() {
             "Conv" | "ConvInteger" | "DeformConv" | "ConvTranspose" | "QLinearConv" => Some(weights_input(self)),

@@ -23,6 +23,7 @@ fn one_per_output(cx: &Call) -> OpResult<Cost> {
 
 impl Call<'_> {
     /// The scalar that a ConstantOfShape repeats.
+    #[doc(hidden)]
     pub fn fill_value(&self) -> OpResult<Array> {
         let Some(value) = self.tensor("value") else { return Ok(Array::scalar(0f32)) };
         require!(value.len() == 1, "`value` must hold one element");

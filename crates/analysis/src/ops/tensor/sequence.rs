@@ -153,6 +153,7 @@ fn eval_erase(cx: &mut Eval) -> OpResult<Vec<Datum>> {
 
 impl Call<'_> {
     /// The size of each piece of a SplitToSequence along its axis. It is unknown if there are more than `at_most`.
+    #[doc(hidden)]
     pub fn piece_sizes(&self, at_most: usize) -> OpResult<Vec<Dim>> {
         let size = self.shape(0)?[self.axis(0)?];
         if self.has_input(1) && self.rank(1)? > 0 {

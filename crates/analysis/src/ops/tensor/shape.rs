@@ -19,6 +19,7 @@ pub(super) fn rows() -> Vec<Operator> {
 
 impl Call<'_> {
     /// The axes whose sizes a Shape gives.
+    #[doc(hidden)]
     pub fn shape_axes(&self) -> OpResult<Range<usize>> {
         let rank = self.rank(0)? as i64;
         let clamp = |axis: i64| (if axis < 0 { axis + rank } else { axis }).clamp(0, rank) as usize;

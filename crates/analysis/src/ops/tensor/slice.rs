@@ -85,6 +85,7 @@ fn least(dims: [Dim; 4]) -> Dim {
 
 impl Call<'_> {
     /// What a Slice takes of each axis that it names, in its own order.
+    #[doc(hidden)]
     pub fn slices(&self) -> OpResult<Vec<AxisSlice>> {
         let shape = self.input(0)?.shape().ok_or(OpError::Unknown)?;
         let (starts, ends) = (entries_from(self, "starts", 1)?, entries_from(self, "ends", 2)?);

@@ -47,6 +47,7 @@ impl<'a> Rule<'a> {
 
     /// Says which nodes a patch of this rule may add. Without it, the run's target decides: a patch is set aside if
     /// it brings a known operator that the target refuses to a place that the target accepted.
+    #[doc(hidden)]
     pub fn admitting(self, admit: impl Fn(NodeRef) -> bool + 'a) -> Self {
         Self { admit: Some(Box::new(admit)), ..self }
     }
