@@ -3,6 +3,8 @@
 //! A region is grown backwards from one value, its exit, through nodes that work in any order of axes and that nothing
 //! outside reads. It is rebuilt in the other order if that takes fewer Transposes at its edge.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 use surgec_analysis::{NodeRef, Traits, ValueRef, normal_axis};
 use surgec_ir::{Dim, Position, Tensor, ValueId};
@@ -163,8 +165,8 @@ impl<'a> Region<'a> {
         let (mut rebuilt, mut exit) = (FxHashMap::<ValueId, Operand>::default(), None);
         for (node, respelling) in self.nodes.iter().rev() {
             for (_, input) in data_inputs(*node) {
-                if !rebuilt.contains_key(&input.id()) {
-                    rebuilt.insert(input.id(), self.input(patch, input)?);
+                if let Entry::Vacant(slot) = rebuilt.entry(input.id()) {
+                    slot.insert(self.input(patch, input)?);
                 }
             }
             let copy = data_inputs(*node).fold(patch.copy(*node), |copy, (at, x)| copy.input(at, rebuilt[&x.id()]));
