@@ -123,6 +123,7 @@ impl Window {
             let (input, stride, extent) = (self.input[axis], self.strides[axis], self.extent(axis));
             let [before, after] = self.pads[axis];
             let room = input + before + after - extent;
+            let may_overhang = !(extent - before - after).at_most(1);
             self.output.push(if auto_pad.is_same() {
                 let output = input.ceil_div(stride);
                 let total = (output - 1) * stride + extent - input;
@@ -133,10 +134,12 @@ impl Window {
             } else if is_pool && call.flag("ceil_mode") {
                 // The last window may hang over the end, but it must start before the padding there.
                 (input + before + (after - extent + stride).min(0)).ceil_div(stride)
-            } else if is_pool && room.at_most(-1) && room.modulo(stride) != 0 {
+            } else if is_pool && stride > 1 && may_overhang && !room.at_most(stride.saturating_mul(-2)) {
                 // The specification's formula rounds down. ONNX's own inference and runtimes round toward zero, so a
-                // window that is larger than the input still has one place, and real models rely on that.
-                room.as_int().map_or(Dim::UNKNOWN, |room| Dim::from(room / stride) + 1)
+                // window that exceeds the input by less than a stride still has one place, and real models rely on that.
+                let always_placed = (extent - before - after).at_most(stride);
+                let least = if always_placed { Dim::ONE } else { (room + stride).max(0).min(1) };
+                (room.floor_div(stride) + 1).max(least)
             } else {
                 room.floor_div(stride) + 1
             });
