@@ -61,7 +61,8 @@ pub(super) fn reduce_twice(node: NodeRef) -> Option<Patch> {
 }
 
 pub(super) fn global_average_pool(node: NodeRef) -> Option<Patch> {
-    let x = node.input(0).filter(|&x| x.rank() >= Some(4) && is_single_or_half(x))?;
+    // Runtimes pool over three axes at most.
+    let x = node.input(0).filter(|&x| matches!(x.rank(), Some(4 | 5)) && is_single_or_half(x))?;
     Reduction::of(node).filter(|mean| mean.keeps_dims && mean.trailing_from() == Some(2))?;
     let filled = x.shape()?[1..].iter().all(|&dim| node.view().facts().is_positive(dim));
     node.require(filled, "a pool refuses an empty image")?;
