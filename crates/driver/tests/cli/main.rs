@@ -4,6 +4,7 @@ mod debugging;
 mod onnx_tool;
 mod partition;
 mod pipelines;
+mod precision;
 mod profile;
 mod reports;
 mod sandbox;

@@ -1,0 +1,50 @@
+use serde_json::{Value, json};
+
+use crate::sandbox::Sandbox;
+
+const PRODUCT: &str = "(float[1,2] x) => (float[1,2] y) <float[2,2] w = {10, -20, 2.5, 30}> { y = MatMul(x, w) }";
+
+#[test]
+fn the_pipeline_is_tensorrt_with_one_more_pass() {
+    let passes = |text: &str| serde_json::from_str::<Value>(text).unwrap()["passes"].as_array().unwrap().clone();
+    let mut converting = passes(include_str!("../../pipelines/tensorrt-fp16.json"));
+    converting.retain(|pass| pass != "convert-precision");
+    assert_eq!(converting, passes(include_str!("../../pipelines/tensorrt.json")));
+}
+
+#[test]
+fn given_inputs_decide_what_is_in_range() {
+    let sandbox = Sandbox::with_model(PRODUCT);
+    assert!(sandbox.ok("-p tensorrt-fp16 m.onnxtxt --report r.json").contains("on generated inputs"));
+    let report = &sandbox.json("r.json")["precision"];
+    assert_eq!((&report["converted_nodes"], &report["casts"]), (&json!(1), &json!(2)));
+    assert!((1e-6..2e-3).contains(&report["measured"]["error"].as_f64().unwrap()));
+
+    surgec_backend_onnx::save_tensor("x", &surgec_ir::Tensor::vector(&[500f32, 900.0]), &sandbox.path("x.pb")).unwrap();
+    assert!(sandbox.ok("-p tensorrt-fp16 m.onnxtxt --input x.pb --report r.json").contains("on the given inputs"));
+    let kept = json!([{"node": "y", "operator": "MatMul", "reason": "large-values"}]);
+    assert_eq!(sandbox.json("r.json")["precision"]["kept"], kept);
+}
+
+#[test]
+fn a_weight_that_both_types_read_is_stored_once() {
+    let weight: Vec<String> = (0..80 * 80).map(|index| format!("0.0{}", index % 7)).collect();
+    let nodes = "a = MatMul(x, w) b = Tanh(a) y = MatMul(b, w)";
+    let graph = format!("(float[1,80] x) => (float[1,80] y) <float[80,80] w = {{{}}}> {{ {nodes} }}", weight.join(","));
+    let sandbox = Sandbox::with_model(&graph);
+    let size = |flags: &str| {
+        sandbox.ok(&format!("-p tensorrt-fp16 m.onnxtxt -o o.onnx {flags}"));
+        std::fs::metadata(sandbox.path("o.onnx")).unwrap().len() / (80 * 80)
+    };
+    assert_eq!((size(""), size("--set convert-precision.keep_nodes=y")), (2, 4));
+}
+
+#[test]
+fn it_says_what_it_could_not_do() {
+    let sandbox = Sandbox::with_model(PRODUCT);
+    let run = |option: &str| sandbox.ok(&format!("-p tensorrt-fp16 m.onnxtxt --set convert-precision.{option}"));
+    assert!(run("samples=0").contains("were not measured"));
+    assert!(run("max_error=1e-9 --set convert-precision.rounds=0").contains("The conversion was given up"));
+    assert!(run("keep_nodes=nothing").contains("No node is named `nothing`"));
+    sandbox.fails("-p tensorrt-fp16 m.onnxtxt --set convert-precision.keep_operators=Sofmax", 2, &["Softmax"]);
+}
