@@ -1,0 +1,31 @@
+//! A case as files, for ONNX Runtime or for a closer look.
+
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+use surgec_ir::{Array, Module};
+
+use crate::expectation::{Expected, values};
+use crate::generate::Case;
+
+pub(crate) fn model(folder: &Path, seed: u64, label: &str, module: &Module) {
+    surgec_backend_onnx::save(module, &folder.join(format!("{seed}.{label}.onnx"))).unwrap();
+}
+
+fn tensor(array: &Array) -> Value {
+    json!({"type": array.elem().code(), "shape": array.shape(), "values": values(array)})
+}
+
+/// Writes `SEED.original.onnx`, and `SEED.json` with the inputs, outputs and slack of each sample.
+pub(crate) fn case(folder: &Path, seed: u64, case: &Case, expected: &[Vec<Expected>]) {
+    let module = &case.module;
+    let samples = case.samples.iter().zip(expected).map(|(sample, outputs)| {
+        let names = module[module.main()].inputs().iter().map(|input| module[input.value].name().to_string());
+        let inputs: Map<_, _> = names.zip(sample.inputs.iter().flatten().filter_map(|input| input.as_array().map(tensor))).collect();
+        let slack: Vec<f64> = outputs.iter().map(|output| output.slack.min(f64::MAX)).collect();
+        json!({"inputs": inputs, "outputs": outputs.iter().map(|output| tensor(&output.array)).collect::<Value>(), "slack": slack})
+    });
+    std::fs::create_dir_all(folder).unwrap();
+    std::fs::write(folder.join(format!("{seed}.json")), samples.collect::<Value>().to_string()).unwrap();
+    model(folder, seed, "original", module);
+}
