@@ -153,7 +153,11 @@ impl<'a> NodeRef<'a> {
 
     /// The node that computes `input` for this one alone and in the same graph, so that the two can become one.
     pub fn feeder(self, input: ValueRef<'a>) -> Option<Self> {
-        input.producer().filter(|feeder| feeder.follower() == Some(self) && feeder.output(0) == Some(input))
+        let feeder = input.producer().filter(|feeder| feeder.output(0) == Some(input))?;
+        if input.use_count() > 1 {
+            tracing::trace!("declined at {self}: the output of {feeder} has another user");
+        }
+        (feeder.follower() == Some(self)).then_some(feeder)
     }
 
     /// The only reader of the first output, if both are known operators in one graph.

@@ -65,6 +65,8 @@ impl std::ops::Add for Cost {
     }
 }
 
+type Evaluator = fn(&mut Eval) -> OpResult<Vec<Datum>>;
+
 /// One row of the operator table: all that surgec knows of an operator.
 #[derive(Clone, Debug)]
 pub struct Operator {
@@ -74,7 +76,7 @@ pub struct Operator {
     pub(crate) outputs: RangeInclusive<usize>,
     pub(crate) traits: Traits,
     pub(crate) shape: fn(&mut Infer) -> OpResult,
-    pub(crate) eval: Option<fn(&mut Eval) -> OpResult<Vec<Datum>>>,
+    pub(crate) eval: Option<Evaluator>,
     pub(crate) cost: Option<fn(&Call) -> OpResult<Cost>>,
     pub(crate) expansion: Option<Expand>,
 }

@@ -19,6 +19,8 @@ fn the_pipeline_simplifies_as_simplify_does_before_and_after_its_repairs() {
     let end = [json!("partition"), last.clone(), json!("annotate-memory"), json!("verdict")];
     let wanted = [&[first.clone(), json!("raise-opset")], core, &[json!("legalize")], core, &end].concat();
     assert_eq!(passes(include_str!("../../pipelines/tensorrt.json")), wanted);
+    let modernize = [&[first.clone(), json!("raise-opset")], core, std::slice::from_ref(last)].concat();
+    assert_eq!(passes(include_str!("../../pipelines/modernize.json")), modernize);
 }
 
 #[test]

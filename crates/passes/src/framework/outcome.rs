@@ -3,20 +3,21 @@ use std::any::Any;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-type Encode = fn(&dyn Any) -> serde_json::Result<Value>;
+/// The name of a report's field, and how to encode a product as it.
+type Field = (&'static str, fn(&dyn Any) -> serde_json::Result<Value>);
 
 /// What the passes of a run leave behind besides the model.
 #[derive(Default)]
 pub struct Outcome {
     /// Each has a type of its own. One that is part of the report has its field's name, and is encoded on demand.
-    products: Vec<(Box<dyn Any>, Option<(&'static str, Encode)>)>,
+    products: Vec<(Box<dyn Any>, Option<Field>)>,
     remarks: Vec<String>,
     pub(crate) rewrites: u64,
     pub(crate) last_rewrite: Option<String>,
 }
 
 impl Outcome {
-    fn store<T: Any>(&mut self, product: T, field: Option<(&'static str, Encode)>) {
+    fn store<T: Any>(&mut self, product: T, field: Option<Field>) {
         self.products.retain(|(old, _)| !old.is::<T>());
         self.products.push((Box::new(product), field));
     }
