@@ -11,7 +11,7 @@ fn the_pass_and_the_plugin_are_verified_and_profiled() {
     let (model, report) =
         (concat!(env!("CARGO_TARGET_TMPDIR"), "/crop.onnx"), concat!(env!("CARGO_TARGET_TMPDIR"), "/crop.csv"));
     let table = run("expand-powers", &["--verify", "-o", model]);
-    assert!(table.contains("power-to-product") && table.contains("Verified"), "{table}");
+    assert!(table.contains("expand-powers") && table.contains("Verified"), "{table}");
     run("profile", &["--dim", "N=7", "--report", report]);
     let costs = std::fs::read_to_string(report).unwrap();
     assert!(costs.lines().any(|row| row.contains("CropLike") && row.contains(",42,")), "{costs}");
