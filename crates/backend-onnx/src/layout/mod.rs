@@ -57,10 +57,17 @@ pub(crate) fn type_of(tensor: &Tensor) -> Type {
 impl<'a> Layout<'a> {
     pub(crate) fn of(module: &'a Module) -> Result<Self> {
         let roots = roots(module);
-        let constants = constants::place(module, &roots);
+        let mut constants = constants::place(module, &roots);
         let names = Names::of(module, &roots, &constants);
         if let Some(name) = &names.clash {
             return Err(SaveError::new(format!("two different inputs or outputs are both named `{name}`")));
+        }
+        // The order of making would depend on whether the copies of a constant have been read from a file.
+        for body in
+            roots.iter().flat_map(|&root| module.graphs_in(root)).filter(|&graph| module.parent(graph).is_some())
+        {
+            constants[body]
+                .sort_by_key(|&value| names.copies.get(&(body, value)).unwrap_or(&names.values[value]).as_bytes());
         }
         Ok(Self { module, ir_version: version::ir_version(module, &roots, &constants), constants, names })
     }
