@@ -24,6 +24,12 @@ use crate::cli::Cli;
 use crate::job::Job;
 use crate::pipelines;
 
+/// The pipeline that `-p` would name, with its target.
+#[doc(hidden)]
+pub fn load_pipeline(name: &str, registry: &Registry) -> anyhow::Result<Pipeline> {
+    pipelines::load(name, registry)
+}
+
 /// The `main` of a test target with `harness = false`: runs each `.onnxtxt` file under `folder` as a test.
 pub fn run_file_tests(folder: impl AsRef<Path>, registry: fn() -> Registry) -> ExitCode {
     let (folder, mut files) = (folder.as_ref(), Vec::new());
