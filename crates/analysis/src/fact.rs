@@ -89,7 +89,7 @@ impl Fact {
             elem: Some(elem),
             shape: Some(tensor.shape().iter().map(|&size| Dim::from(size)).collect()),
             contents: contents.map(|values| values.into_iter().map(Dim::from).collect()),
-            constant: Some(tensor.clone()),
+            constant: tensor.is_legible().then(|| tensor.clone()),
             ..Self::default()
         }
     }

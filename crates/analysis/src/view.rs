@@ -254,7 +254,7 @@ impl<'a> ValueRef<'a> {
 
     /// The tensor, if the value is an initializer or a Constant node, and not still to be folded.
     pub fn stored(self) -> Option<&'a Tensor> {
-        self.view.module[self.id].constant()
+        self.view.module[self.id].constant().filter(|tensor| tensor.is_legible())
     }
 
     /// The one number that a constant repeats. Its shape may still broadcast.

@@ -9,11 +9,17 @@ use surgec_ir::TensorError;
 pub struct SaveError {
     path: Option<PathBuf>,
     cause: String,
+    closed_pipe: bool,
 }
 
 impl SaveError {
     pub(crate) fn new(cause: impl Display) -> Self {
-        Self { path: None, cause: cause.to_string() }
+        Self { path: None, cause: cause.to_string(), closed_pipe: false }
+    }
+
+    /// Whether the output is a pipe that its reader has closed.
+    pub fn is_closed_pipe(&self) -> bool {
+        self.closed_pipe
     }
 
     pub(crate) fn at(self, path: &Path) -> Self {
@@ -23,13 +29,16 @@ impl SaveError {
 
 impl From<TensorError> for SaveError {
     fn from(error: TensorError) -> Self {
-        Self::new(error)
+        match error {
+            TensorError::Write(error) => error.into(),
+            other => Self::new(other),
+        }
     }
 }
 
 impl From<std::io::Error> for SaveError {
     fn from(error: std::io::Error) -> Self {
-        Self::new(error)
+        Self { closed_pipe: error.kind() == std::io::ErrorKind::BrokenPipe, ..Self::new(error) }
     }
 }
 

@@ -89,6 +89,7 @@ pub use passes::standard_registry;
 pub use serde_json::json;
 use surgec_analysis::TargetError;
 pub use surgec_analysis::{Fact, Facts, NodeRef, ValueRef, View};
+use surgec_backend_onnx::SaveError;
 pub use surgec_ir::{Array, AttrValue, Attributes, Dim, ElemType, Tensor, Text};
 use surgec_passes::PassError;
 pub use surgec_passes::{
@@ -118,7 +119,7 @@ pub mod ir {
 pub fn main_with(registry: Registry) -> ExitCode {
     let Err(error) = commands::run(cli::Cli::parse(), &registry) else { return ExitCode::SUCCESS };
     let closed = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::BrokenPipe;
-    if error.downcast_ref().is_some_and(closed) {
+    if error.downcast_ref().is_some_and(closed) || error.downcast_ref().is_some_and(SaveError::is_closed_pipe) {
         return ExitCode::SUCCESS;
     }
     logging::report_failure(&error);

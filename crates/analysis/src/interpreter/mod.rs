@@ -28,6 +28,9 @@ impl RunError {
     }
 }
 
+/// How often one interpreter runs bodies and functions, beyond once for each node. A Loop may have no end.
+const MAX_REPEATS: usize = 1 << 20;
+
 /// The nodes of a graph in order, each with the values that are dead after it.
 type Schedule = Rc<[(NodeId, Vec<ValueId>)]>;
 type Observer<'a> = &'a mut dyn FnMut(ValueId, &mut Datum);
@@ -45,13 +48,14 @@ pub struct Interpreter<'a> {
     calls: Vec<Attributes>,
     draws: FxHashMap<NodeId, u64>,
     running: Option<NodeId>,
+    repeats: usize,
 }
 
 impl<'a> Interpreter<'a> {
     /// An interpreter that refuses random operators until it is [seeded](Interpreter::seeded).
     pub fn new(module: &'a Module, operators: &'a Operators, budget: Budget) -> Self {
-        let (live, schedules, calls, draws) = Default::default();
-        Self { module, operators, budget, seed: None, observer: None, live, schedules, calls, draws, running: None }
+        let (live, schedules, calls, draws, running, repeats) = Default::default();
+        Self { module, operators, budget, seed: None, observer: None, live, schedules, calls, draws, running, repeats }
     }
 
     /// Lets random operators run. What one draws depends on the seed and on its output's name, so a model draws the
@@ -84,6 +88,20 @@ impl<'a> Interpreter<'a> {
     /// Runs one node whose operands are all constants, and gives a result for each of its outputs.
     pub fn run_node(&mut self, node: NodeId) -> Result<Vec<Datum>, RunError> {
         self.node(node).map_err(|cause| self.failure(cause))
+    }
+
+    /// What is left of the budget.
+    pub fn remaining(&self) -> Budget {
+        self.budget
+    }
+
+    /// Charges for one run of a body or a function.
+    fn enter(&mut self) -> OpResult {
+        self.repeats += 1;
+        if self.repeats > MAX_REPEATS + self.module.node_count() {
+            return Err(OpError::Unsupported(format!("bodies and functions have run over {MAX_REPEATS} times")));
+        }
+        self.budget.spend(1000)
     }
 
     fn failure(&mut self, cause: OpError) -> RunError {
@@ -156,7 +174,7 @@ impl<'a> Interpreter<'a> {
         mut inputs: Vec<Option<Datum>>,
     ) -> OpResult<Vec<Datum>> {
         require!(self.calls.len() < limits::NESTING, "calls are nested more than {} deep", limits::NESTING);
-        self.budget.spend(1000)?;
+        self.enter()?;
         inputs.resize(inputs.len().max(self.module[function.graph].inputs().len()), None);
         self.calls.push(function.arguments(given));
         let outputs = self.graph(function.graph, inputs);
@@ -175,7 +193,7 @@ impl Machine for Interpreter<'_> {
     }
 
     fn run_body(&mut self, body: GraphId, inputs: Vec<Datum>) -> OpResult<Vec<Datum>> {
-        self.budget.spend(1000)?;
+        self.enter()?;
         self.graph(body, inputs.into_iter().map(Some).collect())
     }
 

@@ -1,4 +1,4 @@
-use surgec_ir::{Array, Attributes, ElemType, GraphId, Module, element_count};
+use surgec_ir::{Array, Attributes, ElemType, GraphId, Module, element_count, limits};
 
 use super::{Call, OpError, OpResult, Operator};
 use crate::fact::{Datum, Fact};
@@ -19,6 +19,11 @@ impl Budget {
         Self { elements, work }
     }
 
+    /// The work that is left.
+    pub fn work(&self) -> u64 {
+        self.work
+    }
+
     pub(crate) fn spend(&mut self, work: u64) -> OpResult {
         self.work = self.work.checked_sub(work).ok_or(OpError::OverBudget)?;
         Ok(())
@@ -26,7 +31,9 @@ impl Budget {
 
     /// The number of elements in a shape, if one tensor may have that many.
     pub(crate) fn admit(&self, shape: &[usize]) -> OpResult<usize> {
-        element_count(shape).filter(|&count| count <= self.elements).ok_or(OpError::OverBudget)
+        element_count(shape)
+            .filter(|&count| count <= self.elements && limits::is_at_hand(count))
+            .ok_or(OpError::OverBudget)
     }
 
     pub(crate) fn reserve(&mut self, shape: &[usize]) -> OpResult<usize> {

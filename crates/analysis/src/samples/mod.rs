@@ -10,7 +10,7 @@ use thiserror::Error;
 use crate::fact::{Container, Datum, Fact};
 use crate::infer::Facts;
 use crate::interpreter::RunError;
-use crate::operator::{OpError, Operators};
+use crate::operator::{Budget, OpError, Operators};
 use crate::suggest::did_you_mean;
 use crate::view::View;
 
@@ -169,9 +169,14 @@ impl Sampler {
                     let Some(shape) = shape.ok_or_else(|| wrong("has no declared rank, so give its shape"))? else {
                         return Ok(None);
                     };
-                    let limit = if attempt.scale.is_first() { MAX_ELEMENTS } else { MAX_TRIED_ELEMENTS };
-                    if element_count(&shape).is_none_or(|count| count > limit) {
-                        return Ok(None);
+                    let is_open = self.shape_of(name).is_none() && item.sizes().is_none();
+                    let limit = if is_open && !attempt.scale.is_first() { MAX_TRIED_ELEMENTS } else { MAX_ELEMENTS };
+                    if Budget::new(limit, 0).admit(&shape).is_err() {
+                        return if is_open {
+                            Ok(None)
+                        } else {
+                            Err(wrong(&format!("is too large to generate: {shape:?}")))
+                        };
                     }
                     let range = integers::range(view.value(input.value), sizes, attempt.variant, attempt.positive);
                     let mut draw = || {

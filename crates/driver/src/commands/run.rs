@@ -21,7 +21,7 @@ pub(crate) fn run(args: &RunArgs, registry: &Registry) -> anyhow::Result<()> {
     let runs =
         sampler.draw(model.interface(), operators, 1, timed).with_context(|| args.model.display().to_string())?;
     if let Some((path, (_, (outputs, _)))) = args.output.as_ref().zip(runs.last()) {
-        data::write(path, outputs).with_context(|| format!("cannot write {}", path.display()))?;
+        data::write(path, outputs)?;
     }
     let mut out = std::io::stdout().lock();
     for (inputs, (outputs, time)) in &runs {

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use surgec_analysis::{Datum, Feed, Sampler};
+use surgec_backend_onnx::Staging;
 use surgec_ir::{Array, Module, Text};
 
 use crate::cli::{Pins, SampleArgs};
@@ -96,7 +97,7 @@ pub(crate) fn write(path: &Path, outputs: &Feed) -> anyhow::Result<()> {
     });
     let arrays: Vec<(&Text, &Array)> = arrays.collect::<anyhow::Result<_>>()?;
     if extension(path) != "npz" {
-        std::fs::create_dir_all(path)?;
+        std::fs::create_dir_all(path).with_context(|| format!("cannot write {}", path.display()))?;
         return arrays.iter().enumerate().try_for_each(|(index, &(name, array))| {
             Ok(surgec_backend_onnx::save_tensor(name, &array.clone().into(), &path.join(format!("output_{index}.pb")))?)
         });
@@ -109,5 +110,7 @@ pub(crate) fn write(path: &Path, outputs: &Feed) -> anyhow::Result<()> {
         archive.start_file(format!("{name}.npy"), options)?;
         archive.write_all(&npy::encode(array).with_context(|| format!("the output `{name}`"))?)?;
     }
-    Ok(std::fs::write(path, archive.finish()?.into_inner())?)
+    let mut staging = Staging::default();
+    staging.file(path, &archive.finish()?.into_inner())?;
+    Ok(staging.commit()?)
 }

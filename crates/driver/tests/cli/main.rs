@@ -1,6 +1,10 @@
 //! Tests that run the binary as a user does.
 
 mod debugging;
+#[cfg(target_os = "linux")]
+mod faults;
+#[cfg(target_os = "linux")]
+mod limits;
 mod onnx_tool;
 mod partition;
 mod pipelines;

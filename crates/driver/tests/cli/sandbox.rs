@@ -45,9 +45,19 @@ impl Sandbox {
 
     /// Like [`Sandbox::run`], with this `RUST_LOG`.
     pub(crate) fn run_logging(&self, arguments: &str, filter: &str) -> Finished {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_surgec"));
-        let output =
-            command.args(arguments.split_whitespace()).current_dir(&self.0).env("RUST_LOG", filter).output().unwrap();
+        self.finish(
+            Command::new(env!("CARGO_BIN_EXE_surgec")).args(arguments.split_whitespace()).env("RUST_LOG", filter),
+        )
+    }
+
+    /// Runs a shell script in which `$0` is surgec.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn script(&self, script: &str) -> Finished {
+        self.finish(Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_surgec")]).env_remove("RUST_LOG"))
+    }
+
+    pub(crate) fn finish(&self, command: &mut Command) -> Finished {
+        let output = command.current_dir(&self.0).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Finished { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::packing::check_raw_length;
 use super::{Array, Element, Lane, WeightFile, element_count, strides_of};
-use crate::{ElemType, TensorError};
+use crate::{ElemType, TensorError, limits};
 
 /// A computation whose inputs and result are no larger than this is done at once.
 const EAGER_BYTES: u64 = 16 << 10;
@@ -155,6 +155,11 @@ impl Tensor {
         if let Storage::Sparse(sparse) = &self.0.storage { Some(sparse) } else { None }
     }
 
+    /// Whether a pass may look at the elements, which it may not of a large sparse tensor.
+    pub fn is_legible(&self) -> bool {
+        self.as_sparse().is_none() || self.len() <= limits::SPARSE_ELEMENTS
+    }
+
     /// The file and the offset in it, if the tensor is a range of a file.
     #[doc(hidden)]
     pub fn file_range(&self) -> Option<(&Arc<WeightFile>, u64)> {
@@ -187,6 +192,9 @@ impl Tensor {
     }
 
     fn densified(&self, sparse: &Sparse) -> Result<Array, TensorError> {
+        if !limits::is_at_hand(self.len()) {
+            return Err(TensorError::Invalid(format!("the sparse tensor {self:?} does not fit into memory")));
+        }
         let strides = if sparse.indices.rank() == 2 && self.rank() > 0 { strides_of(self.shape()) } else { vec![1] };
         let flat = |at: &[u64]| {
             at.iter()

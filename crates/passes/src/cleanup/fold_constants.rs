@@ -7,7 +7,12 @@ use crate::framework::{Context, Pass, Patch, Rule};
 
 const RULE: (&str, &str) = ("fold-node", "a node whose results are the same on every run becomes constants");
 /// What one fold may spend: 64 Mi elements in a tensor, and about a second of arithmetic.
-const BUDGET: Budget = Budget::new(1 << 26, 1 << 30);
+const ELEMENTS: usize = 1 << 26;
+const WORK: u64 = 1 << 30;
+/// All folds together may work twice as much as one, and this much more for each byte of the weights.
+const WORK_PER_BYTE: u64 = 64;
+/// When that is spent, a fold still gets enough for arithmetic on shapes.
+const LEAST_WORK: u64 = 1 << 15;
 /// A larger result is computed when it is written, if that cannot fail.
 const DEFER_FROM_BYTES: u64 = 1 << 20;
 /// One fold may add this much to a file of any size, and all folds together three times as much.
@@ -28,11 +33,12 @@ impl Default for FoldConstants {
     }
 }
 
-/// The bytes that folds may still add. It lasts through all runs of the pass in a pipeline.
+/// The bytes that folds may still add, and the work that they may still do. It lasts through all runs of the pass in a pipeline.
 #[derive(Clone, Copy)]
 struct Allowance {
     each: i64,
     left: i64,
+    work: u64,
 }
 
 impl Pass for FoldConstants {
@@ -45,8 +51,10 @@ impl Pass for FoldConstants {
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
         let mut allowance = cx.outcome().get().copied().unwrap_or_else(|| {
-            let share = (weight_bytes(cx.module()) as f64 * self.max_growth.max(0.0)) as i64;
-            Allowance { each: share.max(FREE_BYTES), left: share.saturating_add(3 * FREE_BYTES) }
+            let weights = weight_bytes(cx.module());
+            let work = weights.saturating_mul(WORK_PER_BYTE).saturating_add(2 * WORK);
+            let share = (weights as f64 * self.max_growth.max(0.0)) as i64;
+            Allowance { each: share.max(FREE_BYTES), left: share.saturating_add(3 * FREE_BYTES), work }
         });
         cx.rewrite(vec![Rule::new(RULE.0, RULE.1, |node| fold(node, &mut allowance))])?;
         cx.outcome().publish(allowance);
@@ -84,13 +92,13 @@ fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
     let dies = |value: &ValueRef| !value.is_shared_beyond(node);
     let freed = operands.iter().map(|&operand| view.value(operand)).filter(dies).filter_map(ValueRef::stored);
     let freed = freed.filter(|tensor| tensor.as_sparse().is_none()).map(|tensor| tensor.byte_len() as i64).sum::<i64>();
-    let Allowance { each, left } = *allowance;
+    let Allowance { each, left, .. } = *allowance;
     let affordable =
         |bytes: i64| node.require(bytes - freed <= each.min(left).max(NODE_BYTES), "the file would grow too much");
     let bytes = |output: ValueRef| output.fact().bytes().and_then(Dim::as_int).unwrap_or(0);
     affordable(used().map(bytes).fold(0, i64::saturating_add))?;
 
-    let results = deferred(node).map(|tensor| vec![tensor]).or_else(|| evaluated(node))?;
+    let results = deferred(node).map(|tensor| vec![tensor]).or_else(|| evaluated(node, &mut allowance.work))?;
     let kept =
         node.node().outputs().iter().zip(results).filter_map(|(output, tensor)| Some((view.value((*output)?), tensor)));
     let kept: Vec<_> = kept.filter(|(output, _)| output.use_count() > 0).collect();
@@ -101,8 +109,12 @@ fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
     Some(patch)
 }
 
-fn evaluated(node: NodeRef) -> Option<Vec<Tensor>> {
-    match Interpreter::new(node.view().module(), node.view().operators(), BUDGET).run_node(node.id()) {
+fn evaluated(node: NodeRef, work: &mut u64) -> Option<Vec<Tensor>> {
+    let budget = Budget::new(ELEMENTS, (*work).clamp(LEAST_WORK, WORK));
+    let mut interpreter = Interpreter::new(node.view().module(), node.view().operators(), budget);
+    let results = interpreter.run_node(node.id());
+    *work = work.saturating_sub(budget.work() - interpreter.remaining().work());
+    match results {
         Ok(results) => results.iter().map(|datum| Some(datum.as_array()?.clone().into())).collect(),
         Err(error) => node.decline(&error.cause.to_string()),
     }

@@ -1,0 +1,113 @@
+//! Runs that are cut short, unusual paths, and the same bytes on every run.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::sandbox::Sandbox;
+
+/// A sandbox with `m.onnx` and its data file. The model has 64 KiB of weights, and splits in three at its Det.
+fn with_weights() -> Sandbox {
+    let weights = vec!["0.5"; 1 << 14].join(",");
+    let chain: String = (0..60).map(|at| format!("t{} = Tanh(t{at}) ", at + 1)).collect();
+    let sandbox = Sandbox::with_model(&format!(
+        "(float[16384] x) => (float[16384] y) <float[16384] w = {{{weights}}}>
+        {{ t0 = Add(x, w) {chain} found = Det(square) y = Mul(t60, found) square = Reshape(t60, sides)
+           sides = Constant<value_ints=[128, 128]>() }}"
+    ));
+    let mut module = surgec_frontend_onnx::load(&sandbox.path("m.onnxtxt")).unwrap();
+    module.info_mut().external_data = true;
+    surgec_backend_onnx::save(&module, &sandbox.path("m.onnx")).unwrap();
+    sandbox
+}
+
+/// Every file below a folder, with its bytes.
+fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let each = |path: PathBuf| {
+        if path.is_dir() { files(&path) } else { [(path.clone(), std::fs::read(path).unwrap())].into() }
+    };
+    entries.flat_map(each).collect()
+}
+
+const WRITERS: [&str; 7] = [
+    "m.onnx -o out.onnx",
+    "m.onnx -o m.onnx",
+    "m.onnx -o out.onnxtxt",
+    "-p partition --target tensorrt-10 m.onnx -o split.onnx",
+    "-p profile m.onnx --report report.html",
+    "run m.onnx -o results.npz",
+    "run m.onnx -o results",
+];
+
+/// A limit on the size of files stops a write halfway. Its signal kills the process, unless it is ignored: then the
+/// write fails as on a full disk.
+#[test]
+fn a_kill_or_a_full_disk_leaves_earlier_files_whole() {
+    for arguments in WRITERS {
+        let sandbox = with_weights();
+        sandbox.ok(arguments);
+        let before = files(&sandbox.path(""));
+
+        let full = sandbox.script(&format!(r#"trap "" XFSZ; ulimit -f 8; exec "$0" {arguments}"#));
+        assert!(full.code == Some(1) && full.stderr.contains("cannot write"), "{arguments}: {}", full.stderr);
+        assert!(files(&sandbox.path("")) == before, "{arguments}");
+
+        let killed = sandbox.script(&format!(r#"ulimit -c 0; ulimit -f 8; exec "$0" {arguments}"#));
+        let after = files(&sandbox.path(""));
+        assert_eq!(killed.code, None, "{arguments}");
+        assert!(before.iter().all(|(path, bytes)| after.get(path) == Some(bytes)), "{arguments}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let sandbox = with_weights();
+    let printers = ["m.onnx", "m.onnxtxt -o /dev/stdout", "-p profile m.onnx --report -", "inspect m.onnx", "passes"];
+    for arguments in printers.into_iter().chain(["run m.onnx", "diff m.onnx m.onnx", "completions bash", "--help"]) {
+        let closed = || std::io::pipe().unwrap().1;
+        let mut command = Command::new(env!("CARGO_BIN_EXE_surgec"));
+        let run = sandbox.finish(command.args(arguments.split(' ')).env_remove("RUST_LOG").stdout(closed()));
+        assert_eq!((run.code, run.stderr.as_str()), (Some(0), ""), "{arguments}");
+        let run = sandbox.finish(command.env("RUST_LOG", "debug").stderr(closed()));
+        assert_eq!(run.code, Some(0), "{arguments}");
+    }
+}
+
+#[test]
+fn paths_may_have_spaces_and_other_scripts() {
+    let sandbox = with_weights();
+    let run = sandbox.script(
+        r#"set -e; mkdir "мои модели"; "$0" m.onnx -o "мои модели/模型 1.onnx"; rm m.onnx m.onnx.data
+        "$0" -p partition --target tensorrt-10 "мои модели/模型 1.onnx" --report "تقرير 1.json"
+        "$0" compare m.onnxtxt "мои модели/模型 1.opt.parts""#,
+    );
+    assert_eq!(run.code, Some(0), "{}", run.stderr);
+    assert_eq!(sandbox.json("تقرير 1.json")["model"], "мои модели/模型 1.onnx");
+}
+
+#[test]
+fn every_run_writes_the_same_bytes() {
+    let written = || {
+        let sandbox = with_weights();
+        // A report holds the time that each pass took.
+        WRITERS
+            .iter()
+            .filter(|arguments| !arguments.contains("--report"))
+            .for_each(|arguments| drop(sandbox.ok(arguments)));
+        files(&sandbox.path("")).into_values().collect::<Vec<_>>()
+    };
+    assert!(written() == written());
+}
+
+#[test]
+fn a_second_run_changes_no_byte_where_branches_share_new_constants() {
+    let sandbox = Sandbox::with_model(
+        "(float[2,3,4] x, bool c) => (float[?,?] y) <int64[1] first = {0}> { y = If(c) <
+        then_branch = on () => (float[?,?] a) { n = Neg(x) f = Flatten(n) u = Unsqueeze(f, first) s = Constant<value_ints=[6,4]>() a = Reshape(u, s) },
+        else_branch = off () => (float[?,?] b) { own = Constant<value_float=3.0>() m = Mul(x, own) t = Constant<value_ints=[6,4]>() b = Reshape(m, t) }> }",
+    );
+    sandbox.ok("m.onnxtxt -o once.onnxtxt");
+    sandbox.ok("once.onnxtxt -o twice.onnxtxt");
+    assert_eq!(sandbox.read("once.onnxtxt"), sandbox.read("twice.onnxtxt"));
+}
