@@ -40,8 +40,8 @@ pub(crate) fn load(name: &str, registry: &Registry) -> anyhow::Result<Pipeline> 
             serde_json::json!({"version": 1, "passes": [name]}).to_string()
         }
         _ => std::fs::read_to_string(path).map_err(|cause| {
-            let hint =
-                if path.exists() { String::new() } else { did_you_mean(&stem, BUILT_IN.iter().map(|own| own.0)) };
+            let names = BUILT_IN.iter().map(|own| own.0).chain(registry.passes().iter().map(|pass| pass.name()));
+            let hint = if path.exists() { String::new() } else { did_you_mean(&stem, names) };
             usage(format!("cannot read the pipeline {name}: {cause}{hint}"))
         })?,
     };
