@@ -36,7 +36,7 @@ pub(super) fn run_job(
     let mut verification = args.verification.verify.then(|| Verification::new(&module));
     let mut manager = job.manager().instrument(&mut progress).instrument(&mut printer).instrument(&mut dumper);
     if let Some(path) = output_path(&job) {
-        manager = manager.provide(Destination::new(path));
+        manager = manager.provide(Destination::new(path, surgec_backend_onnx::value_names));
     }
     if let Some(verification) = &mut verification {
         manager = manager.instrument(verification);

@@ -17,7 +17,14 @@ fn the_pipeline_simplifies_as_simplify_does_before_and_after_its_repairs() {
     let simplify = passes(include_str!("../../pipelines/simplify.json"));
     let [first, core @ .., last] = &simplify[..] else { panic!("simplify is too short") };
     let end = [json!("partition"), last.clone(), json!("annotate-memory"), json!("verdict")];
-    let wanted = [&[first.clone(), json!("raise-opset")], core, &[json!("legalize")], core, &end].concat();
+    let wanted = [
+        &[first.clone(), json!("raise-opset")],
+        core,
+        &[json!({"pass": "legalize", "avoid": ["Attention"]})],
+        core,
+        &end,
+    ]
+    .concat();
     assert_eq!(passes(include_str!("../../pipelines/tensorrt.json")), wanted);
     let modernize = [&[first.clone(), json!("raise-opset")], core, std::slice::from_ref(last)].concat();
     assert_eq!(passes(include_str!("../../pipelines/modernize.json")), modernize);
@@ -63,6 +70,20 @@ fn a_split_model_gets_a_command_for_each_supported_part() {
     let last = verdict["commands"][1].as_str().unwrap();
     assert!(last.contains("subgraph_2.onnx") && last.contains("--minShapes=u:0"), "{last}");
     sandbox.fails("-p tensorrt m.onnxtxt --set verdict.strict=true", 1, &["no Unique"]);
+}
+
+#[test]
+fn a_command_names_an_input_as_its_part_does() {
+    // The repair of the Compress leaves a NonZero, whose result has no name of its own.
+    let sandbox = Sandbox::with_model("(float[N] x, bool[N] c) => (float[?] y) { y = Compress<axis = 0>(x, c) }");
+    let commands = verdict(&sandbox, "--set partition.unsupported=NonZero").0["commands"].clone();
+    let parts = sandbox.json("out.parts/partition.json")["parts"].clone();
+    let supported = parts.as_array().unwrap().iter().filter(|part| part["supported"] == true);
+    for (part, command) in supported.zip(commands.as_array().unwrap()) {
+        let words = shlex::split(command.as_str().unwrap()).unwrap();
+        let shapes = words.last().unwrap().strip_prefix("--maxShapes=").unwrap().split(',');
+        assert_eq!(json!(shapes.map(|shape| shape.split_once(':').unwrap().0).collect::<Vec<_>>()), part["inputs"]);
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use surgec_analysis::{Expansion, OpResult, Scores, Term};
 use surgec_ir::ElemType;
 
-use super::repair::Repair;
+use super::repair::{Repair, Stage};
 
 pub(super) fn repairs() -> Vec<Repair> {
     vec![
@@ -13,6 +13,7 @@ pub(super) fn repairs() -> Vec<Repair> {
             "Attention",
             attention,
         )
+        .for_types(Stage::Operators)
         .rounding(),
         Repair::expanding("spelled-rotary", "RotaryEmbedding is products with its tables", "RotaryEmbedding", rotary)
             .rounding(),

@@ -7,7 +7,7 @@ use anyhow::Context as _;
 use rustc_hash::{FxHashMap, FxHashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use surgec_analysis::{NodeRef, Target, View};
+use surgec_analysis::{NodeRef, OperatorNames, Target, View};
 use surgec_ir::{ElemType, Module, Tensor, ValueId};
 
 use super::repair::{Case, Repair, Stage};
@@ -40,6 +40,8 @@ static REPAIRS: LazyLock<Vec<Repair>> = LazyLock::new(|| {
 pub(super) struct Legalize {
     /// Compute doubles as floats even if the target reads them. TensorRT does so itself, silently.
     narrow_doubles: bool,
+    /// Operators to repair even where the target accepts them.
+    avoid: Vec<String>,
 }
 
 /// An entry of the report's `repairs`.
@@ -97,6 +99,7 @@ impl Pass for Legalize {
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
         let mut target = cx.settings().target.as_deref().context("it needs a target: give --target")?.clone();
+        target = target.without(OperatorNames::new(cx.operators()).and_those_of(cx.module()).resolve(&self.avoid)?);
         if self.narrow_doubles {
             target = target.without_type(ElemType::F64);
         }

@@ -2,16 +2,15 @@
 
 use std::path::Path;
 
-use surgec_analysis::{SizeFlow, Target, ValueRef, View};
-use surgec_ir::ValueId;
+use surgec_analysis::{SizeFlow, Target, ValueRef};
+use surgec_ir::Text;
 
 use super::sizes::Profile;
 
-pub(super) fn trtexec(
-    view: View,
+pub(super) fn trtexec<'a>(
     target: &Target,
     file: &Path,
-    inputs: &[ValueId],
+    inputs: impl Iterator<Item = (&'a Text, ValueRef<'a>)>,
     profile: &Profile,
     flow: &SizeFlow,
 ) -> String {
@@ -22,10 +21,8 @@ pub(super) fn trtexec(
     ];
     // From version 11 on, every network takes its precisions from the graph.
     words.extend((target.name() == "tensorrt-10").then(|| "--stronglyTyped".into()));
-    let dynamic: Vec<_> = inputs
-        .iter()
-        .filter_map(|&input| Some((name(view.value(input)), points(view.value(input), profile, flow)?)))
-        .collect();
+    let dynamic: Vec<_> =
+        inputs.filter_map(|(name, input)| Some((spelled(name), points(input, profile, flow)?))).collect();
     for (point, flag) in ["min", "opt", "max"].into_iter().enumerate().filter(|_| !dynamic.is_empty()) {
         let sizes = |dims: &[[i64; 3]]| dims.iter().map(|dim| dim[point].to_string()).collect::<Vec<_>>().join("x");
         let list: Vec<String> = dynamic.iter().map(|(name, dims)| format!("{name}:{}", sizes(dims))).collect();
@@ -44,8 +41,8 @@ fn points(input: ValueRef, profile: &Profile, flow: &SizeFlow) -> Option<Vec<[i6
 }
 
 /// trtexec splits at colons, unless a name is in single quotes.
-fn name(input: ValueRef) -> String {
-    let name = input.view().module()[input.id()].name().to_str();
+fn spelled(name: &Text) -> String {
+    let name = name.to_str();
     if name.contains([':', ',']) { format!("'{name}'") } else { name.into() }
 }
 

@@ -11,7 +11,7 @@ use anyhow::Context as _;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use surgec_analysis::{Refusal, RefusalKind, SizeFlow, SymbolNames, Target, View};
-use surgec_ir::{ElemType, Text, ValueId};
+use surgec_ir::{ElemType, Module, SideTable, Text, ValueId};
 
 use crate::framework::{Context, Effect, Pass};
 use crate::partition::Partition;
@@ -22,12 +22,18 @@ const LISTED: usize = 12;
 
 /// Where the model will be written. Given to [`Manager::provide`](crate::Manager::provide), it lets `verdict` name files.
 #[derive(Clone, Debug)]
-pub struct Destination(PathBuf);
+pub struct Destination {
+    path: PathBuf,
+    names: Namer,
+}
+
+type Namer = fn(&Module) -> SideTable<ValueId, Text>;
 
 impl Destination {
-    /// The path of the whole model. Its parts go to the folder with the extension `parts`.
-    pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self(path.into())
+    /// The path of the whole model. Its parts go to the folder with the extension `parts`. `names` gives the name
+    /// that each value will have in those files.
+    pub fn new(path: impl Into<PathBuf>, names: Namer) -> Self {
+        Self { path: path.into(), names }
     }
 }
 
@@ -75,7 +81,8 @@ impl Pass for VerdictPass {
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
         let target = cx.settings().target.as_deref().context("it needs a target: give --target")?;
         let (facts, revision) = (cx.fresh_facts(), cx.module().revision());
-        let path = cx.outcome().get().map_or_else(|| "model.onnx".into(), |Destination(path)| path.clone());
+        let destination = cx.outcome().get::<Destination>().cloned();
+        let path = destination.as_ref().map_or_else(|| "model.onnx".into(), |own| own.path.clone());
         let partition =
             cx.outcome().get::<Partition>().filter(|own| own.revision == revision && own.parts.len() > 1).cloned();
         let view = View::new(cx.module(), &facts, cx.operators());
@@ -91,10 +98,13 @@ impl Pass for VerdictPass {
         let (profile, flow) = (Profile::new(view, &self.sizes)?, SizeFlow::of(view));
         let engines =
             if accepted == Acceptance::Refused { Vec::new() } else { engines(view, partition.as_ref(), &path) };
-        let commands = engines
-            .iter()
-            .map(|(file, inputs)| command::trtexec(view, target, file, inputs, &profile, &flow))
-            .collect();
+        let written = destination.map(|own| (own.names)(view.module()));
+        let name = |input: ValueId| written.as_ref().map_or(view.module()[input].name(), |names| &names[input]);
+        let command = |(file, inputs): &(PathBuf, Vec<ValueId>)| {
+            let inputs = inputs.iter().map(|&input| (name(input), view.value(input)));
+            command::trtexec(target, file, inputs, &profile, &flow)
+        };
+        let commands = engines.iter().map(command).collect();
         let verdict = Verdict { target: target.name().into(), accepted, refusals, commands };
 
         let mut lines = verdict.in_words(partition.map_or(1, |partition| partition.parts.len()));

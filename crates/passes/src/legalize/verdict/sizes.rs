@@ -38,7 +38,7 @@ impl Profile {
             let known = || dims.iter().flat_map(|(_, dim)| dim.symbols()).map(ToString::to_string).collect::<Vec<_>>();
             let symbol = facts.input_dim(&Text::from(name.as_str())).and_then(Dim::as_symbol);
             let symbol = symbol.with_context(|| {
-                format!("`sizes`: no input has a free dim `{}`{}", name.escape_debug(), did_you_mean(name, &known()))
+                format!("`sizes`: no input has a free dim `{}`{}", name.escape_debug(), did_you_mean(name, known()))
             })?;
             ensure!(
                 sizes.is_sorted(),
