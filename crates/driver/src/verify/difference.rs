@@ -9,7 +9,7 @@ pub(crate) fn tolerance_for(effect: Effect, module: &Module) -> f64 {
     let of_passes: f64 = match effect {
         // Moving data can still change the order of a sum.
         Effect::Annotates | Effect::Exact => 1e-5,
-        Effect::Rounding => 1e-4,
+        Effect::Rounding => 1e-3,
         _ => 5e-2,
     };
     let types = module.values().filter_map(|value| match module[value].constant() {

@@ -3,6 +3,7 @@
 mod debugging;
 #[cfg(target_os = "linux")]
 mod faults;
+mod generated_files;
 #[cfg(target_os = "linux")]
 mod limits;
 mod onnx_tool;

@@ -25,6 +25,15 @@ fn sizes_and_indices_respect_the_graph() {
 }
 
 #[test]
+fn a_length_that_is_only_indexed_is_tried_as_a_sum() {
+    let sandbox = Sandbox::with_model(
+        "(float[total] mask, float[past] a, float[seq] b) => (float[?] y) <int64 zero = {0}, int64 one = {1}> {
+            c = Concat<axis = 0>(a, b) n = Size(c) positions = Range(zero, n, one) y = Gather(mask, positions) }",
+    );
+    assert!(sandbox.ok("m.onnxtxt --verify").contains("mask[16], a[7], b[9]"));
+}
+
+#[test]
 fn a_model_that_cannot_run_is_not_verified() {
     let sandbox = Sandbox::with_model("(float[2] x) => (float[2] y) { [plugin] y = Mystery(x) }");
     sandbox.fails("m.onnxtxt --verify", 1, &["not verified", "Mystery `plugin`", "unknown"]);
