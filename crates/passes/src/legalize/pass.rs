@@ -137,7 +137,9 @@ fn drop_unused_domains(module: &mut Module) {
     let used: FxHashSet<&str> =
         nodes.map(|node| module[node].op().domain()).chain(["", "ai.onnx"]).chain(defined).collect();
     let imported = module.info().opsets.iter().map(|(domain, _)| domain.to_str().into_owned());
-    let unused: Vec<String> = imported.filter(|domain| !used.contains(domain.as_str())).collect();
+    let mut unused: Vec<String> = imported.filter(|domain| !used.contains(domain.as_str())).collect();
+    // A model must import something.
+    unused.truncate(module.info().opsets.iter().count().saturating_sub(1));
     unused.iter().for_each(|domain| module.info_mut().opsets.remove(domain));
 }
 

@@ -3,7 +3,7 @@ use serde::Deserialize;
 use surgec_analysis::{NodeRef, Operators, Traits, View};
 
 use super::conversions::{barrier, convert};
-use crate::framework::{Context, Effect, Pass, Rule, replace_nodes};
+use crate::framework::{Context, Effect, Pass, Patch, Rule, replace_nodes};
 
 const RULE: &str = "convert-opset";
 /// The newest opset that brought an operator which patterns are fused into and runtimes widely have: RMSNormalization.
@@ -66,6 +66,11 @@ impl Pass for RaiseOpset {
             format!("The opset is {to}, not {wanted}: {} cannot go to opset {opset}, as {reason}.", view.node(node))
         });
         let patches: Vec<_> = nodes.iter().filter_map(|&node| convert(view.node(node), to)).collect();
+        if patches.iter().any(Patch::shares_a_body) {
+            cx.outcome()
+                .remark(format!("The opset stays {from}, since a node has a body that its operator does not take."));
+            return Ok(());
+        }
         remark.into_iter().for_each(|remark| cx.outcome().remark(remark));
         if to > from && cx.permit(RULE, |_| format!("opset {from}")) {
             cx.module_mut().set_opset("", to);

@@ -44,6 +44,13 @@ impl Patch {
         Self { root: root.id(), at, constants, steps, replacements, root_output, opset: root.opset(), results: 0 }
     }
 
+    /// Whether a new node has taken over another's body, as the copy of a node with a stray graph attribute does.
+    pub(crate) fn shares_a_body(&self) -> bool {
+        self.steps
+            .iter()
+            .any(|step| matches!(step, Step::Node(planned) if planned.attributes.bodies().next().is_some()))
+    }
+
     /// An empty patch whose nodes have their form of another opset than the model's.
     pub(crate) fn in_opset(root: NodeRef, opset: i64) -> Self {
         Self { opset, ..Self::new(root) }

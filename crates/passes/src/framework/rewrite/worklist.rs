@@ -152,6 +152,10 @@ impl<'a> Rewriter<'a> {
         if touches_protected || replaced.all(|old| old.uses().is_empty()) {
             return Ok(false);
         }
+        if patch.shares_a_body() {
+            tracing::debug!("dropped a patch of {rule} at {}: it would share a body", module.describe_node(root));
+            return Ok(false);
+        }
         let staged = Staged::new(self.module, patch)?;
         staged.infer(self.module, self.facts, self.operators);
         if let Some(flaw) = staged.flaw(self.module, self.facts, self.keeps_types) {
