@@ -36,10 +36,10 @@ def passes_checker(model: onnx.ModelProto) -> bool:
     return True
 
 
-def random_feed(model: onnx.ModelProto, seed: int) -> dict[str, Any]:
+def random_feed(model: onnx.ModelProto, seed: int, fixed: dict[str, int] | None = None) -> dict[str, Any]:
     """Normal floats and integers of 0 or 1. Every dynamic dim is 1 for seed 0, and odd seeds override defaults."""
     rng, feed = np.random.default_rng(seed), {}
-    sizes: dict[object, int] = {}
+    sizes: dict[Any, int] = dict(fixed or {})
     defaults = {tensor.name for tensor in model.graph.initializer}
     for value in model.graph.input:
         if value.name in defaults and (seed % 2 == 0 or model.ir_version < 4):
@@ -70,7 +70,9 @@ def assert_close(wanted: Any, got: Any, tolerance: float, name: str) -> None:
         np.testing.assert_allclose(got, wanted, rtol=0, atol=slack, err_msg=name, strict=True)
 
 
-def assert_same_results(before: onnx.ModelProto, after: onnx.ModelProto, tolerance: float = 1e-4) -> None:
+def assert_same_results(
+    before: onnx.ModelProto, after: onnx.ModelProto, tolerance: float = 1e-4, sizes: dict[str, int] | None = None
+) -> None:
     """`after` is as valid as `before`, has its interface, and gives its results wherever `before` runs."""
     if passes_checker(before):
         onnx.checker.check_model(after, full_check=True)
@@ -81,7 +83,7 @@ def assert_same_results(before: onnx.ModelProto, after: onnx.ModelProto, toleran
     refusals = []
     for seed in range(8):
         # `after` may have pinned inputs.
-        feed = random_feed(after, seed)
+        feed = random_feed(after, seed, sizes)
         try:
             wanted = reference.run(None, feed)
         except Exception as error:  # noqa: BLE001 (ONNX Runtime's errors share no base class)

@@ -1,6 +1,7 @@
 """The manual's commands and pipelines work.
 
-Each `sh` block that calls surgec runs in a folder where the example model is `model.onnx`.
+Each `sh` block that calls surgec runs in a folder where the example model is `model.onnx`, and the rules of the
+page on surgery are `my.rules`.
 """
 
 import json
@@ -30,6 +31,8 @@ def blocks(language, mark):
 def test_commands(commands, tmp_path):
     (tmp_path / "empty.json").write_text('{"version": 1, "passes": []}')
     surgec("-p", "empty.json", ROOT / "examples/models/classifier.onnxtxt", "-o", "model.onnx", cwd=tmp_path)
+    rules = re.search(r"^```onnx\n(.*?)^```", (ROOT / "docs/surgery.md").read_text(), re.DOTALL | re.MULTILINE)
+    (tmp_path / "my.rules").write_text(rules[1])
     environment = os.environ | {"PATH": f"{Path(BINARY).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(["bash", "-exc", commands], cwd=tmp_path, env=environment, capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode()

@@ -1,6 +1,7 @@
 """Each file test's input and expected output give the same results in ONNX Runtime.
 
-`# tolerance: 0.01` loosens the comparison. `# runtime: none, because ...` says why there can be none; ONNX's own
+`# tolerance: 0.01` loosens the comparison, and `# sizes: N=3 T=5` fixes dims.
+`# runtime: none, because ...` says why there can be none; ONNX's own
 parser must still read both files.
 """
 
@@ -21,4 +22,5 @@ def test_same_results(name):
     if "runtime" in header:
         assert header["runtime"].startswith("none, because ")
     else:
-        assert_same_results(before, after, float(header.get("tolerance", 1e-4)))
+        sizes = {dim: int(size) for dim, size in re.findall(r"(\w+)=(\d+)", header.get("sizes", ""))}
+        assert_same_results(before, after, float(header.get("tolerance", 1e-4)), sizes)
