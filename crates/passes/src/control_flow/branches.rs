@@ -47,7 +47,10 @@ fn same_in_both(node: NodeRef) -> Option<Patch> {
     let mut pairs = yes.outputs().iter().zip(no.outputs()).enumerate();
     let (output, value) = pairs.find_map(|(index, (yes, no))| {
         let output = node.output(index).filter(|output| output.use_count() > 0)?;
-        let same = yes.value() == no.value() && module.is_visible(yes.value(), Position::Before(node.id()));
+        // Small constants of sibling bodies are not merged.
+        let constants = module[yes.value()].constant().zip(module[no.value()].constant());
+        let equal = yes.value() == no.value() || constants.is_some_and(|(yes, no)| yes.same_as(no));
+        let same = equal && module.is_visible(yes.value(), Position::Before(node.id()));
         same.then_some((output, yes.value()))
     })?;
     let mut patch = Patch::new(node);
