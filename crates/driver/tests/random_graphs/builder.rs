@@ -147,7 +147,7 @@ impl<'a> Draft<'a> {
             let inputs = self.inputs.iter().map(|input| known[(*input)?].arrays[scenario].clone());
             let outputs =
                 row.apply(&self.attributes, g.opset, inputs, count, Budget::new(MAX_ELEMENTS, 1 << 20)).ok()?;
-            (outputs.iter().all(is_ordinary) && !self.copies_by_accident(scenario, &outputs[0])).then_some(outputs)
+            (outputs.iter().all(is_ordinary) && !self.misreads_zero(scenario, &outputs[0])).then_some(outputs)
         };
         let results: Vec<_> =
             (0..SCENARIOS).map(|scenario| g.runs.get()[scenario].then(|| evaluate(scenario))?).collect();
@@ -168,13 +168,17 @@ impl<'a> Draft<'a> {
         Some(outputs)
     }
 
-    /// surgec's one assumption: a computed entry of a Reshape's target means its value, never "copy".
-    fn copies_by_accident(&self, scenario: usize, output: &Array) -> bool {
+    /// surgec's one assumption: a computed entry of a Reshape's target means its value, never "copy". And ONNX
+    /// does not define -1 beside a size of 0, although ONNX Runtime takes it with `allowzero`.
+    fn misreads_zero(&self, scenario: usize, output: &Array) -> bool {
         let entries = |scenario: usize| {
             let target = self.inputs.get(1).copied().flatten().filter(|_| self.kind == "Reshape")?;
             Some(self.g.known.borrow()[target].arrays[scenario].as_ref()?.values::<i64>().ok()?.into_owned())
         };
         let (Some(usual), Some(here)) = (entries(0), entries(scenario)) else { return false };
+        if self.attributes.flag("allowzero") && here.contains(&0) && here.contains(&-1) {
+            return true;
+        }
         usual.iter().zip(here).zip(output.shape()).any(|((&usual, here), &size)| usual != 0 && here == 0 && size != 0)
     }
 }

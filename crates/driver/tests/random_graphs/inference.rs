@@ -43,10 +43,10 @@ fn holds(module: &Module, value: ValueId, fact: &Fact, array: &Array, sizes: &mu
                 let is_inner = |source| module.graph_of(source) != Some(module.main());
                 match dim.as_symbol().map(|symbol| (symbol, symbol.source())) {
                     Some((symbol, Some(source))) if source == value && is_inner(source) => {
-                        drop(sizes.insert(symbol, actual as i64))
+                        _ = sizes.insert(symbol, actual as i64)
                     }
                     Some((symbol, source)) if !source.is_some_and(is_inner) => {
-                        drop(sizes.entry(symbol).or_insert(actual as i64))
+                        _ = sizes.entry(symbol).or_insert(actual as i64)
                     }
                     _ => {}
                 }
