@@ -179,7 +179,10 @@ impl<'a> Draft<'a> {
         if self.attributes.flag("allowzero") && here.contains(&0) && here.contains(&-1) {
             return true;
         }
-        usual.iter().zip(here).zip(output.shape()).any(|((&usual, here), &size)| usual != 0 && here == 0 && size != 0)
+        // A 0 that is there at ordinary sizes was written as one, unless it is the size of an empty tensor.
+        let is_empty = self.inputs[0].is_some_and(|id| Val { g: self.g, id }.first(Array::is_empty));
+        let mut entries = usual.iter().zip(here).zip(output.shape());
+        entries.any(|((&usual, here), &size)| (usual != 0 || is_empty) && here == 0 && size != 0)
     }
 }
 

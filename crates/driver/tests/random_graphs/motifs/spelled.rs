@@ -2,11 +2,14 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
+use surgec_ir::Array;
+
 use super::arithmetic::{clip, positive};
 use super::layout::{squeeze, unsqueeze};
 use super::{Motif, require};
 use crate::builder::Val;
 use crate::constants::Numbers;
+use crate::expectation::values;
 
 pub(super) const ALL: &[Motif] =
     &[norm, norm, norm, gelu, gelu, hard, smooth, leaky, reduction, reductions, reductions, softmax, spelled_softmax];
@@ -164,8 +167,10 @@ pub(super) fn softmax(x: Val) -> Option<Val> {
         x
     };
     let y = x.node(g.pick(&["Softmax", "Softmax", "LogSoftmax"])).attr("axis", x.spell(axis)).one()?;
-    // The logarithm of a tiny FP16 number has few digits.
-    (g.chance(0.3) && x.elem().bits() > 16).then(|| y.unary("Log")).flatten().or(Some(y))
+    // The logarithm of a subnormal number has few digits.
+    let is_normal = |array: &Array| values(array).iter().all(|share| share.abs() > 1e-4);
+    let takes_log = g.chance(0.3) && g.known.borrow()[y.id].arrays.iter().flatten().all(is_normal);
+    takes_log.then(|| y.unary("Log")).flatten().or(Some(y))
 }
 
 fn spelled_softmax(x: Val) -> Option<Val> {
