@@ -8,6 +8,9 @@ use super::scaling::{Channels, finite_tensor, is_scalable, scaled};
 use crate::framework::{Operand, Patch};
 use crate::magnitude::{LARGEST_ADDEND, peak};
 
+/// Rules make a number for each channel, and a weight that is not stored can claim any count.
+const MOST_CHANNELS: usize = 1 << 22;
+
 const COLUMNS: Channels = Channels::Columns { groups: 1 };
 
 /// The channels on one side of a layer: where its weight has them, and where its activation has.
@@ -57,7 +60,8 @@ impl<'a> Layer<'a> {
         (node.outputs().count() == 1 && !node.flag("training_mode")).then_some(())?;
         node.require(!is_quantized(node), "it is quantized")?;
         let side = |(in_weight, axis): (Channels, usize)| {
-            Some(Side { in_weight, channels: ChannelAxis { rank, axis, count: in_weight.count(&shape)? } })
+            let count = in_weight.count(&shape).filter(|&count| count <= MOST_CHANNELS)?;
+            Some(Side { in_weight, channels: ChannelAxis { rank, axis, count } })
         };
         Some(Self { node, weight, bias_add: None, outputs: side(outputs)?, inputs: inputs.and_then(side) })
     }
