@@ -1,6 +1,7 @@
 //! A Pad becomes the padding of the convolution or pool that reads it.
 
 use surgec_analysis::{NodeRef, ValueRef};
+use surgec_ir::Dim;
 
 use super::layer::is_quantized;
 use crate::framework::Patch;
@@ -37,10 +38,13 @@ pub(super) fn pad_into_window(node: NodeRef) -> Option<Patch> {
         let touches = pads.iter().zip(window.kernel().iter().cycle()).all(|(pad, kernel)| pad < kernel);
         node.require(plain && touches, "a window may lie wholly in the padding")?;
     }
-    let needs_input = |axis: usize| pads[axis].saturating_add(pads[axes + axis]) < window.kernel()[axis];
-    let is_filled = |(axis, &dim)| needs_input(axis) || node.view().facts().is_positive(dim);
-    let filled = node.kind() == "Conv" || x.shape()?[2..].iter().enumerate().all(is_filled);
-    node.require(filled, "a pool refuses an empty image")?;
+    // Runtimes also accept an image that is empty or smaller than the window, and then treat padding differently.
+    let fits = |(axis, &dim): (usize, &Dim)| {
+        node.view().facts().is_positive(dim)
+            && (dim.max(1) + pads[axis] + pads[axes + axis]).at_least(window.kernel()[axis])
+    };
+    let filled = node.kind() == "Conv" || x.shape()?[2..].iter().enumerate().all(fits);
+    node.require(filled, "the image may be empty, or smaller than the window")?;
 
     let mut patch = Patch::new(node);
     let fused = patch.copy(node).input(0, x).without("auto_pad").attr("pads", pads.as_slice());
