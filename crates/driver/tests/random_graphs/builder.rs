@@ -147,7 +147,8 @@ impl<'a> Draft<'a> {
             let inputs = self.inputs.iter().map(|input| known[(*input)?].arrays[scenario].clone());
             let outputs =
                 row.apply(&self.attributes, g.opset, inputs, count, Budget::new(MAX_ELEMENTS, 1 << 20)).ok()?;
-            (outputs.iter().all(is_ordinary) && !self.misreads_zero(scenario, &outputs[0])).then_some(outputs)
+            let is_defined = !self.misreads_zero(scenario, &outputs[0]) && !self.joins_misfits(scenario, &outputs[0]);
+            (outputs.iter().all(is_ordinary) && is_defined).then_some(outputs)
         };
         let results: Vec<_> =
             (0..SCENARIOS).map(|scenario| g.runs.get()[scenario].then(|| evaluate(scenario))?).collect();
@@ -166,6 +167,15 @@ impl<'a> Draft<'a> {
         let outputs: Vec<Val> = outputs.into_iter().enumerate().map(note).collect();
         outputs.iter().for_each(|&output| g.offer(output));
         Some(outputs)
+    }
+
+    /// ONNX wants the inputs of a Concat to agree on the other axes, although runtimes let empty ones pass.
+    fn joins_misfits(&self, scenario: usize, output: &Array) -> bool {
+        let Some(axis) = self.attributes.int("axis").filter(|_| self.kind == "Concat") else { return false };
+        let (known, axis) = (self.g.known.borrow(), axis.rem_euclid(output.rank() as i64) as usize);
+        let mut inputs = self.inputs.iter().flatten().filter_map(|&input| known[input].arrays[scenario].as_ref());
+        inputs
+            .any(|input| input.shape().iter().zip(output.shape()).enumerate().any(|(at, (a, b))| at != axis && a != b))
     }
 
     /// surgec's one assumption: a computed entry of a Reshape's target means its value, never "copy". And ONNX
