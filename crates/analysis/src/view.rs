@@ -253,6 +253,7 @@ impl<'a> ValueRef<'a> {
     }
 
     /// The tensor, if the value is an initializer or a Constant node, and not still to be folded.
+    #[doc(hidden)]
     pub fn stored(self) -> Option<&'a Tensor> {
         self.view.module[self.id].constant().filter(|tensor| tensor.is_legible())
     }
@@ -295,6 +296,7 @@ impl<'a> ValueRef<'a> {
     }
 
     /// Whether anything but this node and its bodies reads the value.
+    #[doc(hidden)]
     pub fn is_shared_beyond(self, node: NodeRef) -> bool {
         let module = self.view.module;
         module[self.id].uses().iter().any(|&site| module.user_in(node.node().graph(), site) != Some(node.id))

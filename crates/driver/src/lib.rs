@@ -58,7 +58,9 @@
 //!
 //! # Stability
 //!
-//! What these pages show is stable. Hidden items and the `surgec-*` crates behind this one are not.
+//! What these pages show is stable. Hidden items and the `surgec-*` crates behind this one are not. Of other
+//! crates, the interface has `anyhow` for errors, `serde` and `schemars` for options, and `tracing` for logs. Each is
+//! re-exported, so that a pass crate needs no dependency of its own.
 
 #![warn(missing_docs)]
 
@@ -110,8 +112,8 @@ pub mod operator {
 pub mod ir {
     pub use surgec_ir::{
         Attribute, DeclaredDim, Element, Extent, Function, Graph, GraphId, Input, IrError, Lane, ModelInfo, Module,
-        NewNode, Node, NodeId, Notes, OpName, Opsets, Origin, Output, Owner, Position, Symbol, TensorError, Type,
-        TypeKind, Use, Value, ValueId,
+        NewNode, Node, NodeId, Notes, OpName, Opsets, Output, Position, Symbol, TensorError, Type, TypeKind, Use,
+        Value, ValueId,
     };
 }
 

@@ -28,6 +28,7 @@ pub enum AttrValue {
         kind: i32,
     },
     /// An encoded `AttributeProto` of a kind that is not modelled, written back as it came.
+    #[doc(hidden)]
     Opaque(Arc<[u8]>),
 }
 

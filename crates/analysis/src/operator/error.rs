@@ -14,7 +14,7 @@ pub enum OpError {
     /// The node may be fine, but surgec cannot compute it.
     #[error("{0}")]
     Unsupported(String),
-    /// The work or the memory passes the [`Budget`](crate::Budget).
+    /// The work or the memory passes its limit.
     #[error("it needs more time or memory than is allowed")]
     OverBudget,
 }

@@ -121,6 +121,7 @@ impl Infer<'_> {
     }
 
     /// Notes that a runtime fails unless this dim is at least 1.
+    #[doc(hidden)]
     pub fn assume_positive(&mut self, dim: Dim) {
         if dim.is_known() && dim.bounds().0 < 1 {
             self.solver.note_positive(dim);

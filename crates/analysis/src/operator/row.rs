@@ -6,7 +6,7 @@ use super::{Call, Eval, Expand, Expanded, Infer, OpResult};
 use crate::fact::Datum;
 
 bitflags::bitflags! {
-    /// Properties that analyses and rewrites rely on.
+    /// Properties that analyses and rewrites rely on. The numbers behind them may change.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Traits: u32 {
         /// Each element of the one output depends only on the same position of the inputs, which all broadcast.

@@ -27,6 +27,7 @@ impl Operators {
     }
 
     /// Every row, by kind.
+    #[doc(hidden)]
     pub fn all(&self) -> Vec<&Operator> {
         let mut rows: Vec<_> = self.0.values().collect();
         rows.sort_by_key(|row| row.kind);

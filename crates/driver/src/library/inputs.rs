@@ -51,7 +51,7 @@ impl<T: Into<Input>> From<Option<T>> for Input {
 
 /// The inputs of a node: an array, a vector or a tuple of what makes an [`Input`].
 pub trait IntoInputs {
-    /// The inputs, in order.
+    #[doc(hidden)]
     fn into_inputs(self) -> Vec<Input>;
 }
 

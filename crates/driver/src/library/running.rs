@@ -1,7 +1,8 @@
 //! Running passes on a model, and running the model.
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value as Json, json};
+use serde::Serialize;
+use serde_json::json;
 use surgec_analysis::{Budget, Fact, Interpreter};
 use surgec_ir::Array;
 use surgec_passes::surgery::find_inputs;
@@ -21,7 +22,8 @@ impl Model {
     }
 
     /// Runs one pass with its options, an object as in a pipeline: see [`json!`](crate::json).
-    pub fn run_pass(&mut self, name: &str, mut options: Json) -> Result<Outcome> {
+    pub fn run_pass(&mut self, name: &str, options: impl Serialize) -> Result<Outcome> {
+        let mut options = serde_json::to_value(options)?;
         options.as_object_mut().context("the options of a pass are an object")?.insert("pass".into(), name.into());
         self.transform(&Pipeline::parse(&json!({"version": 1, "passes": [options]}).to_string(), &self.registry)?)
     }

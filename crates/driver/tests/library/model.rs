@@ -5,6 +5,13 @@ use crate::support::{assert_fails, kinds, parse, run, tests};
 const CHAIN: &str = "(float[2] x) => (float[2] y) { [first] a = Neg(x) b = Relu(a) y = Abs(b) }";
 
 tests! {
+    fn results_of_one_type_fill_several_fields() {
+        let mut outcome = surgec::Outcome::default();
+        [("a", 1), ("b", 2), ("a", 3)].into_iter().for_each(|(field, count)| outcome.report(field, count));
+        assert_eq!(surgec::json!(outcome.report_fields()?), surgec::json!({"a": 3, "b": 2}));
+        assert_eq!(outcome.get(), Some(&3));
+    }
+
     fn handles_belong_to_one_model() {
         let (mut model, other) = (Model::new(18), parse(CHAIN)?);
         assert_fails(model.op("Relu", [other.value("b")?]), "another model");

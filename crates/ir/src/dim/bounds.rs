@@ -59,6 +59,7 @@ pub(super) fn bounds_of(terms: &[Term], given: &[(Symbol, Bounds)]) -> Bounds {
 
 impl Dim {
     /// The least and the greatest value that the formula can have, by interval arithmetic.
+    #[doc(hidden)]
     pub fn bounds(self) -> (i128, i128) {
         match self.0 {
             Repr::Int(value) => (value.into(), value.into()),

@@ -21,8 +21,10 @@ pub enum Symbol {
     /// A dim that the model's inputs name with an identifier. It is never negative.
     Named(&'static str),
     /// The size of this axis of this value, where nothing better is known. It is never negative.
+    #[doc(hidden)]
     Size(ValueId, u32),
     /// This element of this integer tensor. It may have any sign.
+    #[doc(hidden)]
     Entry(ValueId, u32),
 }
 
@@ -48,7 +50,7 @@ impl Symbol {
 /// one inference only: a bare [`Symbol`] is not equal to the same one with a narrower range.
 ///
 /// `==` means "provably equal", so `!=` does not mean "provably different". Arithmetic that overflows or passes
-/// [`FORMULA_SIZE`](crate::limits::FORMULA_SIZE) gives [`Dim::UNKNOWN`], which like NaN equals nothing.
+/// the limit on a formula's size gives [`Dim::UNKNOWN`], which like NaN equals nothing.
 #[derive(Clone, Copy, Eq)]
 pub struct Dim(Repr);
 
@@ -123,6 +125,7 @@ impl Dim {
     }
 
     /// The symbols in the formula, each once.
+    #[doc(hidden)]
     pub fn symbols(self) -> &'static [Symbol] {
         if let Repr::Poly(poly) = self.0 { &poly.0.symbols } else { &[] }
     }
@@ -135,6 +138,7 @@ impl Dim {
     }
 
     /// The formula with each symbol replaced by what `lookup` gives for it, if anything.
+    #[doc(hidden)]
     pub fn substitute(self, lookup: &dyn Fn(Symbol) -> Option<Dim>) -> Self {
         if self.symbols().iter().all(|&symbol| lookup(symbol).is_none()) {
             return self;

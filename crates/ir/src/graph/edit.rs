@@ -169,6 +169,7 @@ impl Module {
     }
 
     /// Keeps those outputs of a node for which `keep` holds, given their index. The others must be unused.
+    #[doc(hidden)]
     pub fn retain_node_outputs(&mut self, node: NodeId, keep: impl Fn(usize) -> bool) -> Result<(), IrError> {
         self.check_present(node)?;
         let (kept, dropped): (Vec<_>, Vec<_>) =

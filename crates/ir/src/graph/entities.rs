@@ -203,6 +203,7 @@ impl Value {
     }
 
     /// The definition.
+    #[doc(hidden)]
     pub fn origin(&self) -> &Origin {
         &self.origin
     }
@@ -300,6 +301,7 @@ impl Graph {
     }
 
     /// What the graph is part of.
+    #[doc(hidden)]
     pub fn owner(&self) -> Owner {
         self.owner
     }

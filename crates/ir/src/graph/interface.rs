@@ -96,6 +96,7 @@ impl Module {
     }
 
     /// Adds a local function, and returns its empty graph.
+    #[doc(hidden)]
     pub fn add_function(
         &mut self,
         op: OpName,
@@ -114,6 +115,7 @@ impl Module {
     }
 
     /// Keeps those local functions for which `keep` holds.
+    #[doc(hidden)]
     pub fn retain_functions(&mut self, keep: impl Fn(&Function) -> bool) {
         let (kept, dropped): (Vec<_>, Vec<_>) = std::mem::take(&mut self.functions).into_iter().partition(keep);
         self.revision += dropped.len() as u64;

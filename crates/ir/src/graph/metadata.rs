@@ -49,6 +49,7 @@ impl Opsets {
     }
 
     /// Drops the import of a domain.
+    #[doc(hidden)]
     pub fn remove(&mut self, domain: &str) {
         self.position(domain).map(|index| self.0.remove(index));
     }
@@ -100,6 +101,7 @@ pub struct Function {
 
 impl Function {
     /// What the body's attribute references mean in a call with these attributes.
+    #[doc(hidden)]
     pub fn arguments(&self, call: &Attributes) -> Attributes {
         let mut arguments = self.defaults.clone();
         call.all_attrs().iter().for_each(|given| arguments.set(&given.name, given.value.clone()));

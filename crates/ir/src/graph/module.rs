@@ -42,6 +42,7 @@ index_by!(NodeId => nodes: Node, ValueId => values: Value, GraphId => graphs: Gr
 
 impl Module {
     /// An empty model with this header.
+    #[doc(hidden)]
     pub fn new(info: ModelInfo) -> Self {
         let mut graphs = Arena::new();
         let main = graphs.alloc(Graph::new(Owner::Model));
@@ -96,6 +97,7 @@ impl Module {
     }
 
     /// The imports that hold in a graph: the model's, or those of the function that the graph is in.
+    #[doc(hidden)]
     pub fn opsets_in(&self, mut graph: GraphId) -> &Opsets {
         while let Some(outer) = self.parent(graph) {
             graph = outer;
@@ -124,6 +126,7 @@ impl Module {
     }
 
     /// The graph in which a use is.
+    #[doc(hidden)]
     pub fn graph_of_use(&self, site: Use) -> GraphId {
         match site {
             Use::Node(node, _) => self[node].graph,
@@ -132,6 +135,7 @@ impl Module {
     }
 
     /// Whether `graph` is `outer` or nested in it.
+    #[doc(hidden)]
     pub fn is_within(&self, graph: GraphId, outer: GraphId) -> bool {
         std::iter::successors(Some(graph), |&graph| self.parent(graph)).any(|graph| graph == outer)
     }
@@ -198,6 +202,7 @@ impl Module {
     }
 
     /// The node of `graph` that makes a use, itself or in a body. `None` for an output of `graph` or a use outside it.
+    #[doc(hidden)]
     pub fn user_in(&self, graph: GraphId, site: Use) -> Option<NodeId> {
         let owner = |graph: GraphId| if let Owner::Node(owner) = self[graph].owner { Some(owner) } else { None };
         let innermost = match site {

@@ -50,6 +50,7 @@ impl Module {
     }
 
     /// The position at which a use reads its value.
+    #[doc(hidden)]
     pub fn position_of(&self, site: Use) -> Position {
         match site {
             Use::Node(node, _) => Position::Before(node),
@@ -58,6 +59,7 @@ impl Module {
     }
 
     /// Puts the nodes of a graph in another order, which must hold each once and be topological.
+    #[doc(hidden)]
     pub fn reorder(&mut self, graph: GraphId, order: &[NodeId]) -> Result<(), IrError> {
         let mut pending: rustc_hash::FxHashSet<NodeId> = self.nodes(graph).collect();
         let complete = pending.len() == order.len();
@@ -87,6 +89,7 @@ impl Module {
     }
 
     /// Moves the nodes that `value` is computed from before `reader`, unless that is one of them.
+    #[doc(hidden)]
     pub fn hoist(&mut self, value: ValueId, reader: NodeId) -> Result<(), IrError> {
         if self[reader].removed {
             return Err(IrError::Removed(self.describe_node(reader)));

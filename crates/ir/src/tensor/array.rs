@@ -73,18 +73,26 @@ impl Cells {
     }
 }
 
-/// A Rust type that is laid out as one [`ElemType`].
-pub trait Element: Pod {
+mod sealed {
+    pub trait Sealed: bytemuck::Pod {}
+}
+
+/// A Rust type that is laid out as one [`ElemType`]. The trait is sealed.
+pub trait Element: sealed::Sealed {
     /// That type.
     const ELEM: ElemType;
 }
 
 macro_rules! elements {
-    ($($rust:ty => $elem:ident),*) => { $(impl Element for $rust { const ELEM: ElemType = ElemType::$elem; })* };
+    ($($(#[$note:meta])* $rust:ty => $elem:ident),*) => { $(
+        impl sealed::Sealed for $rust {}
+        $(#[$note])* impl Element for $rust { const ELEM: ElemType = ElemType::$elem; }
+    )* };
 }
 
-elements!(f32 => F32, f64 => F64, f16 => F16, bf16 => BF16, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
+elements!(f32 => F32, f64 => F64, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
 elements!(u8 => U8, u16 => U16, u32 => U32, u64 => U64);
+elements!(#[doc(hidden)] f16 => F16, #[doc(hidden)] bf16 => BF16);
 
 /// A dense row-major tensor in memory. Clones share the elements. Types narrower than a byte take one byte each.
 ///

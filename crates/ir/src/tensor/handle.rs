@@ -145,6 +145,7 @@ impl Tensor {
     }
 
     /// The elements, if they are in memory already.
+    #[doc(hidden)]
     pub fn as_array(&self) -> Option<&Array> {
         if let Storage::Memory(array) = &self.0.storage { Some(array) } else { None }
     }
@@ -156,6 +157,7 @@ impl Tensor {
     }
 
     /// Whether a pass may look at the elements, which it may not of a large sparse tensor.
+    #[doc(hidden)]
     pub fn is_legible(&self) -> bool {
         self.as_sparse().is_none() || self.len() <= limits::SPARSE_ELEMENTS
     }

@@ -119,6 +119,7 @@ impl<'a> Context<'a> {
     }
 
     /// How often a rule has fired in this run of the pass.
+    #[doc(hidden)]
     pub fn times_fired(&self, rule: &str) -> u64 {
         self.fired.get(rule).copied().unwrap_or(0)
     }

@@ -9,7 +9,7 @@ type Field = (&'static str, fn(&dyn Any) -> serde_json::Result<Value>);
 /// What the passes of a run leave behind besides the model.
 #[derive(Default)]
 pub struct Outcome {
-    /// Each has a type of its own. One that is part of the report has its field's name, and is encoded on demand.
+    /// One that is part of the report has its field's name, and is encoded on demand.
     products: Vec<(Box<dyn Any>, Option<Field>)>,
     remarks: Vec<String>,
     pub(crate) rewrites: u64,
@@ -18,7 +18,8 @@ pub struct Outcome {
 
 impl Outcome {
     fn store<T: Any>(&mut self, product: T, field: Option<Field>) {
-        self.products.retain(|(old, _)| !old.is::<T>());
+        let name = |field: Option<Field>| field.map(|(name, _)| name);
+        self.products.retain(|(old, old_field)| !old.is::<T>() || name(*old_field) != name(field));
         self.products.push((Box::new(product), field));
     }
 
@@ -27,14 +28,15 @@ impl Outcome {
         self.store(product, None);
     }
 
-    /// Like [`Outcome::publish`], and makes the result a field of the report. Objects of one field are merged.
+    /// Like [`Outcome::publish`], and makes the result a field of the report. It replaces an earlier one of its type in
+    /// that field, and is merged with objects of other types there.
     pub fn report<T: Any + Serialize>(&mut self, field: &'static str, product: T) {
         self.store(product, Some((field, |product| serde_json::to_value(product.downcast_ref::<T>()))));
     }
 
-    /// The result of this type.
+    /// The latest result of this type.
     pub fn get<T: Any>(&self) -> Option<&T> {
-        self.products.iter().find_map(|(product, _)| product.downcast_ref())
+        self.products.iter().rev().find_map(|(product, _)| product.downcast_ref())
     }
 
     /// Tells the user something, once, after the table of passes.

@@ -62,6 +62,7 @@ impl Patch {
     }
 
     /// Adds the new nodes here, not before the root.
+    #[doc(hidden)]
     pub fn place_at(&mut self, at: Position) {
         self.at = at;
     }
@@ -103,6 +104,7 @@ impl Patch {
 
     /// Adds a copy of the nodes of a body or function, reading `inputs`, and gives its outputs. For a function,
     /// `arguments` are what its attribute references mean.
+    #[doc(hidden)]
     pub fn inline(
         &mut self,
         module: &Module,
@@ -201,6 +203,7 @@ impl PatchNode<'_> {
     }
 
     /// Adds the node with those outputs that are `wanted`. It gives an operand for each position all the same.
+    #[doc(hidden)]
     pub fn some(mut self, wanted: Vec<bool>) -> Vec<Operand> {
         while self.planned.inputs.last() == Some(&Operand::ABSENT) {
             self.planned.inputs.pop();

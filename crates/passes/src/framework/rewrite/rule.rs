@@ -53,16 +53,19 @@ impl<'a> Rule<'a> {
     }
 
     /// The name that `--skip` takes and the report counts.
+    #[doc(hidden)]
     pub fn name(&self) -> &'static str {
         self.name
     }
 
     /// What the rule does, in one line.
+    #[doc(hidden)]
     pub fn summary(&self) -> &'static str {
         self.summary
     }
 
     /// Whether the rule changes how floats round.
+    #[doc(hidden)]
     pub fn rounds(&self) -> bool {
         self.rounds
     }
