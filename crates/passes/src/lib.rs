@@ -12,6 +12,7 @@ mod fusion;
 mod layout;
 mod legalize;
 mod magnitude;
+mod matching;
 mod partition;
 mod precision;
 pub mod profiling;

@@ -97,9 +97,7 @@ fn edited(node: NodeRef) -> Option<Patch> {
             elements.remove(at.filter(|&at| at < length)?);
         }
     }
-    let mut patch = Patch::new(node);
-    let sequence = patch.op("SequenceConstruct", Some(elements).filter(|elements| !elements.is_empty())?);
-    patch.finish(sequence)
+    Patch::single(node, "SequenceConstruct", Some(elements).filter(|elements| !elements.is_empty())?)
 }
 
 fn constructor(node: NodeRef<'_>) -> Option<NodeRef<'_>> {

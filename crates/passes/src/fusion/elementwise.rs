@@ -3,14 +3,9 @@
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::ElemType;
 
-use super::operands::{fed_by, inverted, is_single_or_half, scalar, with_scalar};
-use crate::framework::{IntoOperands, Patch};
-
-fn becomes(node: NodeRef, kind: &str, inputs: impl IntoOperands) -> Option<Patch> {
-    let mut patch = Patch::new(node);
-    let fused = patch.op(kind, inputs);
-    patch.finish(fused)
-}
+use super::operands::{inverted, is_single_or_half, scalar, with_scalar};
+use crate::framework::Patch;
+use crate::matching::fed_by;
 
 /// `x`, if `sum` is `1 + kind(x)` and only `node` reads it.
 fn one_plus<'a>(node: NodeRef<'a>, sum: ValueRef<'a>, kind: &str) -> Option<ValueRef<'a>> {
@@ -20,16 +15,16 @@ fn one_plus<'a>(node: NodeRef<'a>, sum: ValueRef<'a>, kind: &str) -> Option<Valu
 }
 
 pub(super) fn softplus(node: NodeRef) -> Option<Patch> {
-    becomes(node, "Softplus", [one_plus(node, node.input(0)?, "Exp")?])
+    Patch::single(node, "Softplus", [one_plus(node, node.input(0)?, "Exp")?])
 }
 
 pub(super) fn sigmoid(node: NodeRef) -> Option<Patch> {
-    becomes(node, "Sigmoid", [one_plus(node, inverted(node)?, "Exp")?.made_by("Neg")?.input(0)?])
+    Patch::single(node, "Sigmoid", [one_plus(node, inverted(node)?, "Exp")?.made_by("Neg")?.input(0)?])
 }
 
 pub(super) fn softsign(node: NodeRef) -> Option<Patch> {
     let [x, divisor] = node.operands()?;
-    (one_plus(node, divisor, "Abs")? == x).then(|| becomes(node, "Softsign", [x]))?
+    (one_plus(node, divisor, "Abs")? == x).then(|| Patch::single(node, "Softsign", [x]))?
 }
 
 pub(super) fn leaky_relu(node: NodeRef) -> Option<Patch> {
@@ -56,8 +51,8 @@ pub(super) fn leaky_relu(node: NodeRef) -> Option<Patch> {
 pub(super) fn reciprocal_operand(node: NodeRef) -> Option<Patch> {
     let over = |x, inverse| Some([x, inverted(node.feeder(inverse)?)?]);
     match node.operands()? {
-        _ if node.kind() == "Mul" => becomes(node, "Div", node.either_order(over)?),
-        [x, inverse] => becomes(node, "Mul", over(x, inverse)?),
+        _ if node.kind() == "Mul" => Patch::single(node, "Div", node.either_order(over)?),
+        [x, inverse] => Patch::single(node, "Mul", over(x, inverse)?),
     }
 }
 
@@ -66,6 +61,6 @@ pub(super) fn or_equal(node: NodeRef) -> Option<Patch> {
         let (strict, [c, d]) = (node.feeder(strict)?, equal.made_by("Equal")?.operands()?);
         let [a, b] = strict.operands().filter(|&pair| pair == [c, d] || pair == [d, c])?;
         (node.opset() >= 12 && matches!(strict.kind(), "Less" | "Greater") && a.elem()? != ElemType::BF16)
-            .then(|| becomes(node, &format!("{}OrEqual", strict.kind()), [a, b]))?
+            .then(|| Patch::single(node, &format!("{}OrEqual", strict.kind()), [a, b]))?
     })
 }

@@ -102,6 +102,8 @@ impl<'a> Activation<'a> {
             value.producer().filter(|&node| is_arithmetic(node))?.inputs().find(|input| input.stored().is_none())
         };
         let after = |node: &NodeRef<'a>| node.follower().filter(|&node| is_arithmetic(node));
+        // A core on its own is no pattern, and is the common case.
+        before(&argument).map(drop).or_else(|| after(&core).map(drop))?;
         let inputs: Vec<_> = std::iter::successors(Some(argument), before).take(DEPTH + 1).collect();
         let ends: Vec<_> = std::iter::successors(Some(core), after).take(DEPTH).collect();
         inputs.into_iter().rev().find_map(|x| {

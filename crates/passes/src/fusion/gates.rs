@@ -7,8 +7,9 @@ use surgec_ir::ElemType;
 
 use super::clip::Clamp;
 use super::formula::{Activation, Formula};
-use super::operands::{fed_by, is_single_or_half};
+use super::operands::is_single_or_half;
 use crate::framework::{Operand, Patch};
+use crate::matching::fed_by;
 
 const NOTHING: [f64; 4] = [0.0; 4];
 const X: [f64; 4] = [0.0, 1.0, 0.0, 0.0];
@@ -50,7 +51,8 @@ pub(super) fn gelu(core: NodeRef) -> Option<Patch> {
 }
 
 pub(super) fn swish(core: NodeRef) -> Option<Patch> {
-    (core.opset() >= 24 && is_single_or_half(core.input(0)?)).then_some(())?;
+    // ONNX Runtime has no kernel for it, and finds its function body only in the opset that brought it.
+    (core.opset() == 24 && is_single_or_half(core.input(0)?)).then_some(())?;
     let (found, alpha) = find_swish(core)?;
     replacing(core, &found, |patch| patch.node("Swish", [found.x]).attr("alpha", alpha as f32).one())
 }
@@ -85,7 +87,9 @@ fn find_hard_gate(core: NodeRef<'_>, gates: bool) -> Option<(Activation<'_>, Har
         let (p, q) = (found.outer.0[0][power], found.outer.0[1][power]);
         let mut outer = Formula::default();
         (outer.0[0][power], outer.0[1][power]) = (p, q);
-        let spans_unit = found.is_near(-p, q * low) && found.is_near(p + q * high, 1.0);
+        // Far from 0, the first test alone would let the lower end be off by much of the range.
+        let spans_unit =
+            found.is_near(-p, q * low) && found.is_near(p + q * high, 1.0) && found.is_near(q * (high - low), 1.0);
         (spans_unit && found.is([b, a, 0.0, 0.0], outer.0)).then_some(())?;
         Some(HardGate { alpha: q * gain * a, beta: q * (gain * b + offset) + p, gates })
     })

@@ -59,7 +59,7 @@ fn activation_rules() -> Vec<Rule<'static>> {
     vec![
         Rule::new("gelu", "x/2 * (1 + Erf(x/sqrt 2)) = Gelu(x), also by Tanh (opset 20)", gates::gelu)
             .on(&["Erf", "Tanh"]),
-        Rule::new("swish", "x * Sigmoid(a*x) = Swish(x) (opset 24)", gates::swish).on(&["Sigmoid"]),
+        Rule::new("swish", "x * Sigmoid(a*x) = Swish(x) (opset 24 only)", gates::swish).on(&["Sigmoid"]),
         Rule::new("mish", "x * Tanh(Softplus(x)) = Mish(x) (opset 18)", gates::mish).on(&["Tanh"]),
         Rule::new("hard-swish", "x * Clip(x + 3, 0, 6)/6 = HardSwish(x) (opset 14)", gates::hard_swish)
             .on(&["Clip", "HardSigmoid"]),

@@ -3,8 +3,9 @@
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::{Array, Dim, ElemType, NodeId, Position, Tensor};
 
-use super::operands::{Reduction, fed_by, inverted, rooted, squared, with_scalar};
+use super::operands::{Reduction, inverted, rooted, squared, with_scalar};
 use crate::framework::{Operand, Patch};
+use crate::matching::fed_by;
 
 /// A normalization without a gain gets one of ones, if that has no more elements than this.
 const LARGEST_MADE_GAIN: usize = 16 << 10;
@@ -128,13 +129,16 @@ impl<'a> Norm<'a> {
     }
 
     fn patch(&self, root: NodeRef) -> Option<Patch> {
-        root.require(self.x.elem()? != ElemType::F64, "the operator computes in single precision")?;
+        let fits = matches!(self.x.elem()?, ElemType::F32 | ElemType::F16 | ElemType::BF16);
+        root.require(fits, "the operator computes in single precision")?;
         let mut patch = Patch::new(root);
         patch.place_at(Position::Before(self.last.id()));
         Some(patch)
     }
 
     fn fuse(&self, root: NodeRef, kind: &str) -> Option<Patch> {
+        let filled = self.dims()?.iter().all(|&dim| root.view().facts().is_positive(dim));
+        root.require(filled, "the operator refuses an empty axis")?;
         let mut patch = self.patch(root)?;
         let gain = match self.gain {
             Some(gain) => self.parameter(&mut patch, gain)?,

@@ -1,6 +1,6 @@
 //! Small matchers that several patterns share.
 
-use surgec_analysis::{NodeRef, ValueRef, normal_axis};
+use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::ElemType;
 
 use crate::framework::{IntoOperand, Operand, Patch};
@@ -14,11 +14,6 @@ pub(super) fn scalar(value: ValueRef, beside: ValueRef) -> Option<f64> {
 /// The other input and the number, of a commutative node that has one [`scalar`] input.
 pub(super) fn with_scalar(node: NodeRef<'_>) -> Option<(ValueRef<'_>, f64)> {
     node.either_order(|x, constant| Some((x, scalar(constant, x)?)))
-}
-
-/// The node of this kind that computes `input` for `node` alone.
-pub(super) fn fed_by<'a>(node: NodeRef<'a>, input: ValueRef<'a>, kind: &str) -> Option<NodeRef<'a>> {
-    input.made_by(kind).and_then(|_| node.feeder(input))
 }
 
 /// `x`, if the node is `Pow(x, exponent)`.
@@ -66,13 +61,7 @@ pub(super) struct Reduction<'a> {
 impl<'a> Reduction<'a> {
     pub(super) fn of(node: NodeRef<'a>) -> Option<Self> {
         let input = node.input(0)?;
-        let (rank, listed) = (input.rank()?, node.call().ints_from("axes", 1).ok()?.unwrap_or_default());
-        let mut axes: Vec<usize> = listed.iter().map(|&axis| normal_axis(axis, rank).ok()).collect::<Option<_>>()?;
-        if axes.is_empty() && !node.flag("noop_with_empty_axes") {
-            axes.extend(0..rank);
-        }
-        axes.sort_unstable();
-        axes.dedup();
+        let (rank, axes) = (input.rank()?, node.call().reduced_axes().ok()?);
         (!axes.is_empty()).then(|| Self { input, axes, rank, keeps_dims: node.int("keepdims") != Some(0) })
     }
 

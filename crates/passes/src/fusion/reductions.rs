@@ -3,8 +3,9 @@
 use surgec_analysis::{NodeRef, ValueRef, normal_axis};
 use surgec_ir::{Dim, ElemType};
 
-use super::operands::{Reduction, fed_by, is_single_or_half, rooted, scalar, squared, with_scalar};
+use super::operands::{Reduction, is_single_or_half, rooted, scalar, squared, with_scalar};
 use crate::framework::Patch;
+use crate::matching::fed_by;
 
 fn is_ordinary_float(value: ValueRef) -> bool {
     is_single_or_half(value) || value.elem() == Some(ElemType::F64)
@@ -66,9 +67,7 @@ pub(super) fn global_average_pool(node: NodeRef) -> Option<Patch> {
     Reduction::of(node).filter(|mean| mean.keeps_dims && mean.trailing_from() == Some(2))?;
     let filled = x.shape()?[1..].iter().all(|&dim| node.view().facts().is_positive(dim));
     node.require(filled, "a pool refuses an empty image")?;
-    let mut patch = Patch::new(node);
-    let fused = patch.op("GlobalAveragePool", [x]);
-    patch.finish(fused)
+    Patch::single(node, "GlobalAveragePool", [x])
 }
 
 /// Replaces `node` by a Softmax or LogSoftmax of `x` over the axes of a reduction.

@@ -1,5 +1,6 @@
 //! Chains of reshapes and Transposes.
 
+use smallvec::SmallVec;
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::Dim;
 
@@ -8,6 +9,7 @@ use super::factors::Arrangement;
 use super::permutation::{is_identity, permuted, transpose};
 use super::reshaping::{ALLOWZERO_OPSET, Reshaping, reshaper};
 use crate::framework::{Patch, Rule};
+use crate::matching::rearranges;
 
 /// How many nodes a chain is followed back. A longer one shrinks from its start, as the rewriter goes forward.
 const LONGEST_CHAIN: usize = 8;
@@ -67,22 +69,21 @@ fn transposes(node: NodeRef) -> Option<Patch> {
 }
 
 fn unit_axes(node: NodeRef) -> Option<Patch> {
-    let (input, perm) = (node.input(0)?, node.call().permutation().ok()?);
-    let shape = input.shape()?;
+    let input = node.input(0)?;
+    let shape = input.shape().filter(|shape| shape.contains(&Dim::ONE))?;
+    let perm = node.call().permutation().ok()?;
     perm.iter().filter(|&&axis| shape[axis] != 1).is_sorted().then_some(())?;
     Reshaping::to_output(node, input)?.replace(node, input)
 }
 
-/// A node and then the producers of first inputs, as far as each is a link that nothing else reads.
-pub(super) fn unshared_chain(node: NodeRef<'_>, is_link: fn(NodeRef) -> bool) -> Vec<NodeRef<'_>> {
-    let chain = std::iter::successors(Some(node), |later| {
-        later.input(0).filter(|input| input.use_count() == 1)?.producer().filter(|&earlier| is_link(earlier))
-    });
+/// A node and then the feeders of first inputs, as far as each is a link.
+pub(super) fn unshared_chain(node: NodeRef<'_>, is_link: fn(NodeRef) -> bool) -> SmallVec<[NodeRef<'_>; 4]> {
+    let chain = std::iter::successors(Some(node), |later| later.feeder(later.input(0)?).filter(|&link| is_link(link)));
     chain.take(LONGEST_CHAIN).collect()
 }
 
 fn mixed(node: NodeRef) -> Option<Patch> {
-    let chain = unshared_chain(node, |link| link.kind() == "Transpose" || RESHAPES.contains(&link.kind()));
+    let chain = unshared_chain(node, rearranges);
     let shorter = |length: usize| {
         let chain = &chain[..length];
         let transposes = chain.iter().filter(|node| node.kind() == "Transpose").count();

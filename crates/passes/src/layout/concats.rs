@@ -36,14 +36,12 @@ fn rejoin(node: NodeRef, mut patch: Patch, inputs: Vec<Operand>) -> Option<Patch
     patch.finish(joined)
 }
 
-fn nested(node: NodeRef) -> Option<Patch> {
+fn nested<'a>(node: NodeRef<'a>) -> Option<Patch> {
     let axis = axis_of(node)?;
     let alike = |other: &NodeRef| other.kind() == "Concat" && axis_of(*other) == Some(axis);
     // Only the outermost one is rebuilt, so that a long chain is copied once.
-    node.output(0)?.sole_user().filter(alike).is_none().then_some(())?;
-    let view = node.view();
-    let inner =
-        |value: ValueRef| view.value(value.id()).producer().filter(|node| value.use_count() == 1 && alike(node));
+    node.follower().filter(alike).is_none().then_some(())?;
+    let inner = |value: ValueRef<'a>| value.producer().filter(|inner| alike(inner) && inner.follower().is_some());
     node.inputs().find_map(inner)?;
     let (mut pending, mut leaves) = (node.inputs().collect::<Vec<_>>(), Vec::new());
     while let Some(value) = pending.pop() {
@@ -86,6 +84,7 @@ impl<'a> Group<'a> {
 }
 
 fn of_pieces(node: NodeRef) -> Option<Patch> {
+    node.inputs().find_map(Piece::of)?;
     let (axis, mut groups) = (axis_of(node)?, Vec::<Group>::new());
     for input in node.inputs() {
         let piece = Piece::of(input).filter(|piece| piece.axis == axis);

@@ -1,14 +1,15 @@
 //! Gather with constant indices, and what it can stand for.
 
 use surgec_analysis::{NodeRef, ValueRef};
-use surgec_ir::{Dim, Tensor};
+use surgec_ir::{Dim, Position, Tensor};
 
 use super::RESHAPES;
 use super::permutation::{signed, transpose};
-use super::pieces::{Entries, Piece, gathered, gathers_fast};
+use super::pieces::{Entries, Piece, can_gather, gathered, gathers_fast};
 use super::reshaping::{Reshaping, reshaper};
-use super::slices::{before_all, siblings};
+use super::slices::siblings;
 use crate::framework::{Patch, Rule};
+use crate::matching::{earliest, fed_by};
 
 /// No rule writes more indices than this.
 const MOST_INDICES: usize = 1024;
@@ -30,13 +31,15 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
 }
 
 fn of_all(node: NodeRef) -> Option<Patch> {
-    let (source, (axis, entries)) = (node.input(0)?, gathered(node)?);
+    let (source, count) = (node.input(0)?, node.input(1)?.constant()?.len());
+    let (axis, entries) = source.shape()?.contains(&count.into()).then(|| gathered(node))??;
     Piece { source, axis, entries }.is_whole().then_some(())?;
     Reshaping::to_output(node, source)?.replace(node, source)
 }
 
 /// The patch that replaces the node by a Gather of `source`, whose indices have the shape `sizes`.
 fn gather(node: NodeRef, source: ValueRef, axis: usize, indices: Vec<usize>, sizes: &[usize]) -> Option<Patch> {
+    node.require(can_gather(source), "runtimes have no Gather for its type")?;
     let indices = Tensor::vector(&signed(indices)).reshaped(sizes).ok()?;
     let mut patch = Patch::new(node);
     let result = patch.node("Gather", (source, indices)).attr("axis", axis).one();
@@ -53,13 +56,13 @@ fn of_piece(node: NodeRef) -> Option<Patch> {
 }
 
 fn into_indices(node: NodeRef) -> Option<Patch> {
-    let input = node.input(0).filter(|input| input.use_count() == 1)?;
-    let inner = input.made_by("Gather").or_else(|| input.made_by("Slice"))?;
+    let input = node.input(0)?;
+    let inner = node.feeder(input).filter(|inner| matches!(inner.kind(), "Gather" | "Slice"))?;
     let (source, shape) = (inner.input(0)?, node.output(0)?.shape()?);
     let (axis, indices) = if inner.kind() == "Gather" {
         (inner.call().axis(0).ok()?, inner.input(1)?.constant().filter(|list| list.len() <= MOST_INDICES)?.clone())
     } else {
-        let piece = Piece::of(input)?;
+        let piece = Piece::of(input).filter(|_| can_gather(source))?;
         let index = *piece.entries.list().filter(|list| list.len() == 1)?.first()?;
         (piece.axis, Tensor::scalar(index as i64))
     };
@@ -74,7 +77,7 @@ fn into_indices(node: NodeRef) -> Option<Patch> {
 /// `repeat_interleave`, as in attention with fewer key heads than query heads.
 fn repeat(node: NodeRef) -> Option<Patch> {
     let expanded = node.input(0)?;
-    let unsqueezed = expanded.made_solely_by("Expand")?.input(0)?;
+    let unsqueezed = fed_by(node, expanded, "Expand")?.input(0)?;
     let source = reshaper(unsqueezed)?.input(0)?;
     let (from, to) = (source.shape()?, node.output(0)?.shape()?);
     let axis = from.iter().zip(to).position(|(a, b)| a != b)?;
@@ -89,7 +92,7 @@ fn repeat(node: NodeRef) -> Option<Patch> {
 
 /// The channel shuffle of grouped convolutions.
 fn shuffle(node: NodeRef) -> Option<Patch> {
-    let swap = node.input(0)?.made_solely_by("Transpose")?;
+    let swap = fed_by(node, node.input(0)?, "Transpose")?;
     let grouped = swap.input(0)?;
     let source =
         reshaper(grouped)?.input(0).filter(|source| Some(source.shape()) == node.output(0).map(ValueRef::shape))?;
@@ -123,7 +126,7 @@ fn unbind(node: NodeRef) -> Option<Patch> {
     let perm: Vec<usize> =
         perm.iter().filter(|&&old| old != outer).map(|&old| old - usize::from(old > outer)).collect();
     let mut patch = Patch::new(node);
-    patch.place_at(before_all(users.iter().copied())?);
+    patch.place_at(Position::Before(earliest(users.iter().copied())?.id()));
     let merged = Reshaping::between(node, source.shape()?, &merged)?.emit(&mut patch, source);
     let merged = transpose(&mut patch, merged, &perm);
     let split = patch.node("Split", [merged]).attr("axis", perm.iter().position(|&old| old == outer)?);

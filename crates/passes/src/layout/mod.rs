@@ -16,6 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::framework::{Pass, Registry, Rule};
+pub(crate) use pieces::taken_run;
 pub(crate) use reshaping::Reshaping;
 
 /// The operators that only give their input another shape.

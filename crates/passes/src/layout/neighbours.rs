@@ -6,6 +6,7 @@ use surgec_ir::{Dim, ElemType};
 use super::RESHAPES;
 use super::reshaping::{Reshaping, reshaper};
 use crate::framework::{Operand, Patch, Rule};
+use crate::matching::has_tiny_type;
 
 /// How many elementwise nodes may stand between two reshapes.
 const LONGEST_RUN: usize = 16;
@@ -25,24 +26,20 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
     ]
 }
 
-fn unshared(value: ValueRef<'_>) -> Option<ValueRef<'_>> {
-    Some(value).filter(|value| value.use_count() == 1)
-}
-
 /// The one input of an elementwise node that is no constant, with its position.
 fn variable_input(node: NodeRef<'_>) -> Option<(usize, ValueRef<'_>)> {
     let inputs = (0..node.node().inputs().len()).filter_map(|index| Some((index, node.input(index)?)));
     let mut variables = inputs.filter(|(_, input)| input.constant().is_none());
-    let only = variables.next().filter(|_| node.is(Traits::ELEMENTWISE) && variables.next().is_none())?;
+    let only = variables.next().filter(|_| variables.next().is_none())?;
     only.1.same_shape(node.output(0)?).then_some(only)
 }
 
 fn around_elementwise(node: NodeRef) -> Option<Patch> {
-    let (mut run, mut value) = (Vec::new(), node.input(0)?);
+    let (mut run, mut reader, mut value) = (Vec::new(), node, node.input(0)?);
     while reshaper(value).is_none() {
-        let step = unshared(value)?.producer().filter(|_| run.len() < LONGEST_RUN)?;
-        let (index, input) = variable_input(step)?;
-        run.push((step, index));
+        reader = reader.feeder(value).filter(|step| step.is(Traits::ELEMENTWISE) && run.len() < LONGEST_RUN)?;
+        let (index, input) = variable_input(reader)?;
+        run.push((reader, index));
         value = input;
     }
     let (inner, from, to) = (reshaper(value).filter(|_| !run.is_empty())?, value.shape()?, node.output(0)?.shape()?);
@@ -50,7 +47,7 @@ fn around_elementwise(node: NodeRef) -> Option<Patch> {
     let fits = |sizes: &[usize]| sizes.len() <= to.len() && sizes.iter().rev().skip(shared_axes).all(|&size| size == 1);
     let mut constants = run.iter().flat_map(|(step, _)| step.inputs()).filter_map(ValueRef::constant);
     node.require(constants.all(|tensor| fits(tensor.shape())), "a constant varies along an axis that changes")?;
-    let source = inner.input(0)?;
+    let source = inner.input(0).filter(|&source| !has_tiny_type(source))?;
     let reshaping = Reshaping::to_output(node, source).filter(|way| way.nodes() == 0 || value.use_count() == 1)?;
     let mut patch = Patch::new(node);
     let reshaped = reshaping.emit(&mut patch, source);
@@ -61,7 +58,7 @@ fn around_elementwise(node: NodeRef) -> Option<Patch> {
 /// Exporters flatten the leading axes for Gemm, which takes matrices only, and restore them afterwards.
 fn around_product(node: NodeRef) -> Option<Patch> {
     let result = node.input(0)?;
-    let product = result.made_by("Gemm").or(result.made_by("MatMul")).filter(|_| result.use_count() == 1)?;
+    let product = node.feeder(result).filter(|product| matches!(product.kind(), "Gemm" | "MatMul"))?;
     let (rows, weight, bias) = (product.input(0)?, product.input(1)?, product.input(2));
     let source = reshaper(rows)?.input(0)?;
     let ((&columns, leading), &inner) = (node.output(0)?.shape()?.split_last()?, rows.shape()?.last()?);
@@ -79,7 +76,7 @@ fn around_product(node: NodeRef) -> Option<Patch> {
     (reshaping.nodes() + usize::from(bias.is_some()) < removed).then_some(())?;
     let mut patch = Patch::new(node);
     let weight = match product.flag("transB") {
-        true => patch.weight(weight, unshared(weight)?.constant()?.transposed(&[1, 0]).ok()?),
+        true => patch.weight(weight, weight.constant().filter(|_| weight.use_count() == 1)?.transposed(&[1, 0]).ok()?),
         false => weight.into(),
     };
     let rows = reshaping.emit(&mut patch, source);
@@ -89,7 +86,7 @@ fn around_product(node: NodeRef) -> Option<Patch> {
 }
 
 fn into_keepdims(node: NodeRef) -> Option<Patch> {
-    let reduction = unshared(node.input(0)?)?.producer().filter(|node| node.is(Traits::REDUCTION))?;
+    let reduction = node.feeder(node.input(0)?).filter(|node| node.is(Traits::REDUCTION))?;
     let (axes, keep) = (reduction.call().reduced_axes().ok()?, reduction.int("keepdims") == Some(0));
     let dims = reduction.input(0)?.shape()?.iter().enumerate();
     let flipped =
@@ -103,7 +100,7 @@ fn into_keepdims(node: NodeRef) -> Option<Patch> {
 fn into_gemm(node: NodeRef) -> Option<Patch> {
     let operands = [node.input(0)?, node.input(1)?];
     let swapped = operands.map(|operand| {
-        let transpose = operand.made_by("Transpose")?;
+        let transpose = operand.made_by("Transpose").filter(|_| operand.rank() == Some(2))?;
         transpose.input(0).filter(|_| transpose.call().permutation().is_ok_and(|perm| perm == [1, 0]))
     });
     (swapped.iter().any(Option::is_some) && operands.iter().all(|x| x.rank() == Some(2))).then_some(())?;

@@ -1,20 +1,25 @@
 //! What a Slice, a Gather or an output of a Split takes from one axis of fixed size.
 
+use std::ops::Range;
+
 use surgec_analysis::{NodeRef, ValueRef};
-use surgec_ir::{Dim, Tensor};
+use surgec_ir::{Dim, ElemType, Tensor};
 
 use super::permutation::signed;
 use crate::framework::{IntoOperand, Operand, Patch};
+use crate::matching::has_tiny_type;
 
 /// A piece with more entries than this is not looked into, unless they are one run.
 const MOST_LISTED: usize = 4096;
+/// The outputs of a Split with more are not looked into: each would walk over all that come before it.
+const MOST_PARTS: usize = 256;
 /// A Gather copies each index's block on its own, which is as fast as a Slice from this many elements on.
 const FAST_BLOCK: i64 = 16;
 
 /// Positions along an axis.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Entries {
-    Run(std::ops::Range<usize>),
+    Run(Range<usize>),
     Listed(Vec<usize>),
 }
 
@@ -54,13 +59,9 @@ pub(super) struct Piece<'a> {
 
 impl<'a> Piece<'a> {
     pub(super) fn of(value: ValueRef<'a>) -> Option<Self> {
-        let node = value.producer().filter(|node| matches!(node.kind(), "Slice" | "Gather" | "Split"))?;
-        let source = node.input(0)?;
-        let (axis, entries) = match node.kind() {
-            "Slice" => sliced(node)?,
-            "Gather" => gathered(node).filter(|_| node.input(1).and_then(ValueRef::rank) == Some(1))?,
-            _ => split_off(node, value)?,
-        };
+        let keeps_axis = |node: &NodeRef| node.kind() != "Gather" || node.input(1).and_then(ValueRef::rank) == Some(1);
+        let node = value.producer().filter(keeps_axis)?;
+        let (source, (axis, entries)) = (node.input(0)?, taken(node, value)?);
         source.shape()?.get(axis)?.as_size().map(|_| Self { source, axis, entries })
     }
 
@@ -69,9 +70,10 @@ impl<'a> Piece<'a> {
         size.is_some_and(|size| self.entries == Entries::Run(0..size))
     }
 
-    /// Whether the node that [`Piece::emit`] adds runs as fast as a Slice.
+    /// Whether the node that [`Piece::emit`] adds runs as well as a Slice.
     pub(super) fn is_fast(&self) -> bool {
-        matches!(self.entries, Entries::Run(_)) || self.source.shape().is_some_and(|dims| gathers_fast(dims, self.axis))
+        let gathers = || self.source.shape().is_some_and(|dims| gathers_fast(dims, self.axis));
+        matches!(self.entries, Entries::Run(_)) || (can_gather(self.source) && gathers())
     }
 
     pub(super) fn emit(&self, patch: &mut Patch) -> Operand {
@@ -86,6 +88,11 @@ impl<'a> Piece<'a> {
     }
 }
 
+/// Of strings, ONNX Runtime's Gather copies only the first of each block.
+pub(super) fn can_gather(value: ValueRef) -> bool {
+    value.elem() != Some(ElemType::String) && !has_tiny_type(value)
+}
+
 pub(super) fn gathers_fast(shape: &[Dim], axis: usize) -> bool {
     shape[axis + 1..].iter().map(|dim| Dim::from(dim.as_int().unwrap_or(1))).product::<Dim>().at_least(FAST_BLOCK)
 }
@@ -96,6 +103,22 @@ pub(super) fn slice(patch: &mut Patch, source: impl IntoOperand, cuts: &[[i64; 4
     let steps = steps.iter().any(|&step| step != 1).then(|| Tensor::vector(&steps));
     let source = patch.operand(source);
     patch.node("Slice", [source]).list("starts", &starts).list("ends", &ends).list("axes", &axes).input(4, steps).one()
+}
+
+/// The axis and the entries of its first input that a Slice, Gather or Split gives as `output`.
+fn taken(node: NodeRef, output: ValueRef) -> Option<(usize, Entries)> {
+    match node.kind() {
+        "Slice" => sliced(node),
+        "Gather" => gathered(node),
+        "Split" => split_off(node, output),
+        _ => None,
+    }
+}
+
+/// Like [`taken`], if the entries are one run.
+pub(crate) fn taken_run(node: NodeRef, output: ValueRef) -> Option<(usize, Range<usize>)> {
+    let (axis, Entries::Run(run)) = taken(node, output)? else { return None };
+    Some((axis, run))
 }
 
 fn sliced(node: NodeRef) -> Option<(usize, Entries)> {
@@ -121,8 +144,7 @@ pub(super) fn gathered(node: NodeRef) -> Option<(usize, Entries)> {
 }
 
 fn split_off(node: NodeRef, output: ValueRef) -> Option<(usize, Entries)> {
-    // Each output would walk over all that come before it.
-    let call = (node.node().outputs().len() <= 256).then(|| node.call())?;
+    let call = (node.node().outputs().len() <= MOST_PARTS).then(|| node.call())?;
     let position = node.node().outputs().iter().position(|&own| own == Some(output.id()))?;
     let sizes = call.split_sizes().ok()?;
     let start = sizes[..position].iter().copied().sum::<Dim>();

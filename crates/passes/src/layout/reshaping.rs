@@ -5,6 +5,7 @@ use surgec_ir::{Dim, Tensor};
 
 use super::RESHAPES;
 use crate::framework::{IntoOperand, Operand, Patch};
+use crate::matching::has_tiny_type;
 
 /// The first opset in which Reshape has `allowzero`.
 pub(super) const ALLOWZERO_OPSET: i64 = 14;
@@ -28,6 +29,7 @@ impl Reshaping {
         if from == to {
             return Some(Self::Nothing);
         }
+        node.require(!has_tiny_type(node.output(0)?), "not every reshape takes its type")?;
         let unit_axes = || added_ones(from, to).map(Self::Unsqueeze).or(added_ones(to, from).map(Self::Squeeze));
         let sizes = || to.iter().map(|dim| dim.as_int()).collect::<Option<_>>().map(Self::Sizes);
         unit_axes()

@@ -8,9 +8,10 @@ use surgec_ir::{Array, Dim, ElemType, element_count};
 
 use super::RESHAPES;
 use super::chains::unshared_chain;
-use super::pieces::{gathered, gathers_fast};
+use super::pieces::{can_gather, gathered, gathers_fast};
 use super::reshaping::Reshaping;
 use crate::framework::{Patch, Rule};
+use crate::matching::rearranges;
 
 /// The indices take 16 KiB at most.
 const MOST_ROWS: usize = 4096;
@@ -21,7 +22,7 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
 }
 
 fn is_move(node: NodeRef) -> bool {
-    RESHAPES.contains(&node.kind()) || matches!(node.kind(), "Transpose" | "Gather")
+    rearranges(node) || node.kind() == "Gather"
 }
 
 /// What all tensors of a chain share.
@@ -66,7 +67,7 @@ impl Frame {
 }
 
 fn to_gather(node: NodeRef) -> Option<Patch> {
-    let chain = Some(node).filter(|&node| is_move(node)).map(|node| unshared_chain(node, is_move))?;
+    let chain = unshared_chain(node, is_move);
     (2..=chain.len()).rev().find_map(|length| shorten(node, &chain[..length]))
 }
 
@@ -76,7 +77,7 @@ fn shorten(node: NodeRef, chain: &[NodeRef]) -> Option<Patch> {
     let (from, to) = (source.shape()?, output.shape()?);
     let batch = if to.first()?.at_most(*from.first()?) { to[0] } else { from[0] };
     let frame = Frame { batch, row: *to.last()? };
-    let grid = frame.grid(source)?;
+    let grid = frame.grid(source).filter(|_| can_gather(source))?;
     let count = element_count(&grid)?;
     node.require(gathers_fast(&frame.flat(count), 1), "a Gather of such short rows is slow")?;
     let numbers = Array::from_values(ElemType::I32, &grid, (0..count as i64).collect()).ok()?;

@@ -6,6 +6,7 @@ use surgec_ir::Position;
 use super::permutation::signed;
 use super::pieces::{Entries, Piece, slice};
 use crate::framework::{Patch, Rule};
+use crate::matching::earliest;
 
 /// Siblings are not searched for among more uses than this.
 const MOST_SIBLINGS: usize = 64;
@@ -74,12 +75,6 @@ pub(super) fn siblings(node: NodeRef<'_>) -> impl Iterator<Item = NodeRef<'_>> {
     })
 }
 
-/// The place before the first of some nodes of one graph.
-pub(super) fn before_all<'a>(nodes: impl IntoIterator<Item = NodeRef<'a>>) -> Option<Position> {
-    let first = nodes.into_iter().reduce(|a, b| if a.view().module().precedes(a.id(), b.id()) { a } else { b })?;
-    Some(Position::Before(first.id()))
-}
-
 fn to_split(node: NodeRef) -> Option<Patch> {
     // Entries of a shape are left to `simplify-shapes`, which takes each from its cheapest source.
     siblings(node).next().filter(|_| node.output(0).is_some_and(|output| output.fact().contents().is_none()))?;
@@ -95,7 +90,7 @@ fn to_split(node: NodeRef) -> Option<Patch> {
         tiles.push(runs.iter().filter(|(_, run)| run.start == end).min_by_key(|(user, _)| user.id())?.clone());
     }
     let mut patch = Patch::new(node);
-    patch.place_at(before_all(tiles.iter().map(|(user, _)| *user)).filter(|_| tiles.len() > 1)?);
+    patch.place_at(Position::Before(earliest(tiles.iter().map(|(user, _)| *user)).filter(|_| tiles.len() > 1)?.id()));
     let sizes = signed(tiles.iter().map(|(_, run)| run.len()));
     let outputs = patch.node("Split", [source]).attr("axis", axis).list("split", &sizes).many(tiles.len());
     for ((user, _), output) in tiles.iter().zip(outputs) {

@@ -11,6 +11,7 @@ use surgec_ir::{Dim, Position, Tensor, ValueId};
 
 use super::permutation::{argsort, is_identity, permuted, signed, transpose};
 use crate::framework::{Operand, Patch, PatchNode, Rule};
+use crate::matching::has_tiny_type;
 
 const LARGEST_REGION: usize = 32;
 const MOST_INPUTS: usize = 64;
@@ -39,6 +40,12 @@ enum Respelling {
 }
 
 impl Respelling {
+    /// What can be told without the permutation.
+    fn may_exist(node: NodeRef) -> bool {
+        node.is(Traits::ELEMENTWISE | Traits::REDUCTION)
+            || matches!(node.kind(), "Concat" | "Slice" | "Pad" | "Softmax" | "LogSoftmax")
+    }
+
     /// `None` for a node that cannot follow. An old axis is found at `moved[axis]` afterwards.
     fn of(node: NodeRef, moved: &[usize], reductions: bool) -> Option<Self> {
         let (rank, last) = (moved.len(), moved.len().checked_sub(1)?);
@@ -147,7 +154,7 @@ impl<'a> Region<'a> {
         let quantized = value.producer().is_some_and(|node| node.is(Traits::QUANTIZATION));
         match self.bypass(value) {
             Some((_, perm)) => Some(isize::from(dies) - isize::from(!is_identity(&perm))),
-            None => (!quantized).then_some(-1),
+            None => (!quantized && !has_tiny_type(value)).then_some(-1),
         }
     }
 
@@ -184,8 +191,9 @@ fn cancel(node: NodeRef, reductions: bool) -> Option<Patch> {
 
 /// The root's Transpose goes away. Other readers of its input get one that undoes it.
 fn before_transpose(node: NodeRef, reductions: bool) -> Option<Patch> {
-    let (exit, perm) = (node.input(0)?, node.call().permutation().ok()?);
-    let last = exit.producer().filter(|_| exit.rank() == Some(perm.len()))?;
+    let exit = node.input(0)?;
+    let last = exit.producer().filter(|&last| Respelling::may_exist(last))?;
+    let perm = node.call().permutation().ok().filter(|perm| exit.rank() == Some(perm.len()))?;
     let (region, saved) = Region::best(last, perm, reductions)?;
     let shared = exit.use_count() > 1;
     (saved + isize::from(!shared) > 0).then_some(())?;

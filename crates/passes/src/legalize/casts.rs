@@ -6,6 +6,7 @@ use surgec_ir::{Array, ElemType};
 use super::ranges::Range;
 use super::repair::{Case, Repair, Stage};
 use crate::framework::{Operand, Patch};
+use crate::shape_arithmetic::{cast_like, same_type};
 
 pub(super) fn repairs() -> Vec<Repair> {
     let repair = |name, summary, kinds, patch| Repair::patching(name, summary, kinds, patch).for_types(Stage::Types);
@@ -56,11 +57,7 @@ pub(super) fn wrapped(patch: &mut Patch, value: Operand, wide: ElemType, narrow:
 }
 
 fn explicit(Case { node, .. }: Case) -> Option<Patch> {
-    let (x, to) = (node.input(0)?, node.input(1)?.elem()?);
-    node.all_attrs().is_empty().then_some(())?;
-    let mut patch = Patch::new(node);
-    let result = cast(&mut patch, x.into(), x.elem()?, to);
-    patch.finish(result)
+    same_type(node).or_else(|| cast_like(node))
 }
 
 fn of_constant(Case { node, converted, .. }: Case) -> Option<Patch> {

@@ -4,9 +4,10 @@ use surgec_analysis::{Budget, Expansion, OpError, OpResult, Term, normal_axis, s
 use surgec_ir::{Array, Dim, ElemType};
 
 use super::constants::admit_table;
+use super::pools::entry;
 use super::repair::Repair;
 
-pub(super) const SPREADS_NAN: &str = "an infinity or NaN in its input now spreads to other elements";
+const SPREADS_NAN: &str = "an infinity or NaN in its input now spreads to other elements";
 
 pub(super) fn repairs() -> Vec<Repair> {
     vec![
@@ -94,12 +95,12 @@ fn affine_grid(e: &Expansion) -> OpResult {
 fn columns(e: &Expansion) -> OpResult {
     let (x, image, block) = (e.term(0)?, e.input_ints(1)?, e.input_ints(2)?);
     e.only_if(x.elem().is_float() && image.len() == block.len(), "it is not on floats")?;
-    let entry = |name, at: usize, default| e.ints(name).and_then(|list| list.get(at).copied()).unwrap_or(default);
     let (mut places, mut spare) = (Vec::new(), Vec::new());
     for (at, (&size, &kernel)) in image.iter().zip(&block).enumerate() {
-        let padded = Dim::from(size) + entry("pads", at, 0) + entry("pads", image.len() + at, 0);
-        let room = (padded - Dim::from(kernel - 1) * entry("dilations", at, 1) - 1).as_int().filter(|&room| room >= 0);
-        let (room, stride) = (room.ok_or(OpError::Unknown)?, entry("strides", at, 1).max(1));
+        let padded = Dim::from(size) + entry(e, "pads", at, 0) + entry(e, "pads", image.len() + at, 0);
+        let room =
+            (padded - Dim::from(kernel - 1) * entry(e, "dilations", at, 1) - 1).as_int().filter(|&room| room >= 0);
+        let (room, stride) = (room.ok_or(OpError::Unknown)?, entry(e, "strides", at, 1).max(1));
         places.push(room / stride + 1);
         spare.push(room % stride);
     }
@@ -172,6 +173,7 @@ fn resize(e: &Expansion) -> OpResult {
             continue;
         }
         let (from, to) = (x.fixed(axis as i64)?, wanted.as_int().ok_or(OpError::Unknown)?);
+        e.only_if(from != to, "runtimes ignore a scale that leaves the size as it is")?;
         admit_table(e, [from, to])?;
         let factors = scale.map(|scale| Array::vector(&[1.0, scale as f32]));
         let sizes = scale.is_none().then(|| Array::vector(&[from, to]));

@@ -1,10 +1,11 @@
 //! QuantizeLinear and DequantizeLinear, for targets that have them only with signed types and no zero point.
 
-use surgec_analysis::{Expansion, NodeRef, OpError, OpResult, Term, Traits, ValueRef};
+use surgec_analysis::{Expansion, NodeRef, OpError, OpResult, Term, ValueRef};
 use surgec_ir::{Array, ElemType, Tensor};
 
 use super::repair::{Case, Repair, Stage, planned};
 use crate::framework::{Operand, Patch};
+use crate::matching::only_copies;
 
 const EMULATED: &str = "the quantization is computed in floating point, with the same results but without INT8 speed";
 
@@ -198,7 +199,7 @@ fn is_per_tensor(node: &NodeRef) -> bool {
 }
 
 fn only_moves(node: NodeRef) -> bool {
-    (node.is(Traits::SELECTS | Traits::RESHAPES) || node.kind() == "MaxPool") && node.node().outputs().len() == 1
+    (only_copies(node) || node.kind() == "MaxPool") && node.node().outputs().len() == 1
 }
 
 fn quantize_later(Case { node, .. }: Case) -> Option<Patch> {

@@ -1,22 +1,23 @@
 //! Bounds on the elements of a value, from the few nodes before it.
 
-use surgec_analysis::{NodeRef, Traits, ValueRef};
+use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::ElemType;
+
+use crate::matching::{among, only_copies};
 
 /// The values that one question may look at.
 const LOOKS: usize = 64;
 /// A larger constant is judged by its type.
 const LARGEST_READ: usize = 4096;
 
-/// Besides those with the traits: each element of the result is 0, or one of an input of the result's type.
+/// Besides those that only copy: each element of the result is 0, or one of an input of the result's type.
 const CHOOSING: &str = "Clip Compress Concat Max MaxPool Min OneHot Pad ReduceMax ReduceMin ReverseSequence Scatter \
     ScatterElements ScatterND TopK Trilu Where";
 
 /// Whether a node only chooses among elements, so that it does the same in any type that holds them.
 pub(super) fn only_chooses(node: NodeRef) -> bool {
-    node.is(Traits::SELECTS | Traits::RESHAPES)
-        || (CHOOSING.split_whitespace().any(|kind| kind == node.kind())
-            && node.text("reduction").is_none_or(|how| how == "none"))
+    only_copies(node)
+        || (among(node.kind(), CHOOSING) && node.text("reduction").is_none_or(|how| how == "none"))
         || (node.kind() == "Resize"
             && node.text("mode").is_none_or(|mode| mode == "nearest")
             && node.float("extrapolation_value").is_none_or(|fill| fill == 0.0))
@@ -103,18 +104,10 @@ impl Range {
                 Self { is_whole: x.is_whole && low.is_whole && high.is_whole, ..low.either(high) }
             }
             // Older opsets have bounds and fillings in attributes.
-            _ if only_chooses(node) && node.opset() >= 11 => {
-                let mut sources =
-                    node.inputs().take(if node.is(Traits::SELECTS | Traits::RESHAPES) || node.kind() == "Resize" {
-                        1
-                    } else {
-                        LOOKS
-                    });
-                (node.node().inputs().len() <= LOOKS).then_some(())?;
-                sources
-                    .by_ref()
-                    .filter(|source| source.elem() == Some(elem))
-                    .fold(Self::ZERO, |all, source| all.either(Self::looking(source, looks)))
+            _ if only_chooses(node) && node.opset() >= 11 && node.node().inputs().len() <= LOOKS => {
+                let count = if only_copies(node) || node.kind() == "Resize" { 1 } else { LOOKS };
+                let sources = node.inputs().take(count).filter(|source| source.elem() == Some(elem));
+                sources.fold(Self::ZERO, |all, source| all.either(Self::looking(source, looks)))
             }
             _ => return None,
         })

@@ -7,6 +7,7 @@ use surgec_analysis::{Expand, Expanded, NodeRef, Refusal, RefusalKind, Step, Tar
 use surgec_ir::{ElemType, Tensor, ValueId};
 
 use crate::framework::{Effect, Operand, Patch};
+use crate::matching::among;
 
 /// When a repair joins in. A later one would destroy what an earlier one looks for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,7 +104,7 @@ impl Repair {
     }
 
     pub(super) fn attempt(&self, case: Case) -> Option<Patch> {
-        let is_for_it = self.kinds.is_empty() || self.kinds.split_whitespace().any(|kind| kind == case.node.kind());
+        let is_for_it = self.kinds.is_empty() || among(case.node.kind(), self.kinds);
         let helps = self.cures_types || case.refused_types().count() < case.refusals.len();
         (is_for_it && helps && case.node.operator().is_some()).then_some(())?;
         match self.method {

@@ -7,6 +7,7 @@ use super::casts::{cast, is_narrow, wrapped};
 use super::ranges::only_chooses;
 use super::repair::{Case, Repair, Stage};
 use crate::framework::{Operand, Patch};
+use crate::matching::{among, only_copies};
 
 /// Operators whose result depends on nothing but the order of their inputs' elements.
 const COMPARING: &str = "ArgMax ArgMin Equal Greater GreaterOrEqual Less LessOrEqual NonZero Shape Size";
@@ -38,23 +39,18 @@ pub(super) fn repairs() -> Vec<Repair> {
     ]
 }
 
-fn is_among(node: NodeRef, kinds: &str) -> bool {
-    kinds.split_whitespace().any(|kind| kind == node.kind())
-}
-
 fn integers(case: Case) -> Option<Patch> {
     let (node, narrow) = (case.node, case.refused_types().find(|&elem| is_narrow(elem) || elem == ElemType::Bool)?);
-    let computes = is_among(node, ARITHMETIC);
-    (computes || only_chooses(node) || is_among(node, COMPARING)).then_some(())?;
-    node.require(narrow != ElemType::Bool || !is_among(node, "Compress Where"), "its condition must stay boolean")?;
+    let computes = among(node.kind(), ARITHMETIC);
+    (computes || only_chooses(node) || among(node.kind(), COMPARING)).then_some(())?;
+    node.require(narrow != ElemType::Bool || !among(node.kind(), "Compress Where"), "its condition must stay boolean")?;
     // An int64 has the bits of a uint64, but not its order.
-    let keeps_bits =
-        (node.is(Traits::SELECTS | Traits::RESHAPES)) || is_among(node, "Add Concat Equal Mul Shape Size Sub Where");
+    let keeps_bits = only_copies(node) || among(node.kind(), "Add Concat Equal Mul Shape Size Sub Where");
     node.require(narrow != ElemType::U64 || keeps_bits, "no type holds every uint64")?;
     let wide = match narrow.bits() {
         32.. => ElemType::I64,
         // Floats are what images end up as, and what every operator has.
-        _ if !computes && (narrow.bits() <= 8 || is_among(node, "MaxPool Resize")) => ElemType::F32,
+        _ if !computes && (narrow.bits() <= 8 || among(node.kind(), "MaxPool Resize")) => ElemType::F32,
         _ => ElemType::I32,
     };
     carried(node, narrow, wide, computes)
@@ -62,7 +58,7 @@ fn integers(case: Case) -> Option<Patch> {
 
 fn floats(case: Case, types: &[ElemType]) -> Option<Patch> {
     let (node, own) = (case.node, case.refused_types().find(|elem| types.contains(elem))?);
-    (!is_among(node, TYPED) && !node.is(Traits::QUANTIZATION) && node.bodies().next().is_none()).then_some(())?;
+    (!among(node.kind(), TYPED) && !node.is(Traits::QUANTIZATION) && node.bodies().next().is_none()).then_some(())?;
     let reads_it = node.inputs().any(|input| input.elem() == Some(own)) || node.tensor("value").is_some();
     node.require(reads_it, "an attribute names its type")?;
     let overflows = |tensor: &Tensor| {
@@ -106,7 +102,9 @@ fn carried(node: NodeRef, own: ElemType, wide: ElemType, wraps: bool) -> Option<
     {
         // The greatest of no elements is the least value of the type.
         let may_be_empty = || node.input(0).and_then(|x| x.fact().count()).is_none_or(|count| !count.at_least(1));
-        if let Some((low, high)) = own.int_range().filter(|_| is_among(node, "ReduceMax ReduceMin") && may_be_empty()) {
+        if let Some((low, high)) =
+            own.int_range().filter(|_| among(node.kind(), "ReduceMax ReduceMin") && may_be_empty())
+        {
             let [low, high] = [low, high].map(|bound| Array::from_values(wide, &[], vec![bound as i64]).ok());
             *result = patch.op("Clip", (*result, low?, high?));
         }

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use surgec_analysis::{NodeRef, Port};
 use surgec_ir::{Dim, ElemType};
 
+use crate::matching::among;
+
 /// A 16-bit float type.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -48,11 +50,6 @@ const BF16_SINCE: &[(i64, &str)] = &[
     (29, "Expm1 GeGLU GroupedMatMul Log1p LogCumSumExp"),
     (i64::MAX, "Scatter Shrink Upsample"),
 ];
-
-/// Whether a list of operators, separated by spaces, has this one.
-pub(super) fn among(kind: &str, list: &str) -> bool {
-    list.split(' ').any(|listed| listed == kind)
-}
 
 impl Half {
     pub(super) fn elem(self) -> ElemType {

@@ -4,9 +4,10 @@ use surgec_analysis::{NodeRef, Traits, ValueRef, View};
 use surgec_ir::{ElemType, SideTable, ValueId};
 
 use super::constants::Constants;
-use super::forms::{Half, among};
+use super::forms::Half;
 use super::reason::Reason;
 use super::units::{Unit, Units};
+use crate::matching::{among, only_copies};
 
 /// Their results are of ordinary size whatever they read.
 const BOUNDED: &str = "Softmax Sigmoid HardSigmoid Tanh Erf Softsign Atan Sign Sin Cos Log LayerNormalization \
@@ -55,11 +56,8 @@ fn by_operator(node: NodeRef, max_reduction: u64) -> Option<Reason> {
 
 /// How many elements a reduction adds for each result, if that is a number.
 fn terms(node: NodeRef) -> Option<u64> {
-    let (shape, axes) = (node.input(0)?.shape()?, node.call().ints_from("axes", 1).ok()?.unwrap_or_default());
-    let is_reduced =
-        |axis: usize| axes.is_empty() || axes.iter().any(|own| own.rem_euclid(shape.len() as i64) == axis as i64);
-    let mut reduced = shape.iter().enumerate().filter(|&(axis, _)| is_reduced(axis));
-    reduced.try_fold(1u64, |terms, (_, dim)| terms.checked_mul(dim.as_size()? as u64))
+    let (shape, axes) = (node.input(0)?.shape()?, node.call().reduced_axes().ok()?);
+    axes.into_iter().try_fold(1u64, |terms, axis| terms.checked_mul(shape[axis].as_size()? as u64))
 }
 
 /// Whether what keeps a node FP32 holds for its results too.
@@ -86,7 +84,7 @@ fn inherit(
         unit.inputs().all(|input| delicate[input].is_some() || node.view().value(input).constant().is_some());
     match reason {
         // A Cast between DequantizeLinear and its reader would keep the runtime from fusing them.
-        Reason::Quantization => (Some(reason), node.is(Traits::RESHAPES | Traits::SELECTS).then_some(reason)),
+        Reason::Quantization => (Some(reason), only_copies(node).then_some(reason)),
         Reason::LargeConstant => (Some(reason), (!unit.is_product).then_some(reason)),
         _ if unit.is_product => (None, None),
         _ if is_unmixed => (Some(reason), Some(reason)),

@@ -1,10 +1,11 @@
 //! Attention masks of -3.4e38, which FP16 cannot hold, made small enough where a softmax cannot tell.
 
-use surgec_analysis::{NodeRef, Traits, ValueRef, View};
+use surgec_analysis::{NodeRef, ValueRef, View};
 use surgec_ir::{Array, AttrValue, ElemType, Module, NodeId, SideTable, Tensor, Use, ValueId};
 
 use super::constants::{Span, filling};
-use super::forms::{Half, among};
+use super::forms::Half;
+use crate::matching::{among, only_copies};
 
 /// Far below any score that stays FP16, and three such masks still add up to a finite number.
 const MASKED: f32 = -20000.0;
@@ -30,8 +31,7 @@ pub(super) fn feeding_only_softmax(view: View) -> SideTable<ValueId, bool> {
 }
 
 fn carries_mask(node: NodeRef) -> bool {
-    let moves = node.is(Traits::RESHAPES | Traits::SELECTS);
-    (moves || among(node.kind(), "Add Mul Where Concat Trilu ScatterND Cast ConstantOfShape"))
+    (only_copies(node) || among(node.kind(), "Add Mul Where Concat Trilu ScatterND Cast ConstantOfShape"))
         && node.output(0).and_then(ValueRef::elem) == Some(ElemType::F32)
 }
 

@@ -4,9 +4,9 @@ use surgec_analysis::View;
 use surgec_ir::{SideTable, ValueId};
 
 use super::cut::{Network, SINK, SOURCE, UNCUTTABLE};
-use super::forms::among;
 use super::reason::Reason;
 use super::units::{Reader, Unit, Units};
+use crate::matching::among;
 
 /// A constant with more bytes is worth a Cast to halve, and is never stored in both types.
 pub(super) const WEIGHT_BYTES: u64 = 16 << 10;

@@ -1,9 +1,10 @@
 //! A mask of zeros and ones need be applied only once.
 
-use surgec_analysis::{NodeRef, Traits, ValueRef};
+use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::ElemType;
 
 use crate::framework::Patch;
+use crate::matching::only_copies;
 
 /// How many operators back a search goes.
 const DEPTH: usize = 4;
@@ -12,7 +13,7 @@ const DEPTH: usize = 4;
 fn is_mask(value: ValueRef, depth: usize) -> bool {
     value.producer().is_some_and(|node| match (node.kind(), node.input(0)) {
         ("Cast", Some(source)) => source.elem() == Some(ElemType::Bool),
-        (_, Some(source)) => depth > 0 && node.is(Traits::RESHAPES | Traits::SELECTS) && is_mask(source, depth - 1),
+        (_, Some(source)) => depth > 0 && only_copies(node) && is_mask(source, depth - 1),
         _ => false,
     })
 }

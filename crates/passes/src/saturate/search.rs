@@ -11,9 +11,10 @@ use super::constants::{Constants, Move, Recipe};
 use super::evaluate::{Evaluator, magnitude};
 use super::laws::{Law, Laws};
 use super::term::{Op, Term};
-use super::tree::{Tree, is_move};
+use super::tree::Tree;
 use crate::framework::{Operand, Patch};
 use crate::magnitude::LARGEST_ADDEND;
+use crate::matching::rearranges;
 
 const ITERATIONS: usize = 8;
 const E_NODES: usize = 4096;
@@ -54,11 +55,7 @@ fn is_ordinary(op: Op, constant: &Tensor) -> bool {
 
 fn movement(node: NodeRef) -> Option<Move> {
     let (from, to) = (node.input(0)?.shape()?.to_vec(), node.output(0)?.shape()?.to_vec());
-    let perm = match node.ints("perm") {
-        _ if node.kind() != "Transpose" => None,
-        Some(perm) => Some(perm.iter().map(|&axis| axis.try_into().ok()).collect::<Option<_>>()?),
-        None => Some((0..from.len()).rev().collect()),
-    };
+    let perm = if node.kind() == "Transpose" { Some(node.call().permutation().ok()?) } else { None };
     Some(Move { from, to, perm })
 }
 
@@ -103,7 +100,7 @@ impl<'a> Sources<'a> {
                 return Some(Term::Neg(first));
             }
             self.kept.push((node, variable));
-            egraph.analysis.moves.push(is_move(node).then(|| movement(node)).flatten());
+            egraph.analysis.moves.push(rearranges(node).then(|| movement(node)).flatten());
             return Some(Term::Kept(self.kept.len() - 1, first));
         };
         let second = self.import(egraph, tree, node.input(1 - variable)?)?;

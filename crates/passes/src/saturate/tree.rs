@@ -1,11 +1,12 @@
 //! Cuts the graph into trees of arithmetic in which each value has one use. Shared values are their leaves.
 
 use smallvec::{SmallVec, smallvec};
-use surgec_analysis::{NodeRef, Traits, ValueRef};
+use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::{ElemType, NodeId, SideTable};
 
 use super::term::Op;
 use crate::fusion::RuntimePatterns;
+use crate::matching::rearranges;
 
 /// A longer chain is taken in pieces of this many operations, which keeps the time linear and the recursion shallow.
 const PIECE: u16 = 64;
@@ -14,14 +15,9 @@ const MOVES: usize = 4;
 
 type Path<'a> = SmallVec<[NodeRef<'a>; 2]>;
 
-/// Whether the node only rearranges its first input.
-pub(super) fn is_move(node: NodeRef) -> bool {
-    node.is(Traits::RESHAPES) || node.kind() == "Transpose"
-}
-
 /// The inputs of a tree's node that are data.
 fn operands<'a>(node: NodeRef<'a>) -> impl Iterator<Item = ValueRef<'a>> {
-    node.inputs().take(if is_move(node) { 1 } else { 2 })
+    node.inputs().take(if rearranges(node) { 1 } else { 2 })
 }
 
 pub(super) struct Tree<'a> {
@@ -93,14 +89,14 @@ impl Forest {
             if self.sizes[last.id()] > 0 {
                 return Some(path);
             }
-            path.push(last.feeder(last.input(0).filter(|_| is_move(last))?)?);
+            path.push(last.feeder(last.input(0).filter(|_| rearranges(last))?)?);
         }
         None
     }
 
     fn continues(node: NodeRef, patterns: &RuntimePatterns) -> bool {
         let mut followers = std::iter::successors(node.follower(), |node| node.follower()).take(MOVES + 1);
-        followers.find(|&next| !is_move(next)).is_some_and(|next| is_member(next, patterns))
+        followers.find(|&next| !rearranges(next)).is_some_and(|next| is_member(next, patterns))
     }
 
     /// The tree that ends at this node, if it has more than one operation.

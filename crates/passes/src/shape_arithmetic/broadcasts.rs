@@ -44,6 +44,10 @@ impl Fills {
         self.0.get(&value.id()).cloned().or_else(|| value.constant().filter(|tensor| tensor.len() == 1)?.uniform())
     }
 
+    fn is_read_by(&self, node: NodeRef) -> bool {
+        !self.0.is_empty() && node.inputs().take(MOST_OPERANDS).any(|input| self.0.contains_key(&input.id()))
+    }
+
     fn note(&mut self, node: NodeRef) {
         if let Some((output, fill)) = node.node().output(0).zip(self.result_of(node)) {
             self.0.insert(output, fill);
@@ -59,7 +63,7 @@ impl Fills {
             {
                 Some(Array::of_bools(&[], [true]))
             }
-            _ if !node.inputs().take(MOST_OPERANDS).any(|input| self.0.contains_key(&input.id())) => None,
+            _ if !self.is_read_by(node) => None,
             "Resize" if node.text("mode").is_none_or(|mode| mode == "nearest") => {
                 let crops = node.text("coordinate_transformation_mode") == Some("tf_crop_and_resize");
                 self.of(node.input(0).filter(|_| !crops)?)
@@ -118,6 +122,7 @@ fn with_smaller(
 }
 
 fn filled_operand(node: NodeRef, fills: &Fills) -> Option<Patch> {
+    fills.is_read_by(node).then_some(())?;
     node.inputs().take(MOST_OPERANDS).enumerate().find_map(|(index, input)| {
         let fill = fills.0.get(&input.id()).filter(|_| input.constant().is_none())?;
         with_smaller(node, index, &[], |patch| patch.operand(fill.clone()))
@@ -159,9 +164,7 @@ fn tile_to_expand(node: NodeRef) -> Option<Patch> {
     let operands @ [input, repeats] = node.operands()?;
     let mut axes = input.shape()?.iter().zip(repeats.fact().contents()?);
     (axes.all(|(&dim, &times)| dim == 1 || times == 1) && node.opset() >= 8 && can_expand(input)).then_some(())?;
-    let mut patch = Patch::new(node);
-    let result = patch.op("Expand", operands);
-    patch.finish(result)
+    Patch::single(node, "Expand", operands)
 }
 
 /// This computes less, and brings the Expand to a reader that may not need it.

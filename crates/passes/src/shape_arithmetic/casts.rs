@@ -13,12 +13,12 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
     ]
 }
 
-fn same_type(node: NodeRef) -> Option<Patch> {
+pub(crate) fn same_type(node: NodeRef) -> Option<Patch> {
     let input = node.input(0)?;
     (input.elem()? == node.output(0)?.elem()?).then(|| Patch::forward(node, input))?
 }
 
-fn cast_like(node: NodeRef) -> Option<Patch> {
+pub(crate) fn cast_like(node: NodeRef) -> Option<Patch> {
     let mut patch = Patch::new(node);
     let cast = patch.node("Cast", [node.input(0)?]).attr("to", node.input(1)?.elem()?);
     let result = node.all_attrs().iter().fold(cast, |cast, own| cast.attr(&own.name.to_str(), own.value.clone())).one();

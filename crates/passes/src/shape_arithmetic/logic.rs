@@ -38,9 +38,7 @@ fn negated_comparison(node: NodeRef) -> Option<Patch> {
     let operands @ [first, _] = comparison.operands()?;
     node.require(matches!(first.elem()?, ElemType::I32 | ElemType::I64), "NaN fails both comparisons")?;
     node.require(node.opset() >= 12, "the opset has no such comparison")?;
-    let mut patch = Patch::new(node);
-    let result = patch.op(opposite, operands);
-    patch.finish(result)
+    Patch::single(node, opposite, operands)
 }
 
 fn neutral(node: NodeRef) -> Option<Patch> {
@@ -57,7 +55,5 @@ fn decided_where(node: NodeRef) -> Option<Patch> {
 
 fn negated_condition(node: NodeRef) -> Option<Patch> {
     let [condition, yes, no] = node.operands()?;
-    let mut patch = Patch::new(node);
-    let result = patch.op("Where", [condition.made_by("Not")?.input(0)?, no, yes]);
-    patch.finish(result)
+    Patch::single(node, "Where", [condition.made_by("Not")?.input(0)?, no, yes])
 }

@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::framework::{Context, Effect, Pass, Registry, Rule};
+pub(crate) use casts::{cast_like, same_type};
 
 #[derive(Default, Deserialize, JsonSchema)]
 struct SimplifyShapes;

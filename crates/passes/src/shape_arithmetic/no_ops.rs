@@ -51,6 +51,7 @@ fn same_shape(node: NodeRef) -> Option<Patch> {
 }
 
 fn whole_slice(node: NodeRef) -> Option<Patch> {
+    node.input(0)?.same_shape(node.output(0)?).then_some(())?;
     forward_if(node, node.call().slices().ok()?.iter().all(|slice| slice.is_whole()))
 }
 
@@ -75,8 +76,8 @@ fn unit_scale(node: NodeRef) -> Option<Patch> {
 }
 
 fn unit_reduction(node: NodeRef) -> Option<Patch> {
-    let input = node.input(0)?;
-    let shape = input.shape()?;
+    let (input, output) = (node.input(0)?, node.output(0)?);
+    let shape = input.shape().filter(|shape| shape.contains(&Dim::ONE) || input.same_shape(output))?;
     let axes =
         if node.kind().starts_with("Global") { (2..shape.len()).collect() } else { node.call().reduced_axes().ok()? };
     axes.iter().all(|&axis| shape[axis] == 1).then_some(())?;

@@ -77,6 +77,8 @@ fn resize_scales(node: NodeRef) -> Option<Patch> {
     computed(node, 3)?;
     let plain = ["axes", "keep_aspect_ratio_policy"].iter().all(|name| node.attr(name).is_none());
     node.require(plain, "its sizes are not those of the output")?;
+    let crops = node.text("coordinate_transformation_mode") == Some("tf_crop_and_resize");
+    node.require(!crops, "scales would apply to the cropped region")?;
     let (from, to) = (node.input(0)?.shape()?, node.output(0)?.shape()?);
     let scale =
         |(&from, &to): (&Dim, &Dim)| u8::try_from(to.exact_div(from)?.as_int()?).ok().filter(|&scale| scale > 0);

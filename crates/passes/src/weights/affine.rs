@@ -15,11 +15,15 @@ pub(super) struct ChannelAxis {
 }
 
 impl ChannelAxis {
-    /// One value for each channel, if the constant varies along no other axis and does not enlarge the activation.
-    pub(super) fn values_of(self, constant: &Tensor) -> Option<Vec<f64>> {
-        let first = self.rank.checked_sub(constant.rank())?;
+    /// Whether the constant varies along no other axis, and does not enlarge the activation.
+    pub(super) fn fits(self, constant: &Tensor) -> bool {
         let fits = |(&size, axis): (&usize, usize)| size == 1 || (axis == self.axis && size == self.count);
-        constant.shape().iter().zip(first..).all(fits).then_some(())?;
+        self.rank.checked_sub(constant.rank()).is_some_and(|first| constant.shape().iter().zip(first..).all(fits))
+    }
+
+    /// One value for each channel, if the constant fits.
+    pub(super) fn values_of(self, constant: &Tensor) -> Option<Vec<f64>> {
+        self.fits(constant).then_some(())?;
         Some(constant.to_vec()?.into_iter().cycle().take(self.count).collect())
     }
 }
@@ -54,6 +58,11 @@ impl<'a> Step<'a> {
 
     pub(super) fn is_batchnorm(self) -> bool {
         self.node.kind() == "BatchNormalization"
+    }
+
+    /// Whether the step has a shift. It reads no constant.
+    pub(super) fn shifts(self) -> bool {
+        !matches!(self.node.kind(), "Mul" | "Div" | "Neg")
     }
 
     /// The step's constants, if they vary only along these channels of its input.

@@ -9,6 +9,7 @@ use super::part::Part;
 use super::scaling::{Channels, scaled};
 use crate::framework::Patch;
 use crate::fusion::RuntimePatterns;
+use crate::matching::{only_copies, rearranges};
 
 /// How many values one search may look at.
 const BUDGET: usize = 48;
@@ -72,7 +73,7 @@ impl<'a> Search<'a, '_> {
             }
             "Neg" | "AveragePool" | "GlobalAveragePool" | "ReduceMean" | "ReduceSum" => self.input(node, 0),
             "Relu" | "LeakyRelu" | "MaxPool" if self.factor > 0.0 => self.input(node, 0),
-            _ => node.is(Traits::RESHAPES | Traits::SELECTS).then(|| self.input(node, 0))?,
+            _ => only_copies(node).then(|| self.input(node, 0))?,
         }
     }
 
@@ -158,9 +159,10 @@ pub(super) fn scale_into_distant_weight(node: NodeRef, patterns: &RuntimePattern
 
 /// `MatMul(move(x*k), y) = MatMul(move(x), y*k)`, if weights can take the factor on that side.
 pub(super) fn scale_into_other_factor(node: NodeRef, patterns: &RuntimePatterns) -> Option<Patch> {
-    let (step, factor) = scalar_step(node)?;
-    let moves = |next: &NodeRef| next.is(Traits::RESHAPES) || next.kind() == "Transpose";
-    let last = std::iter::successors(Some(node), |node| node.follower().filter(moves)).take(BUDGET).last()?;
+    let last = std::iter::successors(Some(node), |node| node.follower().filter(|&next| rearranges(next)))
+        .take(BUDGET)
+        .last()?;
     let product = last.follower().filter(|&product| product.kind() == "MatMul" && !is_quantized(product))?;
+    let (step, factor) = scalar_step(node)?;
     absorb(step, factor, product, usize::from(product.input(0) == last.output(0)), patterns)
 }

@@ -5,7 +5,7 @@ use surgec_analysis::NodeRef;
 use super::LINEAR_LAYERS;
 use super::affine::Step;
 use super::distant::{scale_into_distant_weight, scale_into_other_factor};
-use super::gemm::{product_plus_addend, transposed_operand, zero_bias};
+use super::gemm::{product_plus_addend, zero_bias};
 use super::neighbours::{into_next_batchnorm, into_next_layer, into_previous_layer, step_before};
 use super::padding::pad_into_window;
 use super::projections::{heads_before_split, join_projections, transpose_before_split};
@@ -48,8 +48,6 @@ impl Pass for FoldWeights {
             )
             .on(&["Mul", "Div"]),
             Rule::new("matmul-add", "MatMul(a, b) + c = Gemm(a, b, c), for matrices", product_plus_addend).on(&["Add"]),
-            Rule::new("matmul-transpose", "MatMul(Transpose(a), b) = Gemm<transA>(a, b)", transposed_operand)
-                .on(&["MatMul"]),
             Rule::new("join-projections", "heads(x@q), heads(x@k) = Split(heads(x@[q k]))", join_projections)
                 .on(&["MatMul"]),
             Rule::new("zero-bias", "layer(x, w, 0) = layer(x, w)", zero_bias).on(&["Conv", "ConvTranspose", "Gemm"]),

@@ -6,6 +6,7 @@ use surgec_ir::Dim;
 use super::layer::is_quantized;
 use super::scaling::is_scalable;
 use crate::framework::{Operand, Patch};
+use crate::magnitude::LARGEST_ADDEND;
 
 fn is_matrix_product(node: NodeRef) -> bool {
     let is_float_matrix =
@@ -21,6 +22,9 @@ pub(super) fn product_plus_addend(node: NodeRef) -> Option<Patch> {
         let fits = |(&added, &dim): (&Dim, &Dim)| added == 1 || added == dim;
         let stays = added.len() <= 2 && added.iter().rev().zip(shape.iter().rev()).all(fits);
         node.require(stays, "the addend may enlarge the product")?;
+        // A Gemm sums into its addend, and so would round many times.
+        let rounds = addend.uniform().is_some_and(|number| number.is_finite() && number.abs() > LARGEST_ADDEND);
+        node.require(!rounds, "so large a constant may be added in order to round")?;
         let mut patch = Patch::new(node);
         let gemm = match product.kind() {
             "Gemm" => patch.copy(product).input(2, addend).without("beta"),
@@ -29,16 +33,6 @@ pub(super) fn product_plus_addend(node: NodeRef) -> Option<Patch> {
         let gemm = gemm.one();
         patch.finish(gemm)
     })
-}
-
-pub(super) fn transposed_operand(node: NodeRef) -> Option<Patch> {
-    let (index, transpose) = (0..2).find_map(|index| Some((index, node.input(index)?.made_solely_by("Transpose")?)))?;
-    let swaps = transpose.ints("perm").is_none_or(|perm| perm == [1, 0]);
-    (swaps && node.opset() >= 11 && is_matrix_product(node) && !is_quantized(transpose)).then_some(())?;
-    let mut patch = Patch::new(node);
-    let gemm = patch.node("Gemm", [node.input(0), node.input(1)]).like(node).input(index, transpose.input(0)?);
-    let gemm = gemm.attr(["transA", "transB"][index], 1i64).one();
-    patch.finish(gemm)
 }
 
 pub(super) fn zero_bias(node: NodeRef) -> Option<Patch> {

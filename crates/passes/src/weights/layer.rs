@@ -68,8 +68,8 @@ impl<'a> Layer<'a> {
 
     fn with_bias_add(self, add: NodeRef<'a>) -> Option<Self> {
         (self.node.kind() == "MatMul" && add.kind() == "Add").then_some(())?;
-        self.outputs.channels.values_of(add.inputs().find_map(ValueRef::stored)?)?;
-        Some(Self { bias_add: Some(add), ..self })
+        let bias = add.inputs().find_map(ValueRef::stored)?;
+        self.outputs.channels.fits(bias).then_some(Self { bias_add: Some(add), ..self })
     }
 
     /// The layer that starts with this node.
@@ -110,7 +110,7 @@ impl<'a> Layer<'a> {
         Some(values.into_iter().map(|value| value * beta).collect())
     }
 
-    fn takes_shift(self) -> bool {
+    pub(super) fn takes_shift(self) -> bool {
         match self.node.kind() {
             "MatMul" => self.bias_add.is_some() || self.outputs.channels.rank == 2,
             kind => kind != "RMSNormalization",
@@ -122,9 +122,8 @@ impl<'a> Layer<'a> {
         weight.map_or_else(|reason| self.node.decline(reason), Some)
     }
 
-    /// Adds the layer that computes `affine(self(x))`.
+    /// Adds the layer that computes `affine(self(x))`. If there is a shift, the layer must take one.
     pub(super) fn then(self, affine: &Affine, patch: &mut Patch) -> Option<Operand> {
-        (affine.shift.is_none() || self.takes_shift()).then_some(())?;
         let mut bias = self.bias()?;
         bias.iter_mut().zip(affine.scale.iter().flatten()).for_each(|(bias, scale)| *bias *= scale);
         bias.iter_mut().zip(affine.shift.iter().flatten()).for_each(|(bias, shift)| *bias += shift);

@@ -9,7 +9,8 @@ use crate::framework::Patch;
 
 /// `step(layer(x))` becomes one layer.
 pub(super) fn into_previous_layer(step: Step) -> Option<Patch> {
-    let layer = Layer::ending_at(step.node.feeder(step.input)?)?;
+    let layer =
+        Layer::ending_at(step.node.feeder(step.input)?).filter(|layer| !step.shifts() || layer.takes_shift())?;
     let mut patch = Patch::new(step.node);
     let fused = layer.then(&step.along(layer.outputs.channels)?, &mut patch)?;
     patch.finish(fused)

@@ -1,13 +1,17 @@
 //! A Pad becomes the padding of the convolution or pool that reads it.
 
 use surgec_analysis::{NodeRef, ValueRef};
-use surgec_ir::Dim;
+use surgec_ir::{Dim, ElemType};
 
 use super::layer::is_quantized;
 use crate::framework::Patch;
 
 fn is_never_negative(value: ValueRef) -> bool {
-    value.producer().is_some_and(|node| matches!(node.kind(), "Relu" | "Sigmoid" | "HardSigmoid" | "Abs" | "Exp"))
+    value.producer().is_some_and(|node| match node.kind() {
+        // That of the least integer wraps.
+        "Abs" => value.elem().is_some_and(ElemType::is_float),
+        kind => matches!(kind, "Relu" | "Sigmoid" | "HardSigmoid" | "Exp"),
+    })
 }
 
 pub(super) fn pad_into_window(node: NodeRef) -> Option<Patch> {

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use surgec_analysis::{NodeRef, Traits, ValueRef, normal_axis};
+use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::Dim;
 
 use super::affine::ChannelAxis;
+use crate::layout::taken_run;
 
 /// The elements whose index along an axis of `size` is in `range`, where a step along that axis is `stride` elements.
 /// No Reshape changes that description.
@@ -19,24 +20,6 @@ fn stride(shape: &[Dim], axis: usize) -> Dim {
     shape[axis + 1..].iter().copied().product()
 }
 
-/// The axis and the entries of its first input that a Split, Gather or Slice gives as `output`.
-fn selection(node: NodeRef, output: ValueRef) -> Option<(usize, Range<usize>)> {
-    let (whole, call) = (node.input(0)?.shape()?, node.call());
-    let only = |name, index| <[i64; 1]>::try_from(call.ints_from(name, index).ok()??).ok().map(|[value]| value);
-    let axis = if node.kind() == "Slice" { normal_axis(only("axes", 3)?, whole.len()) } else { call.axis(0) }.ok()?;
-    let length = |value: ValueRef| value.shape()?.get(axis)?.as_size();
-    let position = |index: i64| usize::try_from(if index < 0 { index + whole[axis].as_int()? } else { index }).ok();
-    let (start, length) = match node.kind() {
-        "Split" if node.outputs().count() == node.node().outputs().len() => {
-            (node.outputs().take_while(|&part| part != output).map(length).sum::<Option<_>>()?, length(output)?)
-        }
-        "Gather" => (position(only("", 1)?)?, 1),
-        "Slice" if !call.has_input(4) || only("", 4)? == 1 => (position(only("starts", 1)?)?, length(output)?),
-        _ => return None,
-    };
-    Some((axis, start..start.checked_add(length)?))
-}
-
 impl Part {
     /// More readers of one projection than this are not compared with each other.
     const READERS: usize = 8;
@@ -45,9 +28,9 @@ impl Part {
     pub(super) fn taken_by(node: NodeRef, output: ValueRef) -> Option<Self> {
         let whole = node.input(0).filter(|whole| whole.use_count() <= Self::READERS && !whole.is_output())?;
         (node.node().outputs().len() <= Self::READERS).then_some(())?;
-        let (axis, range) = selection(node, output)?;
+        let (axis, range) = taken_run(node, output)?;
         let is_apart = |other: NodeRef| {
-            let taken = other.output(0).filter(|_| other.kind() != "Split").and_then(|output| selection(other, output));
+            let taken = other.output(0).filter(|_| other.kind() != "Split").and_then(|output| taken_run(other, output));
             taken.is_some_and(|(along, taken)| along == axis && (taken.end <= range.start || range.end <= taken.start))
         };
         whole.users().all(|user| user == node || is_apart(user)).then_some(())?;
@@ -64,7 +47,7 @@ impl Part {
             (node.input(0)?.shape()?, node.output(0)?.shape().filter(|_| node.kind() == "Transpose")?);
         let axis =
             (0..after.len()).find(|&axis| after[axis] == self.size as i64 && stride(after, axis) == self.stride)?;
-        let source = normal_axis(*node.ints("perm")?.get(axis)?, before.len()).ok()?;
+        let source = *node.call().permutation().ok()?.get(axis)?;
         Some(Self { stride: stride(before, source), ..self })
     }
 

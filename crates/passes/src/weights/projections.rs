@@ -5,6 +5,7 @@ use surgec_ir::{Array, Position, Tensor};
 
 use super::layer::Layer;
 use crate::framework::{Operand, Patch};
+use crate::matching::earliest;
 
 /// An input with more readers, such as an encoder's result, would keep too many projections alive at once.
 const READERS: usize = 8;
@@ -25,7 +26,8 @@ impl<'a> Heads<'a> {
         let (reader, (_, leading)) = (value.sole_user()?, value.shape()?.split_last()?);
         let transposed = reader.kind() == "Transpose" && reader.ints("perm").is_some_and(|perm| perm == [0, 2, 1]);
         let reshape = if transposed { reader.follower()? } else { reader };
-        let output = reshape.output(0).filter(|_| reshape.is(Traits::RESHAPES))?;
+        let data = if transposed { reader.output(0)? } else { value };
+        let output = reshape.output(0).filter(|_| reshape.is(Traits::RESHAPES) && reshape.input(0) == Some(data))?;
         let mut shape = output.shape()?.to_vec();
         if transposed {
             shape.get_mut(1..4)?.rotate_right(1);
@@ -67,7 +69,6 @@ pub(super) fn join_projections(node: NodeRef) -> Option<Patch> {
     let x = node.input(0).filter(|x| (2..=READERS).contains(&x.use_count()))?;
     let projects = |user: &NodeRef| user.kind() == "MatMul" && user.input(1).is_some_and(|w| w.constant().is_some());
     let mut products: Vec<NodeRef> = x.users().filter(projects).collect();
-    let module = node.view().module();
     products
         .iter()
         .all(|product| product.is_rewritable() && product.node().graph() == node.node().graph())
@@ -83,7 +84,7 @@ pub(super) fn join_projections(node: NodeRef) -> Option<Patch> {
     let (elem, shape) = (weights[0].elem(), [weights[0].shape()[0], weights.iter().map(|w| w.shape()[1]).sum()]);
     weights.iter().all(|weight| weight.elem() == elem && weight.shape()[0] == shape[0]).then_some(())?;
     let joined = Tensor::deferred(elem, &shape, weights, |parts| Array::concat(&parts.iter().collect::<Vec<_>>(), 1));
-    let first = products.iter().copied().reduce(|a, b| if module.precedes(a.id(), b.id()) { a } else { b })?;
+    let first = earliest(products)?;
     let mut patch = Patch::new(node);
     patch.place_at(Position::Before(first.id()));
     let weight = patch.weight(first.input(1)?, joined.ok()?);

@@ -61,6 +61,13 @@ impl Patch {
         Self::new(root).finish(value)
     }
 
+    /// The patch that puts one new node without attributes in place of the root's first output.
+    pub(crate) fn single(root: NodeRef, op: &str, inputs: impl IntoOperands) -> Option<Self> {
+        let mut patch = Self::new(root);
+        let result = patch.op(op, inputs);
+        patch.finish(result)
+    }
+
     /// Adds the new nodes here, not before the root.
     #[doc(hidden)]
     pub fn place_at(&mut self, at: Position) {
