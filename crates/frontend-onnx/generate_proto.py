@@ -19,8 +19,12 @@ ROOTS = [
     "SparseTensorProto",
     "TypeProto",
 ]
+# Messages in opaque fields that refer to tensors by name.
+REFERRING = ["TensorAnnotation", "NodeDeviceConfigurationProto"]
 # Fields that surgec carries as they came, like those of a newer schema.
 OPAQUE = {"configuration", "device_configurations", "quantization_annotation"}
+# Besides the roots, these are declared as bytes inside their parents.
+UNREAD = ["TrainingInfoProto", "IntIntListEntryProto", "ShardedDimProto"]
 SCALARS = {
     FieldDescriptor.TYPE_DOUBLE: ("double", "f64"),
     FieldDescriptor.TYPE_FLOAT: ("float", "f32"),
@@ -56,7 +60,7 @@ def rust_name(message: Descriptor) -> str:
 def stays_encoded(field: FieldDescriptor) -> bool:
     """Whether a field of a message type is declared as bytes. It is then repeated, since occurrences merge."""
     within_type = field.containing_type.full_name.startswith("onnx.TypeProto")
-    return field.message_type.name in [*ROOTS, "TrainingInfoProto"] and not within_type
+    return field.message_type.name in ROOTS + UNREAD and not within_type
 
 
 def declaration(field: FieldDescriptor) -> tuple[str, str]:
@@ -87,7 +91,7 @@ def definition(message: Descriptor, fields: list[FieldDescriptor]) -> list[str]:
         member = "r#type" if field.name == "type" else field.name
         lines += [f'    #[prost({attribute}, tag = "{field.number}")]', f"    pub {member}: {rust},"]
     lines += ["}", "", f"impl {name} {{"]
-    lines += [f"    pub const {field.name.upper()}: u32 = {field.number};" for field in fields]
+    lines += [f"    pub const {field.name.upper()}: u32 = {field.number};" for field in message.fields]
     lines += ["}"]
     if message.name in ROOTS:
         numbers = [field.number for field in fields]
@@ -97,7 +101,7 @@ def definition(message: Descriptor, fields: list[FieldDescriptor]) -> list[str]:
 
 def main() -> None:
     """Write the roots, the messages that they decode in place, and the kinds of attributes."""
-    messages = [getattr(onnx, name).DESCRIPTOR for name in ROOTS]
+    messages = [getattr(onnx, name).DESCRIPTOR for name in ROOTS + REFERRING]
     lines = []
     for message in messages:
         fields = [field for field in message.fields if field.name not in OPAQUE]
@@ -106,6 +110,8 @@ def main() -> None:
             if field.message_type and not stays_encoded(field) and field.message_type not in messages:
                 messages.append(field.message_type)
     kinds = onnx.AttributeProto.AttributeType.items()
+    lines += ["", "/// The `data_location` of a tensor in another file."]
+    lines += [f"pub const EXTERNAL: i32 = {onnx.TensorProto.EXTERNAL};"]
     lines += ["", "pub mod attribute_type {"]
     lines += [f"    pub const {name}: i32 = {code};" for name, code in kinds]
     lines += ["", "    /// Each kind as the text syntax spells it.", "    pub const NAMES: &[(&str, i32)] = &["]

@@ -28,30 +28,12 @@ pub struct Staging {
 impl Staging {
     /// Stages a model as [`save`](crate::save) writes it.
     pub fn model(&mut self, module: &Module, path: &Path) -> Result<()> {
-        writing(path, || {
-            spare_source_data(module, path, path)?;
-            let layout = Layout::of(module)?;
-            if is_text_path(path) {
-                return self.file(path, text::model(&layout, Detail::Complete)?.as_bytes());
-            }
-            let inline = (!module.info().external_data).then(|| binary::model(&layout, Weights::Inline).message);
-            match inline.filter(|message| message.len() <= MESSAGE_BYTES) {
-                Some(message) => self.message(&message, path),
-                None => self.model_and_data(&layout, path),
-            }
-        })
+        self.model_in(Detail::Complete, module, path)
     }
 
     /// Stages a model as [`save_without_weights`](crate::save_without_weights) writes it.
     pub fn model_without_weights(&mut self, module: &Module, path: &Path) -> Result<()> {
-        writing(path, || {
-            spare_source_data(module, path, path)?;
-            let layout = Layout::of(module)?;
-            if is_text_path(path) {
-                return self.file(path, text::model(&layout, Detail::Summary)?.as_bytes());
-            }
-            self.message(&binary::model(&layout, Weights::Omitted).message, path)
-        })
+        self.model_in(Detail::Summary, module, path)
     }
 
     /// Stages any other file.
@@ -75,6 +57,24 @@ impl Staging {
         self.stage(path, |out| match message.len() {
             ..=MESSAGE_BYTES => message.write_to(out),
             _ => Err(SaveError::new("it would pass protobuf's limit of 2 GB")),
+        })
+    }
+
+    fn model_in(&mut self, detail: Detail, module: &Module, path: &Path) -> Result<()> {
+        writing(path, || {
+            spare_source_data(module, path, path)?;
+            let layout = Layout::of(module)?;
+            if is_text_path(path) {
+                return self.file(path, text::model(&layout, detail)?.as_bytes());
+            }
+            if detail == Detail::Summary {
+                return self.message(&binary::model(&layout, Weights::Omitted).message, path);
+            }
+            let inline = (!module.info().external_data).then(|| binary::model(&layout, Weights::Inline).message);
+            match inline.filter(|message| message.len() <= MESSAGE_BYTES) {
+                Some(message) => self.message(&message, path),
+                None => self.model_and_data(&layout, path),
+            }
         })
     }
 
@@ -183,7 +183,7 @@ mod tests {
     /// A model whose one output repeats `length` that many times, so that no two fit each other's data file.
     fn model(length: i64) -> Module {
         let mut module = parse(r#"<ir_version: 8, opset_import: ["": 18]> g () => () {}"#).unwrap();
-        let weight = module.add_constant("w", Tensor::vector(&vec![length; length as usize]));
+        let weight = module.add_constant("w", Tensor::vector(&vec![length as f64; length as usize]));
         module.add_output(module.main(), "w", weight).unwrap();
         module.info_mut().external_data = true;
         module

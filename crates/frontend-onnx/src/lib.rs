@@ -6,6 +6,7 @@
 
 mod error;
 mod external;
+mod field;
 mod import;
 #[doc(hidden)]
 pub mod proto;
@@ -19,6 +20,8 @@ use surgec_ir::{Module, Tensor, Text};
 
 use error::Fault;
 pub use error::LoadError;
+#[doc(hidden)]
+pub use field::RawField;
 use source::Source;
 #[doc(hidden)]
 pub use text::is_type_keyword;

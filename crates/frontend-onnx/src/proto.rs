@@ -53,6 +53,7 @@ impl ModelProto {
     pub const METADATA_PROPS: u32 = 14;
     pub const TRAINING_INFO: u32 = 20;
     pub const FUNCTIONS: u32 = 25;
+    pub const CONFIGURATION: u32 = 26;
 }
 
 impl Schema for ModelProto {
@@ -91,6 +92,7 @@ impl GraphProto {
     pub const INPUT: u32 = 11;
     pub const OUTPUT: u32 = 12;
     pub const VALUE_INFO: u32 = 13;
+    pub const QUANTIZATION_ANNOTATION: u32 = 14;
     pub const METADATA_PROPS: u32 = 16;
 }
 
@@ -179,6 +181,7 @@ impl NodeProto {
     pub const ATTRIBUTE: u32 = 5;
     pub const DOC_STRING: u32 = 6;
     pub const METADATA_PROPS: u32 = 9;
+    pub const DEVICE_CONFIGURATIONS: u32 = 10;
 }
 
 impl Schema for NodeProto {
@@ -388,6 +391,37 @@ impl Schema for TypeProto {
 
 #[derive(prost::Message)]
 #[prost(skip_debug)]
+pub struct TensorAnnotation {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub tensor_name: Bytes,
+    #[prost(message, repeated, tag = "2")]
+    pub quant_parameter_tensor_names: Vec<StringStringEntryProto>,
+}
+
+impl TensorAnnotation {
+    pub const TENSOR_NAME: u32 = 1;
+    pub const QUANT_PARAMETER_TENSOR_NAMES: u32 = 2;
+}
+
+#[derive(prost::Message)]
+#[prost(skip_debug)]
+pub struct NodeDeviceConfigurationProto {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub configuration_id: Bytes,
+    #[prost(message, repeated, tag = "2")]
+    pub sharding_spec: Vec<ShardingSpecProto>,
+    #[prost(int32, optional, tag = "3")]
+    pub pipeline_stage: Option<i32>,
+}
+
+impl NodeDeviceConfigurationProto {
+    pub const CONFIGURATION_ID: u32 = 1;
+    pub const SHARDING_SPEC: u32 = 2;
+    pub const PIPELINE_STAGE: u32 = 3;
+}
+
+#[derive(prost::Message)]
+#[prost(skip_debug)]
 pub struct OperatorSetIdProto {
     #[prost(bytes = "bytes", tag = "1")]
     pub domain: Bytes,
@@ -508,6 +542,26 @@ impl TypeProtoOpaque {
 
 #[derive(prost::Message)]
 #[prost(skip_debug)]
+pub struct ShardingSpecProto {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub tensor_name: Bytes,
+    #[prost(int64, repeated, packed = "false", tag = "2")]
+    pub device: Vec<i64>,
+    #[prost(bytes = "bytes", repeated, tag = "3")]
+    pub index_to_device_group_map: Vec<Bytes>,
+    #[prost(bytes = "bytes", repeated, tag = "4")]
+    pub sharded_dim: Vec<Bytes>,
+}
+
+impl ShardingSpecProto {
+    pub const TENSOR_NAME: u32 = 1;
+    pub const DEVICE: u32 = 2;
+    pub const INDEX_TO_DEVICE_GROUP_MAP: u32 = 3;
+    pub const SHARDED_DIM: u32 = 4;
+}
+
+#[derive(prost::Message)]
+#[prost(skip_debug)]
 pub struct TensorShapeProto {
     #[prost(message, repeated, tag = "1")]
     pub dim: Vec<TensorShapeProtoDimension>,
@@ -533,6 +587,9 @@ impl TensorShapeProtoDimension {
     pub const DIM_PARAM: u32 = 2;
     pub const DENOTATION: u32 = 3;
 }
+
+/// The `data_location` of a tensor in another file.
+pub const EXTERNAL: i32 = 1;
 
 pub mod attribute_type {
     pub const UNDEFINED: i32 = 0;

@@ -9,10 +9,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use memmap2::Mmap;
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use prost::encoding::{DecodeContext, decode_key};
 use surgec_ir::WeightFile;
 
 use crate::error::{Result, refuse};
+use crate::field::RawField;
 use crate::proto::Schema;
 
 /// The most that the kernel maps around one byte that is read.
@@ -25,21 +26,6 @@ struct SharedMap(Arc<Mmap>);
 impl AsRef<[u8]> for SharedMap {
     fn as_ref(&self) -> &[u8] {
         &self.0
-    }
-}
-
-/// A field that was not decoded.
-pub(crate) struct RawField {
-    pub(crate) number: u32,
-    /// The field with its key.
-    pub(crate) encoded: Bytes,
-    value_start: usize,
-}
-
-impl RawField {
-    /// The field without its key and length.
-    pub(crate) fn value(&self) -> Bytes {
-        self.encoded.slice(self.value_start..)
     }
 }
 
@@ -95,7 +81,18 @@ impl Source {
     /// Decodes a message from its occurrences, which merge. Fields that the schema lacks, and those in `keep_raw`,
     /// are returned beside it.
     pub(crate) fn decode<M: Schema>(&self, occurrences: &[Bytes], keep_raw: &[u32]) -> Result<(M, Vec<RawField>)> {
-        let (mut message, mut raw) = (M::default(), Vec::new());
+        let mut message = M::default();
+        self.merge(&mut message, occurrences, keep_raw).map(|raw| (message, raw))
+    }
+
+    /// Like [`Source::decode`], into a message whose lists have room already.
+    pub(crate) fn merge<M: Schema>(
+        &self,
+        message: &mut M,
+        occurrences: &[Bytes],
+        keep_raw: &[u32],
+    ) -> Result<Vec<RawField>> {
+        let mut raw = Vec::new();
         for encoded in occurrences {
             let mut rest = encoded.clone();
             while !rest.is_empty() {
@@ -104,18 +101,14 @@ impl Source {
                 let (number, wire_type) = decode_key(&mut rest)?;
                 if M::FIELDS.contains(&number) && !keep_raw.contains(&number) {
                     message.merge_field(number, wire_type, &mut rest, DecodeContext::default())?;
-                    continue;
+                } else {
+                    let field = RawField::first_of(&encoded.slice(start..))?;
+                    rest = encoded.slice(start + field.encoded.len()..);
+                    raw.push(field);
                 }
-                let mut value = &rest[..];
-                if wire_type == WireType::LengthDelimited {
-                    decode_varint(&mut value)?;
-                }
-                let value_start = encoded.len() - value.len() - start;
-                skip_field(wire_type, number, &mut rest, DecodeContext::default())?;
-                raw.push(RawField { number, encoded: encoded.slice(start..encoded.len() - rest.len()), value_start });
             }
         }
-        Ok((message, raw))
+        Ok(raw)
     }
 
     /// Decodes a message that occurs once, with the fields that the schema lacks.

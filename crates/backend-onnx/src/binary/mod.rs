@@ -2,6 +2,7 @@
 
 mod attribute;
 mod model;
+mod opaque;
 mod tensor;
 mod types;
 mod wire;

@@ -1,5 +1,7 @@
 //! Models, functions, graphs and nodes.
 
+use std::cell::OnceCell;
+
 use rustc_hash::FxHashSet;
 use surgec_frontend_onnx::proto::{
     FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, ValueInfoProto,
@@ -9,7 +11,7 @@ use surgec_ir::{Attribute, Function, GraphId, NodeId, Opsets};
 use super::attribute::attribute;
 use super::tensor::Tensors;
 use super::types::declared_type;
-use super::{DataFile, Message, Weights};
+use super::{DataFile, Message, Weights, opaque};
 use crate::layout::{Constant, Declaration, Layout};
 
 /// A `ModelProto`, and the tensors that it expects in its data file.
@@ -20,7 +22,7 @@ pub(crate) struct Encoded {
 
 pub(crate) fn model(layout: &Layout, weights: Weights) -> Encoded {
     let (module, info) = (layout.module, layout.module.info());
-    let (mut out, mut tensors, writer) = (Message::default(), Tensors::new(weights), Writer(layout));
+    let (mut out, mut tensors, writer) = (Message::default(), Tensors::new(weights), Writer::new(layout));
     out.int(ModelProto::IR_VERSION, layout.ir_version);
     out.optional(ModelProto::PRODUCER_NAME, info.producer_name.as_bytes());
     out.optional(ModelProto::PRODUCER_VERSION, info.producer_version.as_bytes());
@@ -36,11 +38,18 @@ pub(crate) fn model(layout: &Layout, weights: Weights) -> Encoded {
     Encoded { message: out, data: tensors.data }
 }
 
-struct Writer<'a>(&'a Layout<'a>);
+struct Writer<'a> {
+    layout: &'a Layout<'a>,
+    tensor_names: OnceCell<FxHashSet<&'a [u8]>>,
+}
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    fn new(layout: &'a Layout<'a>) -> Self {
+        Self { layout, tensor_names: OnceCell::new() }
+    }
+
     fn graph(&self, out: &mut Message, tensors: &mut Tensors, graph: GraphId) {
-        let layout = self.0;
+        let layout = self.layout;
         self.nodes(out, tensors, GraphProto::NODE, graph);
         out.bytes(GraphProto::NAME, layout.graph_name(graph));
         for Constant { name, tensor, notes } in layout.defaults(graph).chain(layout.initializers(graph)) {
@@ -51,11 +60,15 @@ impl Writer<'_> {
         declarations(out, GraphProto::INPUT, layout.inputs(graph));
         declarations(out, GraphProto::OUTPUT, layout.outputs(graph));
         declarations(out, GraphProto::VALUE_INFO, layout.declared_constants(graph).chain(layout.intermediates(graph)));
-        out.notes(GraphProto::DOC_STRING, GraphProto::METADATA_PROPS, layout.module[graph].notes());
+        let Some(notes) = layout.module[graph].notes() else { return };
+        out.doc_and_props(GraphProto::DOC_STRING, GraphProto::METADATA_PROPS, notes);
+        if !notes.opaque.is_empty() {
+            opaque::of_graph(out, &notes.opaque, self.tensor_names.get_or_init(|| layout.tensor_names()));
+        }
     }
 
     fn function(&self, out: &mut Message, tensors: &mut Tensors, function: &Function) {
-        let (layout, graph) = (self.0, function.graph);
+        let (layout, graph) = (self.layout, function.graph);
         out.bytes(FunctionProto::NAME, function.op.name().as_bytes());
         layout.inputs(graph).for_each(|input| out.bytes(FunctionProto::INPUT, input.name.as_bytes()));
         layout.outputs(graph).for_each(|output| out.bytes(FunctionProto::OUTPUT, output.name.as_bytes()));
@@ -63,7 +76,13 @@ impl Writer<'_> {
         self.nodes(out, tensors, FunctionProto::NODE, graph);
         opsets(out, FunctionProto::OPSET_IMPORT, &layout.opsets(graph, &function.opsets));
         out.bytes(FunctionProto::DOMAIN, function.op.domain().as_bytes());
-        self.attributes(out, tensors, FunctionProto::ATTRIBUTE_PROTO, function.defaults.all_attrs());
+        // ONNX's loader looks for no external data in a default.
+        self.attributes(
+            out,
+            &mut Tensors::new(Weights::Inline),
+            FunctionProto::ATTRIBUTE_PROTO,
+            function.defaults.all_attrs(),
+        );
         let mut seen = FxHashSet::default();
         let ports = layout.inputs(graph).chain(layout.outputs(graph));
         let ports = ports.filter(|port| (port.declared.is_some() || port.notes.is_some()) && seen.insert(port.name));
@@ -74,7 +93,7 @@ impl Writer<'_> {
     }
 
     fn nodes(&self, out: &mut Message, tensors: &mut Tensors, field: u32, graph: GraphId) {
-        let layout = self.0;
+        let layout = self.layout;
         layout
             .constant_nodes(graph)
             .for_each(|constant| out.nested(field, |out| self.constant(out, tensors, constant)));
@@ -94,11 +113,11 @@ impl Writer<'_> {
         let value = Attribute::new(if tensor.as_sparse().is_some() { "sparse_value" } else { "value" }, tensor.clone());
         self.attributes(out, tensors, NodeProto::ATTRIBUTE, &[value]);
         // Opaque fields of a constant are those of a `TensorProto`.
-        out.notes(NodeProto::DOC_STRING, NodeProto::METADATA_PROPS, notes.filter(|notes| notes.opaque.is_empty()));
+        notes.iter().for_each(|notes| out.doc_and_props(NodeProto::DOC_STRING, NodeProto::METADATA_PROPS, notes));
     }
 
     fn node(&self, out: &mut Message, tensors: &mut Tensors, id: NodeId) {
-        let (layout, node) = (self.0, &self.0.module[id]);
+        let (layout, node) = (self.layout, &self.layout.module[id]);
         layout.names(node.graph(), node.inputs()).for_each(|name| out.bytes(NodeProto::INPUT, name));
         layout.names(node.graph(), node.outputs()).for_each(|name| out.bytes(NodeProto::OUTPUT, name));
         out.optional(NodeProto::NAME, layout.node_name(id).as_bytes());
@@ -106,7 +125,12 @@ impl Writer<'_> {
         self.attributes(out, tensors, NodeProto::ATTRIBUTE, node.all_attrs());
         out.optional(NodeProto::DOMAIN, node.op().domain().as_bytes());
         out.optional(NodeProto::OVERLOAD, node.op().overload().as_bytes());
-        out.notes(NodeProto::DOC_STRING, NodeProto::METADATA_PROPS, node.notes());
+        let Some(notes) = node.notes() else { return };
+        out.doc_and_props(NodeProto::DOC_STRING, NodeProto::METADATA_PROPS, notes);
+        if !notes.opaque.is_empty() {
+            let ports = layout.names(node.graph(), node.inputs()).chain(layout.names(node.graph(), node.outputs()));
+            opaque::of_node(out, &notes.opaque, &ports.collect());
+        }
     }
 
     fn attributes(&self, out: &mut Message, tensors: &mut Tensors, field: u32, attributes: &[Attribute]) {

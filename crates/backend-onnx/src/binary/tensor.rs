@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use surgec_frontend_onnx::proto::{SparseTensorProto, TensorProto};
+use surgec_frontend_onnx::proto::{EXTERNAL, SparseTensorProto, TensorProto};
 use surgec_ir::{Array, ElemType, Notes, Tensor, Text};
 
 use super::Message;
@@ -10,8 +10,8 @@ use crate::error::Result;
 
 /// A tensor up to this size always stays in the model, where inference can read it.
 const INLINE_BYTES: u64 = 1 << 10;
-/// ONNX's `DataLocation::EXTERNAL`.
-const EXTERNAL: i64 = 1;
+/// So does a vector of indices up to this size. A runtime refuses a Split whose sizes are external.
+const INLINE_INDEX_BYTES: u64 = 1 << 20;
 
 /// Where large tensors go.
 #[derive(Clone, Copy)]
@@ -76,7 +76,7 @@ impl<'a> Tensors<'a> {
         tensor.shape().iter().for_each(|&size| out.int(TensorProto::DIMS, size as i64));
         out.int(TensorProto::DATA_TYPE, tensor.elem().code());
         out.optional(TensorProto::NAME, name);
-        let weights = if tensor.byte_len() > INLINE_BYTES { self.weights } else { Weights::Inline };
+        let weights = if stays_inline(tensor) { Weights::Inline } else { self.weights };
         match (weights, texts(tensor)) {
             (_, Some(array)) => {
                 let texts = array.as_texts().unwrap_or_default();
@@ -88,7 +88,7 @@ impl<'a> Tensors<'a> {
                 out.entry(TensorProto::EXTERNAL_DATA, b"location", location.as_bytes());
                 out.entry(TensorProto::EXTERNAL_DATA, b"offset", offset.to_string().as_bytes());
                 out.entry(TensorProto::EXTERNAL_DATA, b"length", tensor.byte_len().to_string().as_bytes());
-                out.int(TensorProto::DATA_LOCATION, EXTERNAL);
+                out.int(TensorProto::DATA_LOCATION, EXTERNAL.into());
             }
             (Weights::Omitted, _) => {}
         }
@@ -104,6 +104,11 @@ impl<'a> Tensors<'a> {
         out.nested(SparseTensorProto::INDICES, |out| inline.dense(out, b"", &sparse.indices, None));
         tensor.shape().iter().for_each(|&size| out.int(SparseTensorProto::DIMS, size as i64));
     }
+}
+
+fn stays_inline(tensor: &Tensor) -> bool {
+    let is_indices = tensor.rank() == 1 && matches!(tensor.elem(), ElemType::I32 | ElemType::I64);
+    tensor.byte_len() <= if is_indices { INLINE_INDEX_BYTES } else { INLINE_BYTES }
 }
 
 /// The elements of a tensor of strings. Those are never in a file or deferred, so loading them cannot fail.

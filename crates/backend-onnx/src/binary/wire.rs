@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use prost::encoding::{WireType, encode_key, encode_varint};
+use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 use surgec_frontend_onnx::proto::StringStringEntryProto;
 use surgec_ir::{Notes, Tensor};
 
@@ -73,10 +73,11 @@ impl Message {
             self.bytes[start - 1] = length as u8;
             return;
         }
-        let mut varint = Vec::new();
-        encode_varint(length, &mut varint);
-        self.gaps[first_gap..].iter_mut().for_each(|(place, _)| *place += varint.len() - 1);
-        self.bytes.splice(start - 1..start, varint);
+        let (end, shift) = (self.bytes.len(), encoded_len_varint(length) - 1);
+        self.bytes.resize(end + shift, 0);
+        self.bytes.copy_within(start..end, start + shift);
+        encode_varint(length, &mut &mut self.bytes[start - 1..]);
+        self.gaps[first_gap..].iter_mut().for_each(|(place, _)| *place += shift);
     }
 
     pub(super) fn entry(&mut self, field: u32, key: &[u8], value: &[u8]) {
@@ -87,10 +88,15 @@ impl Message {
     }
 
     pub(super) fn notes(&mut self, doc_field: u32, props_field: u32, notes: Option<&Notes>) {
-        let Some(notes) = notes else { return };
+        if let Some(notes) = notes {
+            self.doc_and_props(doc_field, props_field, notes);
+            self.encoded(&notes.opaque);
+        }
+    }
+
+    pub(super) fn doc_and_props(&mut self, doc_field: u32, props_field: u32, notes: &Notes) {
         self.optional(doc_field, notes.doc.as_bytes());
         notes.props.iter().for_each(|(key, value)| self.entry(props_field, key.as_bytes(), value.as_bytes()));
-        self.encoded(&notes.opaque);
     }
 
     fn header(&mut self, field: u32, length: u64) {

@@ -15,12 +15,16 @@ pub(super) fn place(module: &Module, roots: &[GraphId]) -> SideTable<GraphId, Ve
         let graphs = module.graphs_in(root);
         let mut homes: FxHashMap<ValueId, GraphId> = FxHashMap::default();
         for &graph in &graphs {
+            let mut need = |value| {
+                homes.entry(value).and_modify(|home| *home = around_both(module, *home, graph)).or_insert(graph);
+            };
+            module[graph].pinned_constants().iter().copied().for_each(&mut need);
             for (site, value) in reads(module, graph) {
                 let Some(tensor) = module[value].constant() else { continue };
                 if graph != root && tensor.len() <= LOCAL_COPY_ELEMENTS && needs_local_copy(module, site) {
                     placed[graph].push(value);
                 } else {
-                    homes.entry(value).and_modify(|home| *home = around_both(module, *home, graph)).or_insert(graph);
+                    need(value);
                 }
             }
             let is_unused = |&&value: &&ValueId| module[value].uses().is_empty() && module[value].constant().is_some();

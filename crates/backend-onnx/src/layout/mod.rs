@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashSet;
 use surgec_ir::{
-    Extent, GraphId, Module, NodeId, Notes, Opsets, Owner, SideTable, Tensor, Text, Type, TypeKind, ValueId,
+    Extent, GraphId, ModelInfo, Module, NodeId, Notes, Opsets, Owner, SideTable, Tensor, Text, Type, TypeKind, ValueId,
 };
 
 use crate::error::{Result, SaveError};
@@ -84,6 +84,13 @@ impl<'a> Layout<'a> {
         values.iter().map(move |value| value.map_or(&[][..], |value| self.name(graph, value).as_bytes()))
     }
 
+    /// The name of every tensor in the model.
+    pub(crate) fn tensor_names(&self) -> FxHashSet<&[u8]> {
+        let values = self.module.values().map(|value| &self.names.values[value]);
+        let outputs = self.names.outputs[self.module.main()].iter().map(|output| &output.name);
+        values.chain(self.names.copies.values()).chain(outputs).map(Text::as_bytes).collect()
+    }
+
     pub(crate) fn node_name(&self, node: NodeId) -> &Text {
         self.names.renamed_nodes.get(&node).unwrap_or(self.module[node].name())
     }
@@ -122,7 +129,7 @@ impl<'a> Layout<'a> {
 
     /// Whether every initializer is also listed as an input, as the oldest IR versions demand.
     pub(crate) fn lists_initializers(&self) -> bool {
-        self.ir_version < version::FREE_INITIALIZERS
+        self.ir_version < ModelInfo::FREE_INITIALIZERS
     }
 
     pub(crate) fn outputs(&self, graph: GraphId) -> impl Iterator<Item = Declaration<'_>> {

@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::io::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use surgec_ir::Text;
@@ -26,7 +27,9 @@ impl<'a> Pool<'a> {
         let suffix = self.suffixes.entry(stem.into()).or_default();
         loop {
             *suffix += 1;
-            let name = [stem, format!("_{suffix}").as_bytes()].concat();
+            let mut name = Vec::with_capacity(stem.len() + 8);
+            name.extend_from_slice(stem);
+            write!(name, "_{suffix}").expect("a Vec takes any bytes");
             let text = Text::from(&name[..]);
             if self.taken.insert(Cow::Owned(name)) {
                 return text;

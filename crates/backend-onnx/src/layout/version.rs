@@ -1,27 +1,31 @@
 //! The lowest IR version that can express a model.
 
-use surgec_ir::{AttrValue, Attribute, ElemType, GraphId, Module, Notes, SideTable, Tensor, Type, TypeKind, ValueId};
+use surgec_ir::{
+    AttrValue, Attribute, ElemType, GraphId, ModelInfo, Module, Notes, SideTable, Tensor, Type, TypeKind, ValueId,
+};
 
-/// From this version on, an initializer need not be an input.
-pub(super) const FREE_INITIALIZERS: i64 = 4;
 const SPARSE_TENSORS: i64 = 6;
-const OPTIONALS_AND_FUNCTIONS: i64 = 8;
+const FUNCTIONS: i64 = 8;
+const OPTIONAL_TYPES: i64 = 8;
 const ATTRIBUTE_DEFAULTS: i64 = 9;
 const METADATA_AND_OVERLOADS: i64 = 10;
 
 /// The model's own IR version, or a higher one if its content needs that.
 pub(super) fn ir_version(module: &Module, roots: &[GraphId], constants: &SideTable<GraphId, Vec<ValueId>>) -> i64 {
-    let mut needs = Needs(module.info().ir_version);
+    let mut needs = Needs { version: module.info().ir_version, has_metadata: false };
     needs.require(module.opset() > module.info().source_opset, for_opset(module.opset()));
     for function in module.functions() {
-        needs.require(true, OPTIONALS_AND_FUNCTIONS);
+        needs.require(true, FUNCTIONS);
         needs.require(!function.defaults.all_attrs().is_empty(), ATTRIBUTE_DEFAULTS);
         needs.require(!function.op.overload().is_empty(), METADATA_AND_OVERLOADS);
+        function.defaults.all_attrs().iter().for_each(|default| needs.attribute(default));
     }
     for graph in roots.iter().flat_map(|&root| module.graphs_in(root)) {
         needs.graph(module, graph, &constants[graph]);
     }
-    needs.0
+    // People lower the version of an export for an old runtime, which skips its metadata but would refuse a rise.
+    needs.require(needs.has_metadata && !module.info().source_has_metadata, METADATA_AND_OVERLOADS);
+    needs.version
 }
 
 /// The IR version of the ONNX release that brought an opset.
@@ -44,21 +48,25 @@ fn for_elem(elem: ElemType) -> i64 {
     }
 }
 
-struct Needs(i64);
+struct Needs {
+    version: i64,
+    has_metadata: bool,
+}
 
 impl Needs {
     fn require(&mut self, is_used: bool, version: i64) {
         if is_used {
-            self.0 = self.0.max(version);
+            self.version = self.version.max(version);
         }
     }
 
     fn graph(&mut self, module: &Module, graph: GraphId, constants: &[ValueId]) {
-        self.require(graph != module.main() && !constants.is_empty(), FREE_INITIALIZERS);
+        self.require(graph != module.main() && !constants.is_empty(), ModelInfo::FREE_INITIALIZERS);
         self.notes(module[graph].notes());
         constants.iter().for_each(|&constant| self.value(module, constant));
         for input in module[graph].inputs() {
-            self.require(input.default.is_some(), FREE_INITIALIZERS);
+            self.require(input.default.is_some(), ModelInfo::FREE_INITIALIZERS);
+            input.default.iter().for_each(|default| self.tensor(default));
             self.value(module, input.value);
         }
         for output in module[graph].outputs() {
@@ -79,13 +87,15 @@ impl Needs {
     }
 
     fn notes(&mut self, notes: Option<&Notes>) {
-        self.require(notes.is_some_and(|notes| !notes.props.is_empty()), METADATA_AND_OVERLOADS);
+        self.has_metadata |= notes.is_some_and(|notes| !notes.props.is_empty());
     }
 
     fn attribute(&mut self, attribute: &Attribute) {
         match &attribute.value {
             AttrValue::Tensor(tensor) => self.tensor(tensor),
+            AttrValue::Tensors(list) => list.iter().for_each(|tensor| self.tensor(tensor)),
             AttrValue::Type(declared) => self.declared(declared),
+            AttrValue::Types(list) => list.iter().for_each(|declared| self.declared(declared)),
             _ => {}
         }
     }
@@ -96,9 +106,11 @@ impl Needs {
     }
 
     fn declared(&mut self, declared: &Type) {
-        self.require(matches!(declared.kind, TypeKind::Optional(_)), OPTIONALS_AND_FUNCTIONS);
+        self.require(matches!(declared.kind, TypeKind::Optional(_)), OPTIONAL_TYPES);
         match &declared.kind {
-            TypeKind::Tensor { elem: Some(elem), .. } => self.require(true, for_elem(*elem)),
+            TypeKind::Tensor { elem: Some(elem), .. } | TypeKind::SparseTensor { elem: Some(elem), .. } => {
+                self.require(true, for_elem(*elem))
+            }
             TypeKind::Sequence(Some(inner))
             | TypeKind::Optional(Some(inner))
             | TypeKind::Map { value: Some(inner), .. } => self.declared(inner),

@@ -131,3 +131,16 @@ fn a_model_without_weights_is_small_and_cannot_be_compiled() {
     assert!(fs::metadata(&path).unwrap().len() < 200);
     assert_says(load(&path).unwrap_err(), "float[1024] needs 1024 values, but has 0");
 }
+
+#[test]
+fn a_weight_in_a_file_is_uniform_only_if_all_of_it_is() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, length) = (folder.path().join("w.pb"), (1 << 17) + 3);
+    for elem in [ElemType::F32, ElemType::I4] {
+        for zeros in [20, 1 << 16, length - 1, length] {
+            let values: Vec<i64> = (0..length).map(|at| i64::from(at >= zeros)).collect();
+            save_tensor("w", &Tensor::vector(&values).cast(elem).unwrap(), &path).unwrap();
+            assert_eq!(load_tensor(&path).unwrap().1.uniform().is_some(), zeros == length, "{elem} {zeros}");
+        }
+    }
+}

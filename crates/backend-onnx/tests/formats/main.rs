@@ -4,6 +4,7 @@ mod bad_input;
 mod external_data;
 mod files;
 mod naming;
+mod references;
 mod round_trip;
 mod support;
 mod text;

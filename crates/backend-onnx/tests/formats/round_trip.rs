@@ -205,3 +205,44 @@ fn a_long_reversed_chain_is_sorted() {
     let nodes: String = (0..20_000).rev().map(|index| format!("t{} = Neg(t{index})\n", index + 1)).collect();
     assert_eq!(through_protobuf(&module(&format!("g (t0) => (t20000) {{ {nodes} }}"))).node_count(), 20_000);
 }
+
+#[test]
+fn the_ir_version_does_not_rise_for_metadata_that_the_input_had() {
+    let node = NodeProto { op_type: "Op".into(), metadata_props: entry(), ..Default::default() };
+    let graph = GraphProto { node: vec![encoded(&node)], ..Default::default() };
+    let lowered = decode(encoded(&ModelProto { ir_version: Some(8), ..model_of(&graph) })).unwrap();
+    assert_eq!(through_protobuf(&lowered).info().ir_version, 8);
+}
+
+#[test]
+fn the_ir_version_covers_an_element_type_wherever_it_is() {
+    for graph in [
+        "g (sparse_tensor(int4[2]) x) => () {}",
+        "g (x) => () <int4[2] x = {1}> {}",
+        "g () => (y) { y = Op<a = [int4[2] {1}]>() }",
+        "g () => (y) { y = Op<a = [int4[2]]>() }",
+        r#"g () => () {} <domain: "local"> F <a = int4[2] {1}> (x) => (x) {}"#,
+    ] {
+        assert_eq!(through_protobuf(&module(graph)).info().ir_version, 10, "{graph}");
+    }
+}
+
+#[test]
+fn the_last_import_of_a_domain_counts() {
+    assert_eq!(parse(r#"<ir_version: 8, opset_import: ["": 13, "ai.onnx": 11]> g () => () {}"#).unwrap().opset(), 11);
+}
+
+#[test]
+fn the_output_of_a_function_keeps_its_doc_string() {
+    let node = NodeProto { op_type: "Op".into(), output: vec!["y".into()], ..Default::default() };
+    let info = ValueInfoProto { name: "y".into(), doc_string: "the result".into(), ..Default::default() };
+    let function = FunctionProto {
+        name: "F".into(),
+        output: vec!["y".into()],
+        node: vec![encoded(&node)],
+        value_info: vec![encoded(&info)],
+        ..Default::default()
+    };
+    let model = ModelProto { functions: vec![encoded(&function)], ..model_of(&GraphProto::default()) };
+    assert_says(String::from_utf8_lossy(&to_bytes(&decode(encoded(&model)).unwrap()).unwrap()), "the result");
+}

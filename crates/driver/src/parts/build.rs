@@ -2,11 +2,8 @@
 
 use anyhow::ensure;
 use rustc_hash::{FxHashMap, FxHashSet};
-use surgec_ir::{Fragment, Function, IrError, Module, NodeId, Position, SideTable, Tensor, Text, ValueId};
+use surgec_ir::{Fragment, Function, IrError, ModelInfo, Module, NodeId, Position, SideTable, Tensor, Text, ValueId};
 use surgec_passes::{Outcome, Part, Partition, PartitionSummary};
-
-/// From this version on, a weight need not be listed as an input.
-const FREE_INITIALIZERS: i64 = 4;
 
 /// A module with what the `partition` pass found.
 pub(crate) struct Split<'a> {
@@ -38,7 +35,7 @@ impl<'a> Split<'a> {
 
     fn build(&self, index: usize, part: &Part) -> Result<Module, IrError> {
         let (whole, mut info) = (self.module, self.module.info().clone());
-        info.ir_version = info.ir_version.max(FREE_INITIALIZERS);
+        info.ir_version = info.ir_version.max(ModelInfo::FREE_INITIALIZERS);
         info.training_info.clear();
         info.notes.props.retain(|(key, _)| key != "io_used_memory");
         let mut module = Module::new(info);

@@ -77,3 +77,17 @@ fn an_old_opset_passes_through_with_a_warning() {
     assert!(sandbox.run("m.onnxtxt -o out.onnxtxt").stderr.contains("opset 6"));
     assert!(sandbox.read("out.onnxtxt").contains("Neg"));
 }
+
+#[test]
+fn a_model_with_a_graph_as_a_default_passes_through_with_a_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "m.onnxtxt",
+        r#"<ir_version: 9, opset_import: ["": 18, "local": 1]> g (float x, bool c) => (float y) { y = local.F(x, c) }
+        <domain: "local", opset_import: ["": 18, "local": 1]> F <b = branch () => (float r) { r = local.G(p) }> (p, d) => (q) {
+            q = If<then_branch: graph = @b, else_branch: graph = @b>(d) }
+        <domain: "local", opset_import: ["": 18]> G (p) => (q) { q = Neg(p) }"#,
+    );
+    assert!(sandbox.run("m.onnxtxt -o out.onnx").stderr.contains("a default of the function local::F"));
+    assert_eq!(surgec_frontend_onnx::load(&sandbox.path("out.onnx")).unwrap().functions().len(), 2);
+}

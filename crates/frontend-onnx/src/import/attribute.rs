@@ -3,6 +3,7 @@
 use std::slice::from_ref;
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 use surgec_ir::{Array, AttrValue, Attribute, Tensor};
 
 use super::notes::text;
@@ -12,7 +13,7 @@ use crate::error::{Result, refuse};
 use crate::proto::{AttributeProto, attribute_type as kind};
 
 /// The kind of an attribute. The oldest models leave it out, and the field that is set tells.
-pub(super) fn kind_of(proto: &AttributeProto) -> i32 {
+fn kind_of(proto: &AttributeProto) -> i32 {
     let set = [
         (proto.f.is_some(), kind::FLOAT),
         (proto.i.is_some(), kind::INT),
@@ -81,7 +82,7 @@ pub(super) fn read(
 
 pub(super) fn check_distinct(attributes: &[Attribute]) -> Result<()> {
     if attributes.len() > 1 {
-        let mut names: Vec<_> = attributes.iter().map(|attribute| &attribute.name).collect();
+        let mut names: SmallVec<[_; 8]> = attributes.iter().map(|attribute| &attribute.name).collect();
         names.sort_unstable();
         if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
             refuse!("the attribute `{}` is given twice", pair[0]);

@@ -3,26 +3,25 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use prost::Message;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use surgec_ir::{
-    AttrValue, Attribute, Extent, GraphId, ModelInfo, Module, NewNode, Notes, OpName, Opsets, Position, Tensor, Text,
+    AttrValue, Attribute, Extent, Function, GraphId, ModelInfo, Module, NewNode, Notes, OpName, Position, Tensor, Text,
     Type, TypeKind, ValueId,
 };
 
-use super::notes::{notes, text};
+use super::notes::{notes, text, utf8};
+use super::opsets::opsets;
 use super::tensor::{NamedTensor, Tensors};
 use super::types::Types;
 use super::{attribute, sort};
 use crate::error::{Fault, Result, refuse};
+use crate::field::RawField;
 use crate::proto::{
-    AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, ValueInfoProto,
+    AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorAnnotation, ValueInfoProto,
 };
-use crate::source::{RawField, Source};
-
-/// From this IR version on, an initializer that is also an input is a default and not a constant.
-const DEFAULTS_SINCE_IR: i64 = 4;
-/// Opsets that a model or a function may import. They are kept in a list, which is searched.
-const IMPORTS: usize = 4096;
+use crate::source::Source;
 
 /// The names that one graph defines.
 #[derive(Default)]
@@ -49,12 +48,14 @@ pub(super) struct Importer<'a> {
     /// The scopes around the current one, outermost first.
     outer: Vec<Scope>,
     sort_nodes: bool,
+    has_metadata: bool,
 }
 
 impl<'a> Importer<'a> {
     pub(super) fn new(source: &'a Source, info: ModelInfo, sort_nodes: bool) -> Self {
         let (types, ops, scope, outer) = Default::default();
-        Self { source, module: Module::new(info), tensors: Tensors::new(source), types, ops, scope, outer, sort_nodes }
+        let (module, tensors) = (Module::new(info), Tensors::new(source));
+        Self { source, module, tensors, types, ops, scope, outer, sort_nodes, has_metadata: false }
     }
 
     pub(super) fn model(mut self, proto: &ModelProto) -> Result<Module> {
@@ -66,6 +67,7 @@ impl<'a> Importer<'a> {
         }
         let info = self.module.info_mut();
         info.data_files = self.tensors.external.paths();
+        info.source_has_metadata = self.has_metadata;
         info.external_data = !info.data_files.is_empty();
         Ok(self.module)
     }
@@ -73,10 +75,7 @@ impl<'a> Importer<'a> {
     fn graph(&mut self, graph: GraphId, encoded: &[Bytes]) -> Result<()> {
         let (proto, unmodelled) = self.source.decode::<GraphProto>(encoded, &[])?;
         self.module.rename_graph(graph, text(&proto.name));
-        if let Some(notes) = notes(&proto.doc_string, &proto.metadata_props, &unmodelled) {
-            *self.module.graph_notes_mut(graph) = notes;
-        }
-        self.outer.push(std::mem::take(&mut self.scope));
+        self.enter(graph, notes(&proto.doc_string, &proto.metadata_props, &unmodelled));
         self.inputs_and_initializers(graph, &proto)?;
         self.nodes(graph, &proto.node)?;
         self.value_infos(&proto.value_info)?;
@@ -84,7 +83,9 @@ impl<'a> Importer<'a> {
             let output = self.declaration(encoded)?;
             self.output(graph, output)?;
         }
-        self.leave(graph);
+        let is_trained = graph == self.module.main() && !self.module.info().training_info.is_empty();
+        let pinned = if is_trained { self.scope.constants.clone() } else { self.quantization_parameters(&unmodelled)? };
+        self.leave(graph, pinned);
         Ok(())
     }
 
@@ -102,10 +103,7 @@ impl<'a> Importer<'a> {
         }
         let (opsets, parameters) = (opsets(&proto.opset_import)?, proto.attribute.iter().map(text).collect());
         let graph = self.module.add_function(op, opsets, parameters, defaults.into_iter().collect())?;
-        if let Some(notes) = notes(&proto.doc_string, &proto.metadata_props, unmodelled) {
-            *self.module.graph_notes_mut(graph) = notes;
-        }
-        self.outer.push(std::mem::take(&mut self.scope));
+        self.enter(graph, notes(&proto.doc_string, &proto.metadata_props, unmodelled));
         for name in &proto.input {
             let input = self.module.add_input(graph, text(name), None, None);
             self.define(input)?;
@@ -113,13 +111,36 @@ impl<'a> Importer<'a> {
         self.nodes(graph, &proto.node)?;
         self.value_infos(&proto.value_info)?;
         for name in &proto.output {
-            self.output(graph, Declaration { name: text(name), declared: None, notes: None })?;
+            let computed =
+                self.lookup(name).map(|value| &self.module[value]).filter(|value| value.producer().is_some());
+            let notes = computed.and_then(|value| value.notes().cloned());
+            self.output(graph, Declaration { name: text(name), declared: None, notes })?;
         }
-        self.leave(graph);
+        let has_opaque_default = self.module.functions().last().is_some_and(Function::has_opaque_default);
+        self.leave(graph, if has_opaque_default { self.scope.constants.clone() } else { Vec::new() });
         Ok(())
     }
 
-    fn leave(&mut self, graph: GraphId) {
+    /// The constants that a graph's `quantization_annotation`s name as scales and zero points.
+    fn quantization_parameters(&self, unmodelled: &[RawField]) -> Result<Vec<ValueId>> {
+        let mut named = Vec::new();
+        for field in unmodelled.iter().filter(|field| field.number == GraphProto::QUANTIZATION_ANNOTATION) {
+            let parameters = TensorAnnotation::decode(field.value())?.quant_parameter_tensor_names;
+            named.extend(parameters.iter().filter_map(|entry| self.scope.values.get(&entry.value[..]).copied()));
+        }
+        named.retain(|&value| self.module[value].constant().is_some());
+        Ok(named)
+    }
+
+    fn enter(&mut self, graph: GraphId, notes: Option<Notes>) {
+        if let Some(notes) = self.noticed(notes) {
+            *self.module.graph_notes_mut(graph) = notes;
+        }
+        self.outer.push(std::mem::take(&mut self.scope));
+    }
+
+    fn leave(&mut self, graph: GraphId, pinned: Vec<ValueId>) {
+        self.module.set_pinned_constants(graph, pinned);
         let mut unused = std::mem::replace(&mut self.scope, self.outer.pop().unwrap_or_default()).constants;
         unused.retain(|&constant| self.module[constant].uses().is_empty());
         self.module.set_unused_constants(graph, unused);
@@ -128,7 +149,7 @@ impl<'a> Importer<'a> {
     fn inputs_and_initializers(&mut self, graph: GraphId, proto: &GraphProto) -> Result<()> {
         let inputs = proto.input.iter().map(|input| self.declaration(input)).collect::<Result<Vec<_>>>()?;
         let mut initial: FxHashMap<Text, Option<Tensor>> = inputs.iter().map(|i| (i.name.clone(), None)).collect();
-        let has_defaults = self.module.info().ir_version >= DEFAULTS_SINCE_IR;
+        let has_defaults = self.module.info().ir_version >= ModelInfo::FREE_INITIALIZERS;
         let dense = proto.initializer.chunks(1).map(|encoded| (encoded, false));
         for (encoded, is_sparse) in dense.chain(proto.sparse_initializer.chunks(1).map(|encoded| (encoded, true))) {
             let read = if is_sparse { self.tensors.sparse(encoded) } else { self.tensors.dense(encoded) }?;
@@ -185,6 +206,7 @@ impl<'a> Importer<'a> {
         if is_local && self.module[value].declared().is_none() {
             self.module.declare(value, declared.clone());
         }
+        let notes = self.noticed(notes);
         let output = self.module.add_output(graph, name, value)?;
         (output.declared, output.notes) = (declared, notes.map(Box::new));
         Ok(())
@@ -194,9 +216,11 @@ impl<'a> Importer<'a> {
         let is_known = |name: &Text| self.lookup(name.as_bytes()).is_some();
         let order = self.sort_nodes.then(|| sort::order(self.source, encoded, is_known)).transpose()?;
         self.scope.values.reserve(encoded.len());
+        let mut proto = NodeProto::default();
         for position in 0..encoded.len() {
             let index = order.as_ref().map_or(position, |order| order[position]);
-            let (proto, unmodelled) = self.source.decode_one::<NodeProto>(&encoded[index])?;
+            proto.clear();
+            let unmodelled = self.source.merge(&mut proto, &encoded[index..=index], &[])?;
             self.node(graph, &proto, &unmodelled).map_err(|fault| fault.within_node(describe(&proto, index)))?;
         }
         Ok(())
@@ -212,12 +236,12 @@ impl<'a> Importer<'a> {
             return self.constant(NamedTensor { name: text(name), tensor, notes }).map(drop);
         }
         let inputs = proto.input.iter().map(|name| (!name.is_empty()).then(|| self.resolve(name)).transpose());
-        let new = NewNode::new(op, inputs.collect::<Result<Vec<_>>>()?)
+        let new = NewNode::new(op, inputs.collect::<Result<SmallVec<[_; 8]>>>()?)
             .named(text(&proto.name))
             .attributes(attributes.into_iter().collect())
             .named_outputs(proto.output.iter().map(|name| (!name.is_empty()).then(|| text(name))));
         let node = self.module.add_node(Position::End(graph), new)?;
-        if let Some(notes) = notes(&proto.doc_string, &proto.metadata_props, unmodelled) {
+        if let Some(notes) = self.noticed(notes(&proto.doc_string, &proto.metadata_props, unmodelled)) {
             *self.module.node_notes_mut(node) = notes;
         }
         for holder in &with_bodies {
@@ -270,9 +294,14 @@ impl<'a> Importer<'a> {
     }
 
     fn annotate(&mut self, value: ValueId, notes: Option<Notes>) {
-        if let Some(notes) = notes {
+        if let Some(notes) = self.noticed(notes) {
             *self.module.value_notes_mut(value) = notes;
         }
+    }
+
+    /// Passes on the notes of a graph, node or value, and remembers whether any had metadata.
+    fn noticed(&mut self, notes: Option<Notes>) -> Option<Notes> {
+        notes.inspect(|notes| self.has_metadata |= !notes.props.is_empty())
     }
 
     fn define(&mut self, value: ValueId) -> Result<()> {
@@ -290,23 +319,6 @@ impl<'a> Importer<'a> {
     fn resolve(&self, name: &[u8]) -> Result<ValueId> {
         self.lookup(name).ok_or_else(|| Fault::undefined(Text::from(name)))
     }
-}
-
-pub(super) fn opsets(imports: &[OperatorSetIdProto]) -> Result<Opsets> {
-    if imports.len() > IMPORTS {
-        refuse!("it imports {} opsets, and the limit is {IMPORTS}", imports.len());
-    }
-    let mut opsets = Opsets::default();
-    for import in imports {
-        // Operators spell the default domain as "", and ONNX's tools look an import up by that spelling.
-        let domain = if import.domain == "ai.onnx" { "" } else { utf8(&import.domain, "domain")? };
-        opsets.set(domain, import.version.unwrap_or(0));
-    }
-    Ok(opsets)
-}
-
-fn utf8<'a>(bytes: &'a Bytes, what: &str) -> Result<&'a str> {
-    str::from_utf8(bytes).map_err(|_| Fault::new(format!("the {what} `{}` is not UTF-8", text(bytes))))
 }
 
 /// The type that ONNX gives a sparse initializer. It tells one from a Constant node's `sparse_value`, which is dense.

@@ -5,6 +5,7 @@ mod calls;
 mod graph;
 mod model;
 mod notes;
+mod opsets;
 mod sort;
 mod tensor;
 mod types;

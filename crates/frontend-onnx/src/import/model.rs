@@ -3,8 +3,9 @@
 use surgec_ir::{ModelInfo, Module};
 
 use super::calls;
-use super::graph::{Importer, opsets};
+use super::graph::Importer;
 use super::notes::{notes, text};
+use super::opsets::opsets;
 use crate::error::{Fault, Result, refuse};
 use crate::proto::ModelProto;
 use crate::source::Source;

@@ -1,11 +1,18 @@
+//! Names, doc strings, metadata and unknown fields.
+
 use bytes::Bytes;
 use surgec_ir::{Notes, Text};
 
+use crate::error::{Fault, Result};
+use crate::field::RawField;
 use crate::proto::StringStringEntryProto;
-use crate::source::RawField;
 
 pub(super) fn text(bytes: &Bytes) -> Text {
     Text::from(&bytes[..])
+}
+
+pub(super) fn utf8<'a>(bytes: &'a Bytes, what: &str) -> Result<&'a str> {
+    str::from_utf8(bytes).map_err(|_| Fault::new(format!("the {what} `{}` is not UTF-8", text(bytes))))
 }
 
 /// The notes of an entity, unless it has none.

@@ -8,8 +8,9 @@ use super::notes::{notes, text};
 use super::types::{check_rank, elem};
 use crate::error::{Fault, Result, refuse};
 use crate::external::ExternalData;
-use crate::proto::{SparseTensorProto, TensorProto};
-use crate::source::{RawField, Source};
+use crate::field::RawField;
+use crate::proto::{EXTERNAL, SparseTensorProto, TensorProto};
+use crate::source::Source;
 
 /// A tensor up to this size is copied to memory. Shapes, axes and scalars are, and passes read those again and again.
 const IN_MEMORY_BYTES: u64 = 1 << 10;
@@ -75,7 +76,7 @@ impl<'a> Tensors<'a> {
         if proto.segment.is_some() {
             refuse!("it is stored in segments, which no runtime reads");
         }
-        if proto.data_location == Some(1) {
+        if proto.data_location == Some(EXTERNAL) {
             let (file, range) = self.external.locate(&proto.external_data, elem.packed_bytes(count))?;
             let tensor = Tensor::in_file(elem, &shape, file, range)?;
             return Ok(if tensor.byte_len() <= IN_MEMORY_BYTES { tensor.load()?.into() } else { tensor });

@@ -1,5 +1,6 @@
 //! Declared types.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -17,12 +18,12 @@ pub(super) struct Types(FxHashMap<Vec<u8>, Option<Arc<Type>>>);
 
 impl Types {
     pub(super) fn read(&mut self, occurrences: &[Bytes]) -> Result<Option<Arc<Type>>> {
-        let encoded = occurrences.concat();
-        if let Some(known) = self.0.get(&encoded) {
+        let encoded: Cow<[u8]> = if let [only] = occurrences { only[..].into() } else { occurrences.concat().into() };
+        if let Some(known) = self.0.get(&*encoded) {
             return Ok(known.clone());
         }
         let declared = convert(&TypeProto::decode(&encoded[..])?)?;
-        self.0.insert(encoded, declared.clone());
+        self.0.insert(encoded.into_owned(), declared.clone());
         Ok(declared)
     }
 }

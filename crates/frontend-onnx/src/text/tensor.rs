@@ -5,7 +5,7 @@ use surgec_ir::ElemType;
 
 use super::cursor::Cursor;
 use crate::error::Result;
-use crate::proto::{StringStringEntryProto, TensorProto, TypeProto};
+use crate::proto::{EXTERNAL, StringStringEntryProto, TensorProto, TypeProto};
 
 pub(super) fn entries(cursor: &mut Cursor) -> Result<Vec<StringStringEntryProto>> {
     cursor.list("[", "]", |cursor| {
@@ -24,7 +24,7 @@ pub(super) fn tensor(cursor: &mut Cursor, name: Bytes, declared: Option<&TypePro
     let (elem, dims) = fixed.ok_or_else(|| cursor.fault("a tensor with values needs a type and a fixed shape"))?;
     let mut proto = TensorProto { name, dims, data_type: Some(elem.code() as i32), ..Default::default() };
     if cursor.at("[") {
-        (proto.data_location, proto.external_data) = (Some(1), entries(cursor)?);
+        (proto.data_location, proto.external_data) = (Some(EXTERNAL), entries(cursor)?);
     } else {
         cursor.each("{", "}", |cursor| element(cursor, elem, &mut proto))?;
     }

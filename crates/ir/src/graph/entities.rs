@@ -280,14 +280,25 @@ pub struct Graph {
     pub(super) inputs: Vec<Input>,
     pub(super) outputs: Vec<Output>,
     pub(super) unused_constants: Vec<ValueId>,
+    pub(super) pinned_constants: Vec<ValueId>,
     pub(super) first: Option<NodeId>,
     pub(super) last: Option<NodeId>,
 }
 
 impl Graph {
     pub(super) fn new(owner: Owner) -> Self {
-        let (inputs, outputs, unused_constants) = Default::default();
-        Self { name: Text::default(), notes: None, owner, inputs, outputs, unused_constants, first: None, last: None }
+        let (inputs, outputs, unused_constants, pinned_constants) = Default::default();
+        Self {
+            name: Text::default(),
+            notes: None,
+            owner,
+            inputs,
+            outputs,
+            unused_constants,
+            pinned_constants,
+            first: None,
+            last: None,
+        }
     }
 
     /// The graph's label.
@@ -320,5 +331,11 @@ impl Graph {
     #[doc(hidden)]
     pub fn unused_constants(&self) -> &[ValueId] {
         &self.unused_constants
+    }
+
+    /// Constants to which an opaque part of the model refers by name. They are always written, and in this graph.
+    #[doc(hidden)]
+    pub fn pinned_constants(&self) -> &[ValueId] {
+        &self.pinned_constants
     }
 }

@@ -33,6 +33,12 @@ impl Module {
         self.graphs[graph].unused_constants = constants;
     }
 
+    /// Sets [`Graph::pinned_constants`].
+    #[doc(hidden)]
+    pub fn set_pinned_constants(&mut self, graph: GraphId, constants: Vec<ValueId>) {
+        self.graphs[graph].pinned_constants = constants;
+    }
+
     /// Appends an input. With a `default`, the caller may leave it out.
     pub fn add_input(
         &mut self,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Attributes, GraphId, OpName, Text};
+use crate::{AttrValue, Attributes, GraphId, OpName, Text};
 
 /// The doc string and metadata of an entity.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -79,12 +79,21 @@ pub struct ModelInfo {
     /// The default domain's version when the model was read. Only a later one can call for a later IR version.
     #[doc(hidden)]
     pub source_opset: i64,
+    /// Whether graphs, nodes or values had `metadata_props` when the model was read, whatever its IR version.
+    #[doc(hidden)]
+    pub source_has_metadata: bool,
     /// The file that the model was read from.
     #[doc(hidden)]
     pub source: Option<PathBuf>,
     /// The files of its external data. They are overwritten only together with `source`.
     #[doc(hidden)]
     pub data_files: Vec<PathBuf>,
+}
+
+impl ModelInfo {
+    /// From this IR version on, an initializer need not be an input, and one that is an input is a default.
+    #[doc(hidden)]
+    pub const FREE_INITIALIZERS: i64 = 4;
 }
 
 /// A local function. Its body is a graph that captures nothing but constants.
@@ -100,6 +109,12 @@ pub struct Function {
 }
 
 impl Function {
+    /// Whether a default is carried unread, as a graph is. It may refer to tensors and functions by name.
+    #[doc(hidden)]
+    pub fn has_opaque_default(&self) -> bool {
+        self.defaults.all_attrs().iter().any(|default| matches!(default.value, AttrValue::Opaque(_)))
+    }
+
     /// What the body's attribute references mean in a call with these attributes.
     #[doc(hidden)]
     pub fn arguments(&self, call: &Attributes) -> Attributes {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::movement::permuted;
 use super::packing::check_raw_length;
 use super::{Array, Element, Lane, WeightFile, element_count, strides_of};
 use crate::{ElemType, TensorError, limits};
@@ -15,6 +16,8 @@ const EAGER_BYTES: u64 = 16 << 10;
 const DEFERRED_DEPTH: u32 = 24;
 /// Bytes of a file that are compared at a time.
 const CHUNK_BYTES: u64 = 256 << 10;
+/// Elements of a file that are looked at together. They fill whole bytes, however narrow they are.
+const CHUNK_ELEMENTS: usize = 1 << 16;
 
 type Compute = dyn Fn(Vec<Array>) -> Result<Array, TensorError> + Send + Sync;
 
@@ -226,9 +229,14 @@ impl Tensor {
             Storage::Memory(array) => repeats(array),
             Storage::Splat(element) => (!self.is_empty()).then(|| element.clone()),
             Storage::File { file, offset } => {
-                // A real weight shows itself in its first elements.
-                let head = Array::filled(self.elem(), &[self.len().min(16)], |raw| file.read_at(*offset, raw));
-                repeats(&head.ok()?).and_then(|_| repeats(&self.load().ok()?))
+                let repeated = |start: usize, count: usize| {
+                    let read = |raw: &mut [u8]| file.read_at(offset + self.elem().packed_bytes(start), raw);
+                    repeats(&Array::filled(self.elem(), &[count.min(self.len() - start)], read).ok()?)
+                };
+                // Most weights show themselves in their first elements, but a table may start with a row of zeros.
+                let mut chunks = (0..self.len()).step_by(CHUNK_ELEMENTS);
+                repeated(0, 16)
+                    .filter(|first| chunks.all(|start| repeated(start, CHUNK_ELEMENTS).as_ref() == Some(first)))
             }
             Storage::Sparse(_) | Storage::Deferred { .. } => None,
         }
@@ -250,8 +258,7 @@ impl Tensor {
 
     /// The tensor with its axes permuted, deferred if it is large.
     pub fn transposed(&self, perm: &[usize]) -> Result<Self, TensorError> {
-        let shape = Array::zeros(self.elem(), &vec![1; self.rank()]).transposed(perm).map(|_| perm)?;
-        let (shape, perm): (Vec<_>, _) = (shape.iter().map(|&axis| self.shape()[axis]).collect(), perm.to_vec());
+        let (shape, perm) = (permuted(self.shape(), perm)?, perm.to_vec());
         Self::deferred(self.elem(), &shape, vec![self.clone()], move |arrays| arrays[0].transposed(&perm))
     }
 

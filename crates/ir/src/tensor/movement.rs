@@ -26,6 +26,14 @@ fn invalid<T>(message: String) -> Result<T, TensorError> {
     Err(TensorError::Invalid(message))
 }
 
+/// A shape with its axes in the order `perm`.
+pub(super) fn permuted(shape: &[usize], perm: &[usize]) -> Result<Vec<usize>, TensorError> {
+    if perm.len() != shape.len() || !(0..shape.len()).all(|axis| perm.contains(&axis)) {
+        return invalid(format!("{perm:?} is no permutation of {} axes", shape.len()));
+    }
+    Ok(perm.iter().map(|&axis| shape[axis]).collect())
+}
+
 /// Drops axes of size 1 and joins those that continue each other, so that the innermost run is as long as can be.
 fn runs(shape: &[usize], strides: &[isize]) -> Vec<(usize, isize)> {
     let mut axes: Vec<(usize, isize)> = Vec::new();
@@ -78,12 +86,8 @@ impl Array {
 
     /// Permutes the axes: axis `i` of the result is axis `perm[i]` of this array.
     pub fn transposed(&self, perm: &[usize]) -> Result<Self, TensorError> {
-        if perm.len() != self.rank() || !(0..self.rank()).all(|axis| perm.contains(&axis)) {
-            return invalid(format!("{perm:?} is no permutation of {} axes", self.rank()));
-        }
-        let own = strides_of(self.shape());
-        let (shape, strides): (Vec<_>, Vec<_>) =
-            perm.iter().map(|&axis| (self.shape()[axis], own[axis] as isize)).unzip();
+        let (shape, own) = (permuted(self.shape(), perm)?, strides_of(self.shape()));
+        let strides: Vec<isize> = perm.iter().map(|&axis| own[axis] as isize).collect();
         self.strided(0, &shape, &strides)
     }
 

@@ -167,6 +167,8 @@ fn reason_to_leave_alone(module: &Module) -> Option<String> {
             "the model's training_info refers to its tensors, so it is passed through unchanged; `strip-training` removes that"
                 .into(),
         ),
-        _ => None,
+        _ => module.functions().iter().find(|function| function.has_opaque_default()).map(|function| {
+            format!("surgec cannot see into a default of the function {}, so the model is passed through unchanged", function.op)
+        }),
     }
 }

@@ -49,6 +49,7 @@ impl Pass for StripTraining {
         let mut removed = Removed::default();
         if !module.info().training_info.is_empty() && cx.permit(INFO, |_| "the model".into()) {
             removed.training_info = std::mem::take(&mut cx.module_mut().info_mut().training_info).len();
+            cx.module_mut().set_pinned_constants(main, Vec::new());
         }
         cx.rewrite(self.rules())?;
         removed.outputs = remove_losses(cx)?;
