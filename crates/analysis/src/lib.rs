@@ -15,6 +15,7 @@ mod ops;
 mod samples;
 mod suggest;
 mod target;
+mod version;
 mod view;
 
 pub use cost::{Amount, Figure, FusionGroup, Meter, Traffic, Weight, Work, bytes_of};
@@ -29,4 +30,5 @@ pub use ops::{AxisSlice, Window, standard_operators};
 pub use samples::{Feed, SampleError, Sampler, describe as describe_feed};
 pub use suggest::did_you_mean;
 pub use target::{OperatorNames, Port, Refusal, RefusalKind, SizeFlow, Target, TargetError};
+pub use version::check_version;
 pub use view::{NodeRef, ValueRef, View};

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgAction, Args, Parser, Subcommand};
 
 use crate::interface::TypedInput;
@@ -15,6 +16,9 @@ pub(crate) struct Cli {
     pub(crate) command: Option<Command>,
     #[command(flatten)]
     pub(crate) compile: CompileArgs,
+    // Taken only in order to say what was probably meant.
+    #[arg(hide = true)]
+    pub(crate) stray: Vec<PathBuf>,
     /// Log more: -v each pass, -vv each rewrite, -vvv why rules decline. RUST_LOG filters too
     #[arg(short, long, action = ArgAction::Count, global = true)]
     pub(crate) verbose: u8,
@@ -148,7 +152,7 @@ pub(crate) struct SampleArgs {
 #[derive(Args, Default)]
 pub(crate) struct Tolerance {
     /// The error allowed in an output, as a share of its largest value
-    #[arg(long = "tolerance", value_name = "SHARE")]
+    #[arg(long = "tolerance", value_name = "SHARE", value_parser = share)]
     pub(crate) share: Option<f64>,
 }
 
@@ -220,7 +224,7 @@ pub(crate) struct CompileArgs {
     #[arg(short, long, value_name = "FILE|NAME", default_value = "simplify")]
     pub(crate) pipeline: String,
     /// Where to write the model [default: MODEL.opt.onnx; none if the pipeline only reports]
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(model_file))]
     pub(crate) output: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) pins: Pins,
@@ -277,12 +281,26 @@ pub(crate) struct DebuggingArgs {
     /// With --print-after, show only what the pass changed
     #[arg(long, requires = "print_after")]
     pub(crate) print_diff: bool,
-    /// Write a timeline of the run that Perfetto opens
-    #[arg(long, value_name = "FILE")]
+    /// Write a timeline of the run that Perfetto opens, to a .json file
+    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(json_file))]
     pub(crate) trace: Option<PathBuf>,
     /// Write the model into this folder after each pass that changes it
     #[arg(long, value_name = "DIR")]
     pub(crate) dump_dir: Option<PathBuf>,
+}
+
+fn model_file(path: PathBuf) -> Result<PathBuf, &'static str> {
+    if path.as_os_str() == "-" { Err("a model is written to a file, not to standard output") } else { Ok(path) }
+}
+
+/// The trace is created before anything is read, so a model's name in its place would destroy that model.
+fn json_file(path: PathBuf) -> Result<PathBuf, &'static str> {
+    let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    if is_json { Ok(path) } else { Err("the name must end in .json") }
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.trim().parse().ok().filter(|&share| share >= 0.0).ok_or("give a number that is 0 or more, such as 1e-3")
 }
 
 fn size(text: &str) -> Result<i64, String> {
@@ -290,14 +308,14 @@ fn size(text: &str) -> Result<i64, String> {
 }
 
 /// The name may hold colons, so the last one ends it. No sizes mean a scalar.
-pub(crate) fn named_shape(text: &str) -> Result<(String, Vec<i64>), String> {
+fn named_shape(text: &str) -> Result<(String, Vec<i64>), String> {
     let (name, shape) = text.rsplit_once(':').ok_or("write it as NAME:1x3x224x224")?;
     let shape = shape.trim().trim_start_matches('[').trim_end_matches(']');
     let sizes = if shape.is_empty() { Ok(Vec::new()) } else { shape.split(['x', 'X', ',']).map(size).collect() };
     Ok((name.trim().into(), sizes?))
 }
 
-pub(crate) fn named_size(text: &str) -> Result<(String, i64), String> {
+fn named_size(text: &str) -> Result<(String, i64), String> {
     let (name, value) = text.rsplit_once('=').ok_or("write it as NAME=N")?;
     Ok((name.trim().into(), size(value)?))
 }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::Context;
-use surgec_analysis::Sampler;
+use anyhow::{Context, bail};
+use surgec_analysis::{Sampler, did_you_mean};
 use surgec_ir::Module;
 use surgec_passes::{Manager, Pipeline, Registry};
 
@@ -68,19 +68,16 @@ impl<'a> Job<'a> {
     /// A misspelt name would protect nothing, silently.
     fn check_protected(&self, module: &Module) -> anyhow::Result<()> {
         let wanted = &self.pipeline.settings().protect;
-        let nodes = if wanted.is_empty() { Vec::new() } else { module.walk(module.main()) };
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        let nodes = module.walk(module.main()).into_iter().map(|node| &module[node]);
         let names = nodes
-            .iter()
-            .map(|&node| &module[node])
             .flat_map(|node| node.outputs().iter().flatten().map(|&output| module[output].name()).chain([node.name()]));
         let names: std::collections::BTreeSet<_> = names.map(|name| name.to_str()).collect();
-        match wanted.iter().find(|name| !names.contains(name.as_str())) {
-            Some(name) => {
-                let hint = surgec_analysis::did_you_mean(name, &names);
-                Err(usage(format!("there is no node `{}` to protect{hint}", name.escape_debug())))
-            }
-            None => Ok(()),
-        }
+        wanted.iter().find(|name| !names.contains(name.as_str())).map_or(Ok(()), |name| {
+            bail!("there is no node `{}` to protect{}", name.escape_debug(), did_you_mean(name, &names))
+        })
     }
 
     /// A manager for one run of the pipeline.

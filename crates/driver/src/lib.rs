@@ -89,7 +89,6 @@ use clap::Parser;
 pub use library::{Input, IntoInputs, Layer, Match, Model, Node, Value};
 pub use passes::standard_registry;
 pub use serde_json::json;
-use surgec_analysis::TargetError;
 pub use surgec_analysis::{Fact, Facts, NodeRef, ValueRef, View};
 use surgec_backend_onnx::SaveError;
 pub use surgec_ir::{Array, AttrValue, Attributes, Dim, ElemType, Tensor, Text};
@@ -125,7 +124,6 @@ pub fn main_with(registry: Registry) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     logging::report_failure(&error);
-    // A list of operators can be judged only once the model's own are known.
-    let wrong_list = error.downcast_ref().is_some_and(|failure: &PassError| failure.cause.is::<TargetError>());
-    ExitCode::from(if error.is::<usage::UsageError>() || wrong_list { 2 } else { 1 })
+    let is_misuse = error.is::<usage::UsageError>() || error.downcast_ref().is_some_and(PassError::is_misuse);
+    ExitCode::from(if is_misuse { 2 } else { 1 })
 }

@@ -37,7 +37,7 @@ pub(crate) fn load(name: &str, registry: &Registry) -> anyhow::Result<Pipeline> 
             text.to_string()
         }
         _ if !path.is_file() && registry.pass(name).is_ok() => {
-            serde_json::json!({"version": 1, "passes": [name]}).to_string()
+            return Pipeline::of_pass(name, serde_json::json!({}), registry).map_err(usage);
         }
         _ => std::fs::read_to_string(path).map_err(|cause| {
             let names = BUILT_IN.iter().map(|own| own.0).chain(registry.passes().iter().map(|pass| pass.name()));

@@ -61,6 +61,6 @@ fn described(name: &str, json: &Value, folder: &Path, operators: &Operators, dep
     if depth >= MAX_CHAIN {
         bail!("`extends` goes round in a circle, or through more than {MAX_CHAIN} files");
     }
-    let base = json.get("extends").and_then(Value::as_str).map(|base| named(base, folder, operators, depth + 1));
+    let base = Target::base_of(json)?.map(|base| named(base, folder, operators, depth + 1));
     Ok(Target::from_json(name, json, base.transpose()?, operators)?)
 }

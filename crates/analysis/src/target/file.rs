@@ -12,6 +12,7 @@ use super::names::{OperatorNames, words};
 use super::refusal::TargetError;
 use crate::operator::Operators;
 use crate::suggest::did_you_mean;
+use crate::version::check_version;
 
 const VERSION: u64 = 1;
 
@@ -53,11 +54,14 @@ fn read<T: DeserializeOwned>(value: &Value, place: &str) -> Result<T, TargetErro
 }
 
 impl Target {
-    /// Reads a target's description. `base` is the target that its `extends` names.
+    /// The target that a description extends. The version is checked first, since a newer one may name any.
+    pub fn base_of(json: &Value) -> Result<Option<&str>, TargetError> {
+        json.get("version").map_or(Ok(()), |version| check_version(version, VERSION)).map_err(TargetError)?;
+        Ok(json.get("extends").and_then(Value::as_str))
+    }
+
+    /// Reads a target's description. `base` is the target that [`Target::base_of`] names.
     pub fn from_json(name: &str, json: &Value, base: Option<Self>, operators: &Operators) -> Result<Self, TargetError> {
-        if let Some(version) = json.get("version").and_then(Value::as_u64).filter(|&version| version != VERSION) {
-            return Err(TargetError(format!("this surgec reads targets of version {VERSION}, not {version}")));
-        }
         if !json.is_object() {
             return Err(TargetError(r#"a target is an object: {"version": 1, "unsupported": [...]}"#.into()));
         }

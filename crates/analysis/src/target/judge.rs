@@ -1,6 +1,6 @@
 //! Finding all that a target refuses in a node or a model.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use surgec_ir::{Attributes, NodeId};
 
 use super::allowed::Bounds;
@@ -69,6 +69,13 @@ impl Target {
             (node, refusals)
         });
         judged.filter(|(_, refusals)| !refusals.is_empty()).collect()
+    }
+
+    /// All that the target refuses in a model. Each is listed once, although a function may be called many times.
+    pub fn all_refusals(&self, view: View) -> Vec<Refusal> {
+        let (of_nodes, mut seen) = (self.refused_nodes(view).into_iter(), FxHashSet::default());
+        let all = self.model_refusals(view).into_iter().chain(of_nodes.flat_map(|(_, refusals)| refusals));
+        all.filter(|refusal| seen.insert((refusal.node, refusal.reason.clone()))).collect()
     }
 
     /// Tells whether what is inside the node matters: a plugin takes care of it.

@@ -11,7 +11,7 @@ use surgec_ir::{Module, NodeId, Text};
 use surgec_passes::{Manager, Registry, pin_inputs};
 
 use crate::cli::CheckArgs;
-use crate::{pipelines, target};
+use crate::{pipelines, report, target};
 
 #[derive(Serialize)]
 struct Finding {
@@ -26,9 +26,7 @@ struct Finding {
 pub(crate) fn run(args: &CheckArgs, registry: &Registry) -> anyhow::Result<()> {
     let (target, model) = (target::load(&args.target, registry)?, args.model.display().to_string());
     let mut module = surgec_frontend_onnx::load(&args.model)?;
-    if !(args.pins.input_shape.is_empty() && args.pins.dim.is_empty()) {
-        pin_inputs(&mut module, registry.operators(), &args.pins.input_shape, &args.pins.dim).context(model.clone())?;
-    }
+    pin_inputs(&mut module, registry.operators(), &args.pins.input_shape, &args.pins.dim).context(model.clone())?;
     let refusals = refusals(&module, &target, registry);
     let repaired = (!refusals.is_empty() && !args.no_repair).then(|| Repaired::of(&module, &target, registry));
     let repaired = repaired.transpose().context(model.clone())?;
@@ -43,7 +41,7 @@ pub(crate) fn run(args: &CheckArgs, registry: &Registry) -> anyhow::Result<()> {
 
     let (name, mut out) = (Text::from(target.name()), std::io::BufWriter::new(std::io::stdout().lock()));
     if args.json {
-        let json = serde_json::json!({"version": 1, "model": model, "target": target.name(), "refusals": findings});
+        let json = serde_json::json!({"version": report::VERSION, "model": model, "target": target.name(), "refusals": findings});
         writeln!(out, "{json:#}")?;
     } else if findings.is_empty() {
         writeln!(out, "{name} accepts {model}")?;
@@ -64,13 +62,9 @@ pub(crate) fn run(args: &CheckArgs, registry: &Registry) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Each once, although a function may be called many times.
 fn refusals(module: &Module, target: &Target, registry: &Registry) -> Vec<Refusal> {
     let facts = Facts::infer(module, registry.operators());
-    let (view, mut seen) = (View::new(module, &facts, registry.operators()), FxHashSet::default());
-    let of_nodes = target.refused_nodes(view).into_iter().flat_map(|(_, refusals)| refusals);
-    let all = target.model_refusals(view).into_iter().chain(of_nodes);
-    all.filter(|refusal| seen.insert((refusal.node, refusal.reason.clone()))).collect()
+    target.all_refusals(View::new(module, &facts, registry.operators()))
 }
 
 /// What is still refused once the repairs have run on a copy of the model.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use surgec_ir::Module;
-use surgec_passes::{Destination, Effect, Outcome, Registry, Spans, Timing, Verifier};
+use surgec_passes::{Destination, Outcome, Registry, Spans, Timing, Verifier};
 
 use crate::cli::CompileArgs;
 use crate::debugging::{Dumper, Printer, Progress, with_reproducer};
@@ -13,10 +13,14 @@ use crate::job::Job;
 use crate::parts::{self, Split};
 use crate::pipelines;
 use crate::report::{self, Census, Report};
+use crate::usage::usage;
 use crate::verify::{Runnable, Verification};
 
 pub(crate) fn run(args: &CompileArgs, registry: &Registry) -> anyhow::Result<()> {
     report::check_formats(&args.report)?;
+    if args.verification.tolerance.share.is_some() && !args.verification.verify {
+        return Err(usage("--tolerance checks nothing without --verify"));
+    }
     run_job(Job::new(args, registry, pipelines::load(&args.pipeline, registry)?)?, save)
 }
 
@@ -26,7 +30,7 @@ pub(super) fn run_job(
     deliver: impl FnOnce(&Job, &Module, &Outcome) -> anyhow::Result<Vec<PathBuf>>,
 ) -> anyhow::Result<()> {
     let args = job.args;
-    let (mut printer, mut dumper) = (Printer::new(&job)?, Dumper(args.debugging.dump_dir.clone()));
+    let (mut printer, mut dumper) = (Printer::new(&job)?, Dumper::new(args.debugging.dump_dir.clone())?);
     let mut progress = Progress::new(args.debugging.print_after.is_empty());
     progress.show("reading");
     let mut module = job.load()?;
@@ -82,8 +86,5 @@ pub(super) fn save(job: &Job, module: &Module, outcome: &Outcome) -> anyhow::Res
 }
 
 fn output_path(job: &Job) -> Option<PathBuf> {
-    let passes = job.pipeline.passes();
-    let reports = |&(name, effect): &(&str, Effect)| effect == Effect::Annotates && name != "partition";
-    let only_reports = !passes.is_empty() && passes.iter().all(reports);
-    job.args.output.clone().or_else(|| (!only_reports).then(|| job.model.with_extension("opt.onnx")))
+    job.args.output.clone().or_else(|| (!job.pipeline.is_report_only()).then(|| job.model.with_extension("opt.onnx")))
 }

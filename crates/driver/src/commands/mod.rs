@@ -11,13 +11,19 @@ mod passes;
 mod run;
 
 use std::io::Write;
+use std::path::Path;
 
 use clap::CommandFactory;
+use surgec_analysis::did_you_mean;
 use surgec_passes::Registry;
 
 use crate::cli::{Cli, Command};
+use crate::usage::usage;
 
 pub(crate) fn run(cli: Cli, registry: &Registry) -> anyhow::Result<()> {
+    if let Some((first, second)) = cli.compile.model.as_deref().zip(cli.stray.first()) {
+        return Err(usage(explain_two_words(first, second)));
+    }
     let _trace = crate::logging::start(cli.verbose, cli.compile.debugging.trace.as_deref(), registry)?;
     match cli.command {
         None => compile::run(&cli.compile, registry),
@@ -34,5 +40,17 @@ pub(crate) fn run(cli: Cli, registry: &Registry) -> anyhow::Result<()> {
         Some(Command::Check(args)) => check::run(&args, registry),
         Some(Command::Partition(args)) => partition::run(args, registry),
         Some(Command::Passes(args)) => passes::run(&args, registry),
+    }
+}
+
+/// The main command takes one model, so a second word is an output, or follows what was meant as a command.
+fn explain_two_words(first: &Path, second: &Path) -> String {
+    let (cli, word) = (Cli::command(), first.display().to_string());
+    if cli.find_subcommand(&word).is_some() {
+        format!("the command `{word}` must come first, and its options after it")
+    } else if first.extension().is_none() && !first.exists() {
+        format!("there is no command `{word}`{}", did_you_mean(&word, cli.get_subcommands().map(|own| own.get_name())))
+    } else {
+        format!("surgec takes one model at a time; to write the result to {}, put -o before it", second.display())
     }
 }

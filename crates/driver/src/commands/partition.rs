@@ -23,8 +23,8 @@ const TEST_DATA_TOLERANCE: f64 = 1e-3;
 pub(crate) fn run(args: PartitionArgs, registry: &Registry) -> anyhow::Result<()> {
     crate::report::check_formats(&args.report)?;
     let config = Config::read(&args.config).map_err(|cause| usage(format!("{}: {cause:#}", args.config.display())))?;
-    let pass = json!({"pass": "partition", "unsupported": config.unsupported, "neutral": config.neutral});
-    let pipeline = Pipeline::parse(&json!({"version": 1, "passes": [pass]}).to_string(), registry)?;
+    let options = json!({"unsupported": config.unsupported, "neutral": config.neutral});
+    let pipeline = Pipeline::of_pass("partition", options, registry)?;
     let PartitionArgs { pins, set, report, verification, .. } = args;
     let tolerance = verification.tolerance.share.unwrap_or(TEST_DATA_TOLERANCE);
     let args = CompileArgs { model: Some(config.model.clone()), pins, set, report, verification, ..Default::default() };

@@ -58,12 +58,18 @@ impl Instrument for Printer {
 }
 
 /// `--dump-dir`.
-pub(crate) struct Dumper(pub(crate) Option<PathBuf>);
+pub(crate) struct Dumper(Option<PathBuf>);
 
 impl Dumper {
+    pub(crate) fn new(folder: Option<PathBuf>) -> anyhow::Result<Self> {
+        if let Some(folder) = &folder {
+            std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        }
+        Ok(Self(folder))
+    }
+
     fn dump(&self, number: usize, name: &str, module: &Module) -> anyhow::Result<()> {
         let Some(folder) = &self.0 else { return Ok(()) };
-        std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         Ok(surgec_backend_onnx::save(module, &folder.join(format!("{number:03}-{name}.onnx")))?)
     }
 }

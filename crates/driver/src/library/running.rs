@@ -23,9 +23,7 @@ impl Model {
 
     /// Runs one pass with its options, an object as in a pipeline: see [`json!`](crate::json).
     pub fn run_pass(&mut self, name: &str, options: impl Serialize) -> Result<Outcome> {
-        let mut options = serde_json::to_value(options)?;
-        options.as_object_mut().context("the options of a pass are an object")?.insert("pass".into(), name.into());
-        self.transform(&Pipeline::parse(&json!({"version": 1, "passes": [options]}).to_string(), &self.registry)?)
+        self.transform(&Pipeline::of_pass(name, serde_json::to_value(options)?, &self.registry)?)
     }
 
     /// Runs what `-p` would: a built-in pipeline such as `simplify`, a pipeline file, or one pass.

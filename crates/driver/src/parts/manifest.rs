@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use surgec_analysis::check_version;
 
 pub(super) const FILE: &str = "partition.json";
 pub(super) const VERSION: u64 = 1;
@@ -43,7 +44,7 @@ impl Manifest {
         let path = folder.join(FILE);
         let parse = || {
             let json: Value = serde_json::from_str(std::fs::read_to_string(&path)?.trim_start_matches('\u{feff}'))?;
-            ensure!(json["version"] == VERSION, "this surgec reads version {VERSION}, not {}", json["version"]);
+            check_version(&json["version"], VERSION).map_err(anyhow::Error::msg)?;
             let manifest: Self = serde_json::from_value(json)?;
             for file in manifest.files() {
                 ensure!(is_file_name(&file), "`{}` is not a file in the folder", file.escape_debug());

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use surgec_ir::NodeId;
 use surgec_passes::surgery::{Replacement, import_domain, redeclare};
-use surgec_passes::{Context, Effect, Pass, Rule};
+use surgec_passes::{Context, Effect, Pass, PipelineError, Rule};
 
 use super::rule_text::parse_rules;
 
@@ -104,7 +104,7 @@ impl Pass for Rewrite {
     }
 
     fn run(&self, cx: &mut Context) -> Result<()> {
-        ensure!(self.all().next().is_some(), "it needs `rules` or `text`");
+        PipelineError::require(self.all().next().is_some(), "`rules` or `text`")?;
         let (operators, newest) = (cx.operators(), cx.module().walk(cx.module().main()).into_iter().max());
         cx.rewrite(self.rules_up_to(newest))?;
         let mut fired = cx.outcome().get::<Fired>().cloned().unwrap_or_default();

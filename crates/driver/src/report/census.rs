@@ -12,6 +12,7 @@ pub(crate) struct Census(BTreeMap<OpName, [usize; 2]>);
 
 #[derive(Serialize)]
 pub(crate) struct Count<'a> {
+    #[serde(rename = "operator")]
     pub(crate) op: &'a str,
     pub(crate) before: usize,
     pub(crate) after: usize,

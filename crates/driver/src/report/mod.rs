@@ -20,7 +20,8 @@ use crate::usage::usage;
 pub(crate) use census::Census;
 pub(crate) use units::bytes;
 
-const VERSION: u32 = 1;
+/// Of the JSON report and of `surgec check --json`. New fields do not raise it.
+pub(crate) const VERSION: u32 = 1;
 /// In place of a file, this name puts the text report on standard output.
 pub(crate) const STANDARD_OUTPUT: &str = "-";
 

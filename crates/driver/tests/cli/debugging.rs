@@ -29,11 +29,11 @@ fn the_model_can_be_seen_after_each_pass() {
 #[test]
 fn a_failing_pass_leaves_a_command_that_fails_alike() {
     let sandbox = Sandbox::with_model(MODEL);
-    sandbox.write("p.json", r#"{"version": 1, "passes": ["remove-identities", {"pass": "raise-opset", "to": 99}]}"#);
+    sandbox.write("p.json", r#"{"version": 1, "passes": ["remove-identities", {"pass": "extract", "outputs": ["a"]}]}"#);
     let failure = sandbox.run("-p p.json m.onnxtxt");
-    assert!(failure.code == Some(1) && failure.stderr.contains("`raise-opset` failed"), "{}", failure.stderr);
+    assert!(failure.code == Some(1) && failure.stderr.contains("`extract` failed"), "{}", failure.stderr);
     let (_, arguments) = failure.stderr.lines().last().unwrap().split_once(" -p ").unwrap();
-    sandbox.fails(&format!("-p {arguments}"), 1, &["`raise-opset` failed", "not 99"]);
+    sandbox.fails(&format!("-p {arguments}"), 1, &["`extract` failed", "no tensor `a`"]);
     let before = std::path::Path::new(arguments.split_whitespace().nth(1).unwrap());
     assert!(sandbox.ok(&format!("inspect {}", before.display())).contains("2 nodes"));
     std::fs::remove_dir_all(before.parent().unwrap()).unwrap();

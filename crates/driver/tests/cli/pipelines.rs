@@ -35,8 +35,42 @@ fn wrong_flags_get_the_nearest_name() {
     sandbox.fails("m.onnxtxt --skip identty", 2, &["`identity`?"]);
     sandbox.fails("m.onnxtxt --set fold-constants.growth=1", 2, &["`max_growth`?"]);
     sandbox.fails("m.onnxtxt --stop-after deadcode", 2, &["`dead-code`?"]);
-    sandbox.fails("m.onnxtxt --protect cpy", 2, &["`copy`?"]);
+    sandbox.fails("m.onnxtxt --protect cpy", 1, &["`copy`?"]);
     assert!(!sandbox.path("m.opt.onnx").exists());
+}
+
+#[test]
+fn a_second_word_gets_what_was_probably_meant() {
+    let sandbox = Sandbox::with_model(MODEL);
+    sandbox.fails("m.onnxtxt out.onnx", 2, &["out.onnx, put -o before it"]);
+    sandbox.fails("chek m.onnxtxt", 2, &["no command `chek`; did you mean `check`?"]);
+    sandbox.fails("-v inspect m.onnxtxt", 2, &["`inspect` must come first"]);
+}
+
+#[test]
+fn flags_that_would_mislead_or_destroy_are_refused() {
+    let sandbox = Sandbox::with_model(MODEL);
+    sandbox.fails("m.onnxtxt --tolerance 0.1", 2, &["without --verify"]);
+    sandbox.fails("m.onnxtxt --verify --tolerance nan", 2, &["0 or more"]);
+    sandbox.fails("m.onnxtxt -o -", 2, &["standard output"]);
+    sandbox.fails("m.onnxtxt --trace m.onnxtxt", 2, &[".json"]);
+    assert!(sandbox.read("m.onnxtxt").contains(MODEL));
+}
+
+#[test]
+fn a_pass_that_lacks_an_option_or_a_target_is_a_wrong_pipeline() {
+    let sandbox = Sandbox::with_model(MODEL);
+    for pass in ["extract", "rename", "replace-region", "rewrite", "partition", "legalize", "verdict"] {
+        sandbox.fails(&format!("-p {pass} m.onnxtxt"), 2, &[pass, "it needs"]);
+    }
+    sandbox.fails("-p modernize m.onnxtxt --set raise-opset.to=99", 2, &["not 99"]);
+}
+
+#[test]
+fn only_a_pipeline_that_says_so_writes_no_model() {
+    let sandbox = Sandbox::with_model(MODEL);
+    assert!(!sandbox.ok("-p profile m.onnxtxt").contains("Wrote") && !sandbox.path("m.opt.onnx").exists());
+    assert!(sandbox.ok("-p infer-shapes m.onnxtxt").contains("Wrote m.opt.onnx"));
 }
 
 #[test]

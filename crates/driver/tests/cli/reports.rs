@@ -37,10 +37,18 @@ fn any_pipeline_has_reports() {
     let sandbox = Sandbox::with_model("(float[2] x) => (float[2] y) { a = Identity(x) y = Neg(a) }");
     sandbox.ok("m.onnxtxt --report r.json --report r.csv --report r.txt --report r.html");
     let operators =
-        serde_json::json!([{"op": "Identity", "before": 1, "after": 0}, {"op": "Neg", "before": 1, "after": 1}]);
+        serde_json::json!([{"operator": "Identity", "before": 1, "after": 0}, {"operator": "Neg", "before": 1, "after": 1}]);
     assert_eq!(sandbox.json("r.json")["operators"], operators);
     assert!(records(&sandbox.read("r.csv")).iter().any(|row| &row[0] == "remove-identities"));
     assert!(sandbox.read("r.txt").contains("Identity") && sandbox.read("r.html").contains("<title>m.onnxtxt"));
+}
+
+#[test]
+fn tensors_that_a_rewrite_made_have_labels() {
+    let sandbox = Sandbox::with_model("(float[2] x) => (float[2] y) { y = Mish(x) }");
+    sandbox.ok("-p tensorrt m.onnxtxt --set legalize.avoid=Mish --skip fuse-patterns --report r.json");
+    let alive = sandbox.json("r.json")["memory"]["alive_at_peak"].to_string();
+    assert!(alive.contains("result of Tanh") && !alive.contains(r#""""#), "{alive}");
 }
 
 #[test]

@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use surgec_analysis::{Facts, Operators};
+use surgec_analysis::{Facts, Operators, Target};
 use surgec_ir::{Module, NodeId};
 
 use super::outcome::Outcome;
 use super::pass::Effect;
+use super::pipeline::PipelineError;
 use super::rewrite::{Rewriter, Rule, Tally};
 use super::settings::{Float, Settings};
 
@@ -49,6 +50,11 @@ impl<'a> Context<'a> {
     #[doc(hidden)]
     pub fn settings(&self) -> &'a Settings {
         self.settings
+    }
+
+    /// The run's target, for a pass that cannot do without one.
+    pub(crate) fn target(&self) -> Result<&'a Target, PipelineError> {
+        self.settings.target.as_deref().ok_or_else(|| PipelineError("it needs a target: give --target".into()))
     }
 
     /// Whether this pass may change how floats round.

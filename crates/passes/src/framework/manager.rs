@@ -1,7 +1,7 @@
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use surgec_analysis::Operators;
+use surgec_analysis::{Operators, TargetError};
 use surgec_ir::Module;
 use thiserror::Error;
 
@@ -9,7 +9,7 @@ use super::context::{CachedFacts, Context};
 use super::instrument::{Instrument, PassRun};
 use super::outcome::Outcome;
 use super::pass::Effect;
-use super::pipeline::{Entry, Pipeline, Step};
+use super::pipeline::{Entry, Pipeline, PipelineError, Step};
 use super::settings::Settings;
 
 /// A pass that failed or panicked, or an instrument that objected to it.
@@ -23,6 +23,13 @@ pub struct PassError {
     pub cause: anyhow::Error,
     /// A pipeline of that pass alone, with its options.
     pub pipeline: Box<serde_json::Value>,
+}
+
+impl PassError {
+    /// Whether the pass's options are at fault. A list of operators can be judged only once the model's own are known.
+    pub fn is_misuse(&self) -> bool {
+        self.cause.is::<PipelineError>() || self.cause.is::<TargetError>()
+    }
 }
 
 /// Runs a pipeline once.

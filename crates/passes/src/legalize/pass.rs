@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::sync::LazyLock;
 
-use anyhow::Context as _;
 use rustc_hash::{FxHashMap, FxHashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -98,7 +97,7 @@ impl Pass for Legalize {
     }
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
-        let mut target = cx.settings().target.as_deref().context("it needs a target: give --target")?.clone();
+        let mut target = cx.target()?.clone();
         target = target.without(OperatorNames::new(cx.operators()).and_those_of(cx.module()).resolve(&self.avoid)?);
         if self.narrow_doubles {
             target = target.without_type(ElemType::F64);

@@ -1,4 +1,3 @@
-use anyhow::bail;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use surgec_analysis::{OperatorNames, SymbolNames, Target, View};
@@ -6,7 +5,7 @@ use surgec_analysis::{OperatorNames, SymbolNames, Target, View};
 use super::boundary::{self, Partition};
 use super::sides::{Sides, Worth};
 use super::summary::summarize;
-use crate::framework::{Context, Effect, Pass};
+use crate::framework::{Context, Effect, Pass, PipelineError};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -19,18 +18,19 @@ pub(super) struct PartitionPass {
     neutral: Vec<String>,
     /// A connected piece of a supported part with fewer nodes goes to the fallback side.
     min_nodes: usize,
-    /// So does one with fewer operations for each byte that enters or leaves it.
+    /// A piece with fewer operations for each byte that enters or leaves it goes there too.
     min_flops_per_byte: f64,
 }
 
 impl PartitionPass {
     /// The run's target, narrowed by the lists.
     fn target(&self, cx: &Context, names: &OperatorNames) -> anyhow::Result<Target> {
-        let mut target = match &cx.settings().target {
-            Some(target) => Target::clone(target),
-            None if self.unsupported.is_some() || self.supported.is_some() => Target::new("the target"),
-            None => bail!("it needs a target: give --target, or --set partition.unsupported=OPERATOR,..."),
-        };
+        let given = cx.settings().target.as_deref();
+        PipelineError::require(
+            given.is_some() || self.unsupported.is_some() || self.supported.is_some(),
+            "a target: give --target, or --set partition.unsupported=OPERATOR,...",
+        )?;
+        let mut target = given.cloned().unwrap_or_else(|| Target::new("the target"));
         if let Some(list) = &self.supported {
             target = target.with_only(names.resolve(list)?);
         }

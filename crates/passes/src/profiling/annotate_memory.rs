@@ -88,7 +88,7 @@ fn alive_at<'a>(view: View, liveness: &'a Liveness, step: usize) -> Vec<(Label, 
     let tensors =
         liveness.activations().iter().filter(|activation| (activation.first..=activation.last).contains(&step));
     let body = liveness.workspaces().iter().filter(|(at, _)| *at == step);
-    let mut alive: Vec<_> = tensors.map(|tensor| (module[tensor.value].name().into(), &tensor.bytes)).collect();
+    let mut alive: Vec<_> = tensors.map(|tensor| (Label::of_value(module, tensor.value), &tensor.bytes)).collect();
     alive.extend(body.map(|(_, bytes)| (Label::of_workspace(module, liveness.nodes()[step]), bytes)));
     alive.sort_by_cached_key(|(_, bytes)| Reverse(bytes.typical()));
     alive

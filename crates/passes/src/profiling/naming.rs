@@ -5,7 +5,7 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 use surgec_analysis::{Amount, Facts, Figure, SymbolNames};
-use surgec_ir::{Module, NodeId, Text};
+use surgec_ir::{Module, NodeId, Text, ValueId};
 
 use crate::framework::Context;
 
@@ -19,6 +19,14 @@ impl Label {
         let outputs = module[node].outputs().iter().flatten().map(|&output| module[output].name());
         let name = std::iter::once(module[node].name()).chain(outputs).find(|name| !name.is_empty());
         Self(name.cloned().unwrap_or_else(|| module[node].op().name().into()))
+    }
+
+    /// A tensor's own name. One that a rewrite made may have none, and is called after its node.
+    pub(super) fn of_value(module: &Module, value: ValueId) -> Self {
+        match module[value].producer().filter(|_| module[value].name().is_empty()) {
+            Some(node) => format!("result of {}", Self::of_node(module, node).0.to_str()).into(),
+            None => module[value].name().into(),
+        }
     }
 
     /// The memory that a node's body or function needs.

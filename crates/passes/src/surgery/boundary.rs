@@ -13,7 +13,7 @@ use super::names::{find_inputs, find_outputs, find_tensors};
 use super::operation::operate;
 use super::types::{given_types, types_of};
 use crate::cleanup::DeadCode;
-use crate::framework::{Context, Effect, Pass};
+use crate::framework::{Context, Effect, Pass, PipelineError};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -35,7 +35,7 @@ impl Pass for Extract {
     }
 
     fn run(&self, cx: &mut Context) -> Result<()> {
-        ensure!(!(self.inputs.is_empty() && self.outputs.is_empty()), "it needs `inputs` or `outputs`");
+        PipelineError::require(!(self.inputs.is_empty() && self.outputs.is_empty()), "`inputs` or `outputs`")?;
         operate(cx, Self::NAME, |cx, facts| {
             let (main, module) = (cx.module().main(), cx.module_mut());
             if !self.outputs.is_empty() {
@@ -129,7 +129,7 @@ impl Pass for AddInputs {
     }
 
     fn run(&self, cx: &mut Context) -> Result<()> {
-        ensure!(!self.tensors.is_empty(), "it needs `tensors`");
+        PipelineError::require(!self.tensors.is_empty(), "`tensors`")?;
         operate(cx, Self::NAME, |cx, facts| cut(cx.module_mut(), facts, &self.tensors, &self.types).map(drop))
     }
 }
@@ -182,7 +182,7 @@ impl Pass for AddOutputs {
     }
 
     fn run(&self, cx: &mut Context) -> Result<()> {
-        ensure!(!self.tensors.is_empty(), "it needs `tensors`");
+        PipelineError::require(!self.tensors.is_empty(), "`tensors`")?;
         let operators = cx.operators();
         operate(cx, Self::NAME, |cx, _| add_outputs(cx.module_mut(), operators, &self.tensors))
     }
@@ -204,7 +204,7 @@ impl Pass for DropOutputs {
     }
 
     fn run(&self, cx: &mut Context) -> Result<()> {
-        ensure!(!self.outputs.is_empty(), "it needs `outputs`");
+        PipelineError::require(!self.outputs.is_empty(), "`outputs`")?;
         operate(cx, Self::NAME, |cx, _| {
             let (main, module) = (cx.module().main(), cx.module_mut());
             let dropped: FxHashSet<usize> = find_outputs(module, &self.outputs)?.into_iter().collect();
@@ -231,7 +231,7 @@ impl Pass for Rename {
     }
 
     fn run(&self, cx: &mut Context) -> Result<()> {
-        ensure!(!self.tensors.is_empty(), "it needs `tensors`");
+        PipelineError::require(!self.tensors.is_empty(), "`tensors`")?;
         let pairs: Vec<_> = self.tensors.iter().map(|(old, new)| (old.as_str(), new.as_str())).collect();
         operate(cx, Self::NAME, |cx, _| rename_tensors(cx.module_mut(), &pairs))
     }

@@ -12,7 +12,7 @@ use surgec_ir::{Array, DeclaredDim, ElemType, Extent, Module, Tensor, ValueId};
 use super::boundary::remove_inputs;
 use super::names::find_inputs;
 use super::operation::operate;
-use crate::framework::{Context, Effect, Pass};
+use crate::framework::{Context, Effect, Pass, PipelineError};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -30,7 +30,7 @@ impl Pass for FreezeInputs {
     }
 
     fn run(&self, cx: &mut Context) -> Result<()> {
-        ensure!(!self.values.is_empty(), "it needs `values`");
+        PipelineError::require(!self.values.is_empty(), "`values`")?;
         operate(cx, Self::NAME, |cx, facts| {
             let module = cx.module_mut();
             let inputs = find_inputs(module, &self.values.keys().collect::<Vec<_>>())?;

@@ -13,7 +13,7 @@ use super::names::{find_nodes, find_tensors};
 use super::operation::{import_domain, operate};
 use super::types::types_of;
 use super::wiring::{bypass, redirect};
-use crate::framework::{Context, Effect, Pass};
+use crate::framework::{Context, Effect, Pass, PipelineError};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -35,7 +35,7 @@ impl Pass for RemoveNodes {
     }
 
     fn run(&self, cx: &mut Context) -> Result<()> {
-        ensure!(!(self.nodes.is_empty() && self.operators.is_empty()), "it needs `nodes` or `operators`");
+        PipelineError::require(!(self.nodes.is_empty() && self.operators.is_empty()), "`nodes` or `operators`")?;
         operate(cx, Self::NAME, |cx, _| {
             let module = cx.module_mut();
             let all = module.walk(module.main());
@@ -93,7 +93,7 @@ pub(super) struct ReplaceRegion {
     /// The tensors that it computes, in order. They keep their names and types.
     outputs: Vec<String>,
     /// Its operator: `Name` or `domain::Name`.
-    op: String,
+    operator: String,
     /// Its name.
     name: String,
     /// Its attributes, such as `{"axis": 1, "epsilon": 0.001}`. A number without a point is an integer.
@@ -111,8 +111,8 @@ impl Pass for ReplaceRegion {
     }
 
     fn run(&self, cx: &mut Context) -> Result<()> {
-        ensure!(!self.op.trim().is_empty() && !self.outputs.is_empty(), "it needs `op` and `outputs`");
-        let (op, operators) = (OpName::from(self.op.trim()), cx.operators());
+        PipelineError::require(!self.operator.trim().is_empty() && !self.outputs.is_empty(), "`operator` and `outputs`")?;
+        let (op, operators) = (OpName::from(self.operator.trim()), cx.operators());
         operate(cx, Self::NAME, |cx, facts| {
             let module = cx.module_mut();
             let (inputs, outputs) = (find_tensors(module, &self.inputs)?, find_tensors(module, &self.outputs)?);

@@ -3,7 +3,7 @@ use serde::Deserialize;
 use surgec_analysis::{NodeRef, Operators, Traits, View};
 
 use super::conversions::{barrier, convert};
-use crate::framework::{Context, Effect, Pass, Patch, Rule, replace_nodes};
+use crate::framework::{Context, Effect, Pass, PipelineError, Patch, Rule, replace_nodes};
 
 const RULE: &str = "convert-opset";
 /// The newest opset that brought an operator which patterns are fused into and runtimes widely have: RMSNormalization.
@@ -39,11 +39,8 @@ impl Pass for RaiseOpset {
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
         let allowed = cx.settings().target.as_ref().and_then(|target| target.max_opset());
         let wanted = self.to.unwrap_or(HELPFUL_OPSET.min(allowed.unwrap_or(i64::MAX)));
-        anyhow::ensure!(
-            wanted <= Operators::NEWEST_OPSET,
-            "the newest opset is {}, not {wanted}",
-            Operators::NEWEST_OPSET
-        );
+        let newest = Operators::NEWEST_OPSET;
+        anyhow::ensure!(wanted <= newest, PipelineError(format!("the newest opset is {newest}, not {wanted}")));
         let from = cx.module().opset();
         if from == 0 || from >= wanted {
             return Ok(());

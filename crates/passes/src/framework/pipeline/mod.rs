@@ -14,7 +14,14 @@ use super::settings::{Float, Settings};
 /// A pipeline, or a change to one, that makes no sense.
 #[derive(Debug, Error)]
 #[error("{0}")]
-pub struct PipelineError(String);
+pub struct PipelineError(pub(crate) String);
+
+impl PipelineError {
+    /// How a pass says that it lacks an option, which is a fault of the pipeline and not of the model.
+    pub fn require(is_given: bool, what: &str) -> Result<(), Self> {
+        if is_given { Ok(()) } else { Err(Self(format!("it needs {what}"))) }
+    }
+}
 
 /// One pass with its options.
 pub(crate) struct Step {
@@ -47,6 +54,7 @@ pub struct Pipeline {
     pub(crate) entries: Vec<Entry>,
     pub(crate) settings: Settings,
     target: Option<Value>,
+    report_only: bool,
 }
 
 fn steps_mut(entries: &mut [Entry]) -> Vec<&mut Step> {
@@ -76,6 +84,15 @@ fn remove(entries: &mut Vec<Entry>, pass: &str) {
 }
 
 impl Pipeline {
+    /// A pipeline of one pass. `options` is an object.
+    pub fn of_pass(name: &str, options: Value, registry: &Registry) -> Result<Self, PipelineError> {
+        let Value::Object(options) = options else {
+            return Err(PipelineError("the options of a pass are an object".into()));
+        };
+        let step = registry.pass(name).and_then(|entry| Step::new(entry, options)).map_err(PipelineError)?;
+        Ok(Self { entries: vec![Entry::Pass(step)], settings: Settings::default(), target: None, report_only: false })
+    }
+
     /// What holds for the whole run.
     pub fn settings(&self) -> &Settings {
         &self.settings
@@ -91,9 +108,9 @@ impl Pipeline {
         self.target.as_ref()
     }
 
-    /// The name and effect of each pass, in order.
-    pub fn passes(&self) -> Vec<(&'static str, super::pass::Effect)> {
-        steps(&self.entries).into_iter().map(|step| (step.name, step.pass.effect())).collect()
+    /// Whether the model is written only if the user says where.
+    pub fn is_report_only(&self) -> bool {
+        self.report_only
     }
 
     /// The JSON of a pipeline like this one that runs only `step`.
@@ -117,9 +134,9 @@ impl Pipeline {
         let malformed = || PipelineError(format!("`{}` is not PASS.OPTION=VALUE", assignment.escape_debug()));
         let (key, text) =
             assignment.split_once('=').map(|(key, text)| (key.trim(), text.trim())).ok_or_else(malformed)?;
-        if key == "float" {
+        if key.eq_ignore_ascii_case("float") {
             self.settings.float =
-                serde_json::from_value(text.into()).map_err(|cause| PipelineError(format!("float: {cause}")))?;
+                serde_json::from_value(text.to_lowercase().into()).map_err(|cause| PipelineError(format!("float: {cause}")))?;
             return Ok(());
         }
         let (pass, option) = key.split_once('.').ok_or_else(malformed)?;

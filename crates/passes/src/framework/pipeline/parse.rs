@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
-use surgec_analysis::did_you_mean;
+use surgec_analysis::{check_version, did_you_mean};
 
 use super::{Entry, Pipeline, PipelineError, Step};
 use crate::framework::registry::Registry;
 use crate::framework::settings::Settings;
 
 pub(super) const VERSION: u64 = 1;
+const KEYS: [&str; 8] = ["$schema", "version", "description", "target", "float", "protect", "report_only", "passes"];
 const MAX_GROUP_DEPTH: usize = 4;
 pub(super) const MAX_ROUNDS: u32 = 100;
 
@@ -62,11 +63,11 @@ impl<'a> Reader<'a> {
 
     fn pipeline(&self, root: &'a RawValue) -> Result<Pipeline, PipelineError> {
         let fields: Fields = self.read(root, r#"a pipeline is an object: {"version": 1, "passes": [...]}"#)?;
-        let version = self.optional(&fields, "version", "a whole number")?;
-        if let Some(version) = version.filter(|&version: &u64| version != VERSION) {
-            return Err(self.error(fields["version"], format!("this surgec reads version {VERSION}, not {version}")));
+        let version: Option<Value> = self.optional(&fields, "version", "a whole number")?;
+        if let Some(version) = &version {
+            check_version(version, VERSION).map_err(|cause| self.error(fields["version"], cause))?;
         }
-        self.only(&fields, &["$schema", "version", "description", "target", "float", "protect", "passes"])?;
+        self.only(&fields, &KEYS)?;
         version.ok_or_else(|| self.error(root, format!("`\"version\": {VERSION}` is missing")))?;
         let settings = Settings {
             float: self.optional(&fields, "float", r#""rounding" or "exact""#)?.unwrap_or_default(),
@@ -74,7 +75,9 @@ impl<'a> Reader<'a> {
             ..Settings::default()
         };
         let entries = self.entries(fields.get("passes").ok_or_else(|| self.error(root, "`passes` is missing"))?, 0)?;
-        Ok(Pipeline { entries, settings, target: self.optional(&fields, "target", "a name or an object")?.flatten() })
+        let target = self.optional(&fields, "target", "a name or an object")?.flatten();
+        let report_only = self.optional(&fields, "report_only", "true or false")?.unwrap_or_default();
+        Ok(Pipeline { entries, settings, target, report_only })
     }
 
     fn entries(&self, list: &'a RawValue, depth: usize) -> Result<Vec<Entry>, PipelineError> {

@@ -28,6 +28,7 @@ impl Pipeline {
                 "target": {"description": "A built-in target, a file, or a target itself", "type": ["string", "object", "null"]},
                 "float": {"$ref": "#/$defs/float"},
                 "protect": {"description": "Nodes to leave as they are", "type": "array", "items": {"type": "string"}},
+                "report_only": {"description": "Write a model only where -o says", "type": "boolean"},
                 "passes": entries,
             },
             "required": ["version", "passes"],

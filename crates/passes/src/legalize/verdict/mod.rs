@@ -7,7 +7,6 @@ mod sizes;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context as _;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use surgec_analysis::{Refusal, RefusalKind, SizeFlow, SymbolNames, Target, View};
@@ -66,6 +65,7 @@ struct Verdict {
 #[derive(Serialize)]
 struct Objection {
     node: String,
+    operator: Option<String>,
     kind: RefusalKind,
     reason: String,
 }
@@ -79,7 +79,7 @@ impl Pass for VerdictPass {
     }
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
-        let target = cx.settings().target.as_deref().context("it needs a target: give --target")?;
+        let target = cx.target()?;
         let (facts, revision) = (cx.fresh_facts(), cx.module().revision());
         let destination = cx.outcome().get::<Destination>().cloned();
         let path = destination.as_ref().map_or_else(|| "model.onnx".into(), |own| own.path.clone());
@@ -126,13 +126,13 @@ impl Pass for VerdictPass {
 const THE_MODEL: &str = "the model";
 
 fn objections(view: View, target: &Target, names: &SymbolNames) -> Vec<Objection> {
-    let of_nodes = target.refused_nodes(view).into_iter().flat_map(|(_, refusals)| refusals);
     let objection = |Refusal { node, kind, reason, .. }| Objection {
         node: node.map_or(THE_MODEL.into(), |node| view.module().describe_node(node)),
+        operator: node.map(|node| view.node(node).kind().into()),
         reason: reason + &node.and_then(|node| branches::advice(view.node(node), names)).unwrap_or_default(),
         kind,
     };
-    target.model_refusals(view).into_iter().chain(of_nodes).map(objection).collect()
+    target.all_refusals(view).into_iter().map(objection).collect()
 }
 
 /// Each file that an engine is built of, with its inputs.

@@ -19,7 +19,7 @@ pub struct NodeRow {
     /// The node's position in the graph.
     pub step: usize,
     pub name: Label,
-    #[serde(serialize_with = "kind")]
+    #[serde(rename = "operator", serialize_with = "kind")]
     pub op: OpName,
     /// The shapes of its inputs, such as `[batch, 3, 224, 224] [64, 3, 7, 7]`. One of unknown rank is `?`.
     #[serde(serialize_with = "shared")]
@@ -41,7 +41,7 @@ pub struct NodeRow {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct OperatorRow {
-    #[serde(serialize_with = "kind")]
+    #[serde(rename = "operator", serialize_with = "kind")]
     pub op: OpName,
     pub nodes: usize,
     #[serde(flatten)]
@@ -74,7 +74,7 @@ pub struct Coverage {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Uncounted {
-    #[serde(serialize_with = "kind")]
+    #[serde(rename = "operator", serialize_with = "kind")]
     pub op: OpName,
     pub nodes: usize,
     /// Why that of the first is unknown.

@@ -20,7 +20,7 @@
       table(profile.nodes, [
         column("#", "step", exact),
         column("Name", "name"),
-        column("Type", "op"),
+        column("Type", "operator"),
         ...costs,
         column("Inputs", "input_shapes"),
         column("Outputs", "output_shapes"),
@@ -31,7 +31,7 @@
   section({
     title: "Cost by operator",
     when: profile,
-    draw: () => table(profile.operators, [column("Operator", "op"), column("Nodes", "nodes", exact), ...costs]),
+    draw: () => table(profile.operators, [column("Operator", "operator"), column("Nodes", "nodes", exact), ...costs]),
   });
 
   section({

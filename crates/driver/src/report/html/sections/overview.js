@@ -24,7 +24,7 @@ section({
       card("Peak memory", memory?.peak_bytes, bytes),
       card("Arena", memory?.arena_bytes, bytes),
     ];
-    const gaps = uncounted.map(({ op, nodes, cause }) => `${nodes} ${op}: ${cause}`);
+    const gaps = uncounted.map(({ operator, nodes, cause }) => `${nodes} ${operator}: ${cause}`);
     const coverage = `The arithmetic of ${percent(profile?.coverage.share)} of the nodes is counted, and not that of:`;
     const notices = [...remarks, ...(gaps.length ? [[coverage, ...gaps].join("\n")] : [])];
     return [html("div", { class: "cards" }, cards), ...notices.map((text) => html("p", { class: "remark" }, text))];

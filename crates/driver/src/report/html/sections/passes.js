@@ -26,7 +26,7 @@ section({
     const most = largest(report.operators.map(({ before, after }) => Math.max(before, after)));
     const nodes = (title, key) => ({ title, get: (row) => row[key], format: exact, bar: (row) => row[key] / most });
     return table(report.operators, [
-      { title: "Operator", get: (row) => row.op },
+      { title: "Operator", get: (row) => row.operator },
       nodes("Before", "before"),
       nodes("After", "after"),
       { title: "Change", get: (row) => row.after - row.before, format: (change) => (change > 0 ? "+" : "") + (change ? exact(change) : "") },
