@@ -29,7 +29,8 @@ fn the_model_can_be_seen_after_each_pass() {
 #[test]
 fn a_failing_pass_leaves_a_command_that_fails_alike() {
     let sandbox = Sandbox::with_model(MODEL);
-    sandbox.write("p.json", r#"{"version": 1, "passes": ["remove-identities", {"pass": "extract", "outputs": ["a"]}]}"#);
+    sandbox
+        .write("p.json", r#"{"version": 1, "passes": ["remove-identities", {"pass": "extract", "outputs": ["a"]}]}"#);
     let failure = sandbox.run("-p p.json m.onnxtxt");
     assert!(failure.code == Some(1) && failure.stderr.contains("`extract` failed"), "{}", failure.stderr);
     let (_, arguments) = failure.stderr.lines().last().unwrap().split_once(" -p ").unwrap();

@@ -16,3 +16,4 @@ mod sandbox;
 mod targets;
 mod tensorrt;
 mod verification;
+mod version_1;

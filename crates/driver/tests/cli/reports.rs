@@ -36,8 +36,7 @@ fn a_name_cannot_steer_the_terminal() {
 fn any_pipeline_has_reports() {
     let sandbox = Sandbox::with_model("(float[2] x) => (float[2] y) { a = Identity(x) y = Neg(a) }");
     sandbox.ok("m.onnxtxt --report r.json --report r.csv --report r.txt --report r.html");
-    let operators =
-        serde_json::json!([{"operator": "Identity", "before": 1, "after": 0}, {"operator": "Neg", "before": 1, "after": 1}]);
+    let operators = serde_json::json!([{"operator": "Identity", "before": 1, "after": 0}, {"operator": "Neg", "before": 1, "after": 1}]);
     assert_eq!(sandbox.json("r.json")["operators"], operators);
     assert!(records(&sandbox.read("r.csv")).iter().any(|row| &row[0] == "remove-identities"));
     assert!(sandbox.read("r.txt").contains("Identity") && sandbox.read("r.html").contains("<title>m.onnxtxt"));

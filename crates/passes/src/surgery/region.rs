@@ -111,7 +111,10 @@ impl Pass for ReplaceRegion {
     }
 
     fn run(&self, cx: &mut Context) -> Result<()> {
-        PipelineError::require(!self.operator.trim().is_empty() && !self.outputs.is_empty(), "`operator` and `outputs`")?;
+        PipelineError::require(
+            !self.operator.trim().is_empty() && !self.outputs.is_empty(),
+            "`operator` and `outputs`",
+        )?;
         let (op, operators) = (OpName::from(self.operator.trim()), cx.operators());
         operate(cx, Self::NAME, |cx, facts| {
             let module = cx.module_mut();

@@ -3,7 +3,7 @@ use serde::Deserialize;
 use surgec_analysis::{NodeRef, Operators, Traits, View};
 
 use super::conversions::{barrier, convert};
-use crate::framework::{Context, Effect, Pass, PipelineError, Patch, Rule, replace_nodes};
+use crate::framework::{Context, Effect, Pass, Patch, PipelineError, Rule, replace_nodes};
 
 const RULE: &str = "convert-opset";
 /// The newest opset that brought an operator which patterns are fused into and runtimes widely have: RMSNormalization.

@@ -135,8 +135,8 @@ impl Pipeline {
         let (key, text) =
             assignment.split_once('=').map(|(key, text)| (key.trim(), text.trim())).ok_or_else(malformed)?;
         if key.eq_ignore_ascii_case("float") {
-            self.settings.float =
-                serde_json::from_value(text.to_lowercase().into()).map_err(|cause| PipelineError(format!("float: {cause}")))?;
+            self.settings.float = serde_json::from_value(text.to_lowercase().into())
+                .map_err(|cause| PipelineError(format!("float: {cause}")))?;
             return Ok(());
         }
         let (pass, option) = key.split_once('.').ok_or_else(malformed)?;
