@@ -5,7 +5,7 @@ use surgec_ir::ElemType;
 
 use super::operands::{inverted, is_single_or_half, scalar, with_scalar};
 use crate::framework::Patch;
-use crate::matching::fed_by;
+use crate::matching::{decides_an_integer, fed_by};
 
 /// `x`, if `sum` is `1 + kind(x)` and only `node` reads it.
 fn one_plus<'a>(node: NodeRef<'a>, sum: ValueRef<'a>, kind: &str) -> Option<ValueRef<'a>> {
@@ -50,10 +50,12 @@ pub(super) fn leaky_relu(node: NodeRef) -> Option<Patch> {
 
 pub(super) fn reciprocal_operand(node: NodeRef) -> Option<Patch> {
     let over = |x, inverse| Some([x, inverted(node.feeder(inverse)?)?]);
-    match node.operands()? {
-        _ if node.kind() == "Mul" => Patch::single(node, "Div", node.either_order(over)?),
-        [x, inverse] => Patch::single(node, "Mul", over(x, inverse)?),
-    }
+    let (kind, operands) = match node.operands()? {
+        _ if node.kind() == "Mul" => ("Div", node.either_order(over)?),
+        [x, inverse] => ("Mul", over(x, inverse)?),
+    };
+    node.require(!decides_an_integer(node), "its result is rounded to a whole number")?;
+    Patch::single(node, kind, operands)
 }
 
 pub(super) fn or_equal(node: NodeRef) -> Option<Patch> {

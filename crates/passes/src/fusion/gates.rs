@@ -90,7 +90,10 @@ fn find_hard_gate(core: NodeRef<'_>, gates: bool) -> Option<(Activation<'_>, Har
         // Far from 0, the first test alone would let the lower end be off by much of the range.
         let spans_unit =
             found.is_near(-p, q * low) && found.is_near(p + q * high, 1.0) && found.is_near(q * (high - low), 1.0);
-        (spans_unit && found.is([b, a, 0.0, 0.0], outer.0)).then_some(())?;
+        // Only a factor such as 1/6 is written roughly. Any other end just short of 1 is there to stay short of it.
+        let is_rough = gates || (high - low > 1.0 && (high - low).fract() == 0.0);
+        let reaches_one = is_rough || (p + q * high - 1.0).abs() < f64::from(f32::EPSILON) / 4.0;
+        (spans_unit && reaches_one && found.is([b, a, 0.0, 0.0], outer.0)).then_some(())?;
         Some(HardGate { alpha: q * gain * a, beta: q * (gain * b + offset) + p, gates })
     })
 }

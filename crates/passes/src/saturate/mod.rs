@@ -25,6 +25,7 @@ use surgec_ir::ElemType;
 
 use crate::framework::{Context, Pass, Patch, Registry, Rule};
 use crate::fusion::RuntimePatterns;
+use crate::matching::decides_an_integer;
 use laws::{Law, Laws};
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -77,7 +78,8 @@ impl Pass for Saturate {
         let shrink = |node: NodeRef| {
             let tree = forest.tree_at(node, &patterns).filter(tree::Tree::is_promising)?;
             let elem = node.output(0)?.elem()?;
-            let regroups = elem.is_int() || (may_round && matches!(elem, ElemType::F32 | ElemType::F64));
+            let has_room = may_round && matches!(elem, ElemType::F32 | ElemType::F64);
+            let regroups = elem.is_int() || (has_room && !decides_an_integer(node));
             let (patch, used) = search::search(&tree, if regroups { all } else { exact }, &rewrites)?;
             used.iter().for_each(|law| counts[law as usize] += 1);
             Some(patch)

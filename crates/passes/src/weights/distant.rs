@@ -9,7 +9,7 @@ use super::part::Part;
 use super::scaling::{Channels, scaled};
 use crate::framework::Patch;
 use crate::fusion::RuntimePatterns;
-use crate::matching::{only_copies, rearranges};
+use crate::matching::{decides_an_integer, only_copies, rearranges};
 
 /// How many values one search may look at.
 const BUDGET: usize = 48;
@@ -124,6 +124,7 @@ fn absorb(step: Step, factor: f64, node: NodeRef, index: usize, patterns: &Runti
     step.node.require(search.is_closed(), "a value on the way to the weights has another user")?;
     patterns.spare(step.node)?;
     let sink = search.sink?;
+    step.node.require(!decides_an_integer(step.node), "its result is rounded to a whole number")?;
     let mut patch = Patch::new(step.node);
     let (old, new) = match sink {
         Sink::Layer(layer, scale) => {
