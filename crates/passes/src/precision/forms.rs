@@ -19,13 +19,13 @@ pub(super) enum Half {
 }
 
 /// The operators whose float inputs and outputs can change type together, by the first opset that allows BF16.
-/// An operator that is not here is never converted.
+/// An operator that is not here is never converted, such as MeanVarianceNormalization, whose function body is FP32.
 const BF16_SINCE: &[(i64, &str)] = &[
     (
         13,
         "Abs Add ArgMax ArgMin Cast Ceil Clip Concat DepthToSpace Div Dropout Equal Erf Exp Expand Flatten Floor Gather \
          GatherElements GatherND Gemm Greater Hardmax Identity IsNaN LRN Less Log LogSoftmax MatMul Max Mean \
-         MeanVarianceNormalization Min Mod Mul Neg NonZero Pad Pow Reciprocal ReduceL1 ReduceL2 ReduceLogSum \
+         Min Mod Mul Neg NonZero Pad Pow Reciprocal ReduceL1 ReduceL2 ReduceLogSum \
          ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize \
          ScatterElements ScatterND Sigmoid Sign Slice Softmax SpaceToDepth Split Sqrt Squeeze Sub Sum Tanh Tile \
          Transpose Unsqueeze",
