@@ -273,12 +273,6 @@ impl<'a> ValueRef<'a> {
         self.producer().filter(|node| node.kind() == kind && node.output(0) == Some(self) && node.operator().is_some())
     }
 
-    /// Like [`ValueRef::made_by`], if the value has one use, so that the node dies with its user.
-    pub fn made_solely_by(self, kind: &str) -> Option<NodeRef<'a>> {
-        let node = self.made_by(kind)?;
-        node.require(self.use_count() == 1, "its output has another user").map(|()| node)
-    }
-
     /// The number of uses, with graph outputs and captures.
     pub fn use_count(self) -> usize {
         self.view.module[self.id].uses().len()

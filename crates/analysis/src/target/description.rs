@@ -67,11 +67,6 @@ impl Target {
         &self.name
     }
 
-    /// The oldest default-domain opset that the target is made for.
-    pub fn min_opset(&self) -> Option<i64> {
-        self.opset.min
-    }
-
     /// The newest default-domain opset that the target is made for.
     pub fn max_opset(&self) -> Option<i64> {
         self.opset.max

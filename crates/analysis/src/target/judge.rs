@@ -11,27 +11,11 @@ use crate::cost::Meter;
 use crate::view::{NodeRef, View};
 
 impl Target {
-    /// Why the target cannot run a node, with the nodes of its bodies and of the local function that it calls.
-    /// A call copies the facts, so for a whole model use [`Target::refused_nodes`].
-    pub fn refusals(&self, node: NodeRef) -> Vec<Refusal> {
-        if node.bodies().next().is_none() && node.view().module().function(node.node().op()).is_none() {
-            return self.own_refusals(node);
-        }
-        let mut found = Vec::new();
-        self.judge_deeply(&mut Meter::new(node.view()), node.id(), &mut found);
-        found
-    }
-
-    /// Like [`Target::refusals`], without looking into bodies or functions.
+    /// Why the target cannot run a node, without looking into its bodies or the function that it calls.
     pub fn own_refusals(&self, node: NodeRef) -> Vec<Refusal> {
         let mut found = Vec::new();
         self.judge(node, &node, &mut found);
         found
-    }
-
-    /// Whether the target can run a node.
-    pub fn supports(&self, node: NodeRef) -> bool {
-        self.refusals(node).is_empty()
     }
 
     /// What the target refuses in the model itself: its opset, and the types of its inputs and outputs.
@@ -52,8 +36,8 @@ impl Target {
         found
     }
 
-    /// Each node of the main graph that the target refuses, in order, with its [refusals](Target::refusals) and those
-    /// that come from a float input of the model deciding a size.
+    /// Each node of the main graph that the target refuses, in order, with the refusals of all that is inside it
+    /// and those that come from a float input of the model deciding a size.
     pub fn refused_nodes(&self, view: View) -> Vec<(NodeId, Vec<Refusal>)> {
         let (module, mut meter) = (view.module(), Meter::new(view));
         let mut float_sizes: FxHashMap<NodeId, Vec<Refusal>> = FxHashMap::default();

@@ -132,7 +132,8 @@ fn recursive_and_deeply_nested_calls_are_refused() {
 fn functions_that_expand_exponentially_stay_functions() {
     let sandbox = functions(60, 2, |index| index + 1);
     assert!(succeeds(&sandbox, "m.onnxtxt").contains("Local functions stay"));
-    succeeds(&sandbox, "-p profile m.onnxtxt");
+    // The passes that measure share one bound, and each takes seconds to reach it in a debug build.
+    assert!(succeeds(&sandbox, "-p profile m.onnxtxt --skip annotate-memory,plan-memory").contains("too many"));
     refuses(&sandbox, "run m.onnxtxt", "have run over");
 }
 

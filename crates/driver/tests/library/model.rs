@@ -12,6 +12,23 @@ tests! {
         assert_eq!(outcome.get(), Some(&3));
     }
 
+    fn attributes_are_removed_and_inputs_read() {
+        let mut model = parse("(float[2] x) => (float[2] y) { y = LeakyRelu<alpha = 0.5>(x) }")?;
+        let node = model.node("y")?;
+        assert_eq!(model.input_of(node, 0)?, model.value("x")?);
+        assert_fails(model.input_of(node, 1), "has no input 1");
+        model.remove_attr(node, "alpha")?;
+        assert_eq!(run(&model, &[2], &[-100.0, 1.0])?, [-1.0, 1.0]);
+    }
+
+    fn a_model_runs_the_passes_of_its_registry() {
+        let mut model = parse("(float[2] x) => (float[2] y) <float two = {2}> { y = Pow(x, two) }")?;
+        assert_fails(model.run_pass("squares", json!({})), "there is no pass `squares`");
+        let mut model = model.with_registry(crate::wrong_passes::registry());
+        model.run_pass("squares", json!({}))?;
+        assert_eq!(kinds(&model), "Mul");
+    }
+
     fn handles_belong_to_one_model() {
         let (mut model, other) = (Model::new(18), parse(CHAIN)?);
         assert_fails(model.op("Relu", [other.value("b")?]), "another model");
