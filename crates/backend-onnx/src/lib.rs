@@ -20,7 +20,7 @@ use binary::Weights;
 pub use error::SaveError;
 pub use folder::StagedFolder;
 use layout::Layout;
-pub use staging::Staging;
+pub use staging::{Staging, is_stream};
 use text::Detail;
 
 /// Writes a model: as text if the path ends in `.onnxtxt`, else as protobuf. The weights of a model that had external

@@ -116,7 +116,7 @@ impl Staging {
 }
 
 /// Whether a path is something to write into, such as a pipe or `/dev/stdout`, and not a file to replace.
-fn is_stream(path: &Path) -> bool {
+pub fn is_stream(path: &Path) -> bool {
     let names_descriptor = path == Path::new("/dev/stdout") || path.starts_with("/dev/fd");
     names_descriptor || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
 }

@@ -1,7 +1,7 @@
 //! The main command: runs a pipeline on a model.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use surgec_ir::Module;
@@ -62,10 +62,12 @@ pub(super) fn run_job(
     let report = Report { model: job.model, passes: timing.records(), outcome: &outcome };
     args.report.iter().try_for_each(|path| report.write(path))?;
     drop(progress);
-    let mut stdout = std::io::stdout().lock();
-    report.summarize(&mut stdout)?;
-    verified.iter().try_for_each(|agreement| writeln!(stdout, "Verified: {agreement}"))?;
-    output.iter().try_for_each(|path| writeln!(stdout, "Wrote {}", path.display()))?;
+    // Text after a model would damage it.
+    let is_taken = output.iter().any(|path| path == Path::new("/dev/stdout"));
+    let mut out: Box<dyn Write> = if is_taken { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
+    report.summarize(&mut out)?;
+    verified.iter().try_for_each(|agreement| writeln!(out, "Verified: {agreement}"))?;
+    output.iter().try_for_each(|path| writeln!(out, "Wrote {}", path.display()))?;
     // Freeing a million nodes one by one takes longer than ending the process.
     std::mem::forget(module);
     Ok(())
@@ -80,6 +82,10 @@ pub(super) fn save(job: &Job, module: &Module, outcome: &Outcome) -> anyhow::Res
     }
     let (split, folder) = (Split::of(module, outcome, 2)?, path.with_extension("parts"));
     surgec_backend_onnx::save(module, &path)?;
+    if surgec_backend_onnx::is_stream(&path) {
+        split.inspect(|_| tracing::warn!("the parts are not written, since {} is no file", path.display()));
+        return Ok(vec![path]);
+    }
     let Some(split) = split else { return parts::remove_stale(module, &folder).map(|()| vec![path]) };
     parts::write(&split, &folder, &job.model.file_stem().unwrap_or_default().to_string_lossy())?;
     Ok(vec![path, folder])

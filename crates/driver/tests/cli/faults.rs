@@ -75,6 +75,20 @@ fn a_closed_pipe_ends_quietly() {
 }
 
 #[test]
+fn a_pipe_gets_the_whole_model_and_nothing_else() {
+    let sandbox = Sandbox::with_model("(float[2] x) => (float[2] y) { a = Erf(x) y = Neg(a) }");
+    let run = sandbox.script(
+        r#"set -e; split='-p partition m.onnxtxt --set partition.unsupported=Erf'
+        "$0" $split -o file.onnx
+        mkfifo pipe; cat pipe > piped.onnx & "$0" $split -o pipe; wait
+        "$0" m.onnxtxt -p dead-code -o /dev/stdout | cat > printed.onnx
+        cmp file.onnx piped.onnx; cmp file.onnx printed.onnx"#,
+    );
+    assert!(run.code == Some(0) && run.stderr.contains("the parts are not written"), "{}", run.stderr);
+    assert!(!sandbox.path("pipe.parts").exists());
+}
+
+#[test]
 fn paths_may_have_spaces_and_other_scripts() {
     let sandbox = with_weights();
     let run = sandbox.script(

@@ -22,6 +22,10 @@ fn a_wrong_pipeline_is_refused_before_the_model_is_read() {
         "{\"version\": 1, \"passes\": [{\"pass\": \"fold-constants\",\n\"max_growth\": \"a\"}]}",
         &["line 2", "max_growth"],
     );
+    fails_with_pipeline(
+        "{\"version\": 1, \"passes\": [{\"pass\": \"saturate\",\n\"float\": \"fast\"}]}",
+        &["line 2", r#""rounding" or "exact""#],
+    );
     fails_with_pipeline(r#"{"version": 1, "pases": []}"#, &["`passes`?"]);
     fails_with_pipeline(r#"{"version": 2, "passes": []}"#, &["version 1, not 2"]);
     fails_with_pipeline(r#"{"version": 1, "passes": [{"repeat": ["dead-code"]}]}"#, &["at_most"]);
@@ -76,7 +80,10 @@ fn only_a_pipeline_that_says_so_writes_no_model() {
 #[test]
 fn a_pipeline_saved_on_windows_runs_and_is_reported() {
     let sandbox = Sandbox::with_model(MODEL);
-    sandbox.write("p.json", "\u{feff}{\"version\": 1,\r\n\"passes\": [\" Dead-Code\", \"remove-identities\"]}\r\n");
+    sandbox.write(
+        "p.json",
+        "\u{feff}{\"version\": 1, \"float\": \"Exact \",\r\n\"passes\": [\" Dead-Code\", \"remove-identities\"]}\r\n",
+    );
     assert!(sandbox.ok("-p p.json m.onnxtxt --report r.json").contains("4 -> 2 nodes"));
     let report = sandbox.json("r.json");
     assert_eq!(report["version"], 1);

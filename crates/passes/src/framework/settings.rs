@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use surgec_analysis::Target;
 
 /// Whether rewrites may change how floats round.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Float {
@@ -14,6 +14,14 @@ pub enum Float {
     Rounding,
     /// No rule that changes rounding fires.
     Exact,
+}
+
+impl Float {
+    /// Reads a value as users type it, in any letter case.
+    pub(super) fn read(value: &Value) -> Result<Self, &'static str> {
+        let word = value.as_str().unwrap_or_default().trim().to_lowercase();
+        serde_json::from_value(word.into()).or(Err(r#"`float` must be "rounding" or "exact""#))
+    }
 }
 
 /// What holds for a whole run of a pipeline.

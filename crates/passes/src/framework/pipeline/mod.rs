@@ -34,8 +34,8 @@ pub(crate) struct Step {
 impl Step {
     fn new(entry: &PassEntry, options: Map<String, Value>) -> Result<Self, String> {
         let mut own = options.clone();
-        let float = own.shift_remove("float").map(serde_json::from_value).transpose();
-        let float = float.map_err(|cause| format!("`{}`: float: {cause}", entry.name()))?;
+        let float = own.shift_remove("float").as_ref().map(Float::read).transpose();
+        let float = float.map_err(|cause| format!("`{}`: the option {cause}", entry.name()))?;
         Ok(Self { name: entry.name(), pass: entry.build(own)?, float, options })
     }
 }
@@ -135,8 +135,7 @@ impl Pipeline {
         let (key, text) =
             assignment.split_once('=').map(|(key, text)| (key.trim(), text.trim())).ok_or_else(malformed)?;
         if key.eq_ignore_ascii_case("float") {
-            self.settings.float = serde_json::from_value(text.to_lowercase().into())
-                .map_err(|cause| PipelineError(format!("float: {cause}")))?;
+            self.settings.float = Float::read(&text.into()).map_err(|cause| PipelineError(cause.into()))?;
             return Ok(());
         }
         let (pass, option) = key.split_once('.').ok_or_else(malformed)?;

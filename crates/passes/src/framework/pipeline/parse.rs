@@ -9,7 +9,7 @@ use surgec_analysis::{check_version, did_you_mean};
 
 use super::{Entry, Pipeline, PipelineError, Step};
 use crate::framework::registry::Registry;
-use crate::framework::settings::Settings;
+use crate::framework::settings::{Float, Settings};
 
 pub(super) const VERSION: u64 = 1;
 const KEYS: [&str; 8] = ["$schema", "version", "description", "target", "float", "protect", "report_only", "passes"];
@@ -69,8 +69,9 @@ impl<'a> Reader<'a> {
         }
         self.only(&fields, &KEYS)?;
         version.ok_or_else(|| self.error(root, format!("`\"version\": {VERSION}` is missing")))?;
+        let float = self.optional(&fields, "float", "a string")?.as_ref().map(Float::read).transpose();
         let settings = Settings {
-            float: self.optional(&fields, "float", r#""rounding" or "exact""#)?.unwrap_or_default(),
+            float: float.map_err(|cause| self.error(fields["float"], cause))?.unwrap_or_default(),
             protect: self.optional(&fields, "protect", "a list of names")?.unwrap_or_default(),
             ..Settings::default()
         };
