@@ -7,8 +7,17 @@ use surgec_ir::{AttrValue, ElemType, Tensor};
 use crate::framework::{Operand, Patch, PatchNode};
 
 /// Experimental operators that opset 10 dropped.
-const DROPPED: [&str; 7] =
-    ["Affine", "Crop", "DynamicSlice", "GivenTensorFill", "ImageScaler", "ParametricSoftplus", "ScaledTanh"];
+const DROPPED: [&str; 9] = [
+    "Affine",
+    "Crop",
+    "DynamicSlice",
+    "GivenTensorFill",
+    "GRUUnit",
+    "ImageScaler",
+    "ParametricSoftplus",
+    "Scale",
+    "ScaledTanh",
+];
 
 /// The opsets at which an operator's form or meaning changed.
 pub(super) fn changes(kind: &str) -> impl Iterator<Item = i64> + use<> {
@@ -23,7 +32,9 @@ pub(super) fn changes(kind: &str) -> impl Iterator<Item = i64> + use<> {
         "Split" => &[18],
         "GridSample" => &[20],
         "GroupNormalization" => &[21],
+        "Attention" => &[24],
         "ReduceLogSum" | "ReduceLogSumExp" => &[28],
+        "HammingWindow" => &[29],
         _ if DROPPED.contains(&kind) => &[10],
         _ => &[],
     };
@@ -46,7 +57,8 @@ pub(super) fn barrier(node: NodeRef) -> Option<(i64, &'static str)> {
         "Scan" => (9, "its batch axis was dropped"),
         "BatchNormalization" if node.int("spatial") == Some(0) => (9, "per-element statistics were dropped"),
         "BatchNormalization" if node.outputs().count() > 1 => (14, "its training outputs changed"),
-        "Dropout" if node.output(1).is_some() => (10, "its mask became boolean"),
+        "Dropout" if reads_mask(node) && node.opset() < 10 => (10, "its mask became boolean"),
+        "Dropout" if reads_mask(node) => (12, "its mask outside training became all ones"),
         "Clip" | "Pad" if node.input(0)?.elem().is_none() => (11, "its input's type is unknown"),
         "Resize" if node.opset() == 10 && node.text("mode") != Some("linear") && !enlarges(node) => {
             (11, "runtimes disagree on how it shrinks by nearest neighbour")
@@ -56,10 +68,17 @@ pub(super) fn barrier(node: NodeRef) -> Option<(i64, &'static str)> {
         }
         "Erf" if is_int => (13, "it no longer takes integers"),
         "GroupNormalization" => (21, "its scale went from groups to channels"),
+        "Attention" if !node.input(3)?.shape().and_then(<[_]>::last).is_some_and(|keys| keys.differs_from(1)) => {
+            (24, "a mask that covers one key would no longer broadcast")
+        }
         "ReduceLogSum" | "ReduceLogSumExp" if is_int => (28, "it no longer takes integers"),
         _ => return None,
     };
     (barrier.0 > node.opset()).then_some(barrier)
+}
+
+fn reads_mask(dropout: NodeRef) -> bool {
+    dropout.output(1).is_some_and(|mask| mask.use_count() > 0)
 }
 
 fn enlarges(resize: NodeRef) -> bool {
@@ -89,6 +108,13 @@ pub(super) fn convert(node: NodeRef, to: i64) -> Option<Patch> {
             .like(node)
             .attr("axis", node.int("axis").unwrap_or(0)),
         "BatchNormalization" => patch.copy(node).without("spatial"),
+        // Its mask is unread, and may be declared with its old type.
+        "Dropout" => {
+            let result = with_moved_attributes(node, patch.copy(node), to)?.one();
+            return patch.finish_all(node, [result]);
+        }
+        "Attention" => return None,
+        "HammingWindow" => patch.copy(node).attr("alpha", 25f32 / 46.0).attr("beta", 21f32 / 46.0),
         "RoiAlign" => patch.copy(node).attr("coordinate_transformation_mode", "output_half_pixel"),
         "GridSample" => patch.copy(node).attr("mode", node.text("mode")?.trim_start_matches("bi")),
         "DFT" => patch.copy(node).without("axis").input(2, Tensor::scalar(node.int("axis").unwrap_or(1))),
@@ -103,8 +129,9 @@ pub(super) fn convert(node: NodeRef, to: i64) -> Option<Patch> {
 
 fn with_moved_attributes<'a>(node: NodeRef, mut copy: PatchNode<'a>, to: i64) -> Option<PatchNode<'a>> {
     for moved in moved_attributes(node.kind()).filter(|moved| node.opset() < moved.since && moved.since <= to) {
+        let is_optional = moved.name == "axes" && node.kind() != "Unsqueeze";
         let tensor = match node.attr(moved.name) {
-            Some(AttrValue::Ints(values)) if values.is_empty() && moved.name == "axes" => None,
+            Some(AttrValue::Ints(values)) if values.is_empty() && is_optional => None,
             Some(AttrValue::Ints(values)) => Some(Tensor::vector(values)),
             Some(AttrValue::Floats(values)) => Some(Tensor::vector(values)),
             Some(&AttrValue::Int(value)) => Some(Tensor::vector(&[value])),
@@ -124,7 +151,7 @@ fn old_resize<'a>(node: NodeRef, patch: &'a mut Patch) -> Option<PatchNode<'a>> 
         Some(scales) => scales.into(),
         None => patch.operand(Tensor::vector(node.floats("scales")?)),
     };
-    let mode = if node.text("mode").is_some_and(|mode| mode.ends_with("linear")) { "linear" } else { "nearest" };
+    let mode = node.text("mode").unwrap_or("nearest").trim_start_matches("bi");
     let resize = patch.node("Resize", [data]).like(node).attr("mode", mode);
     if opset == 10 {
         return Some(resize.input(1, scales));

@@ -3,6 +3,7 @@
 mod conversions;
 mod inline_functions;
 mod raise_opset;
+mod runtime;
 mod strip_training;
 
 pub(crate) use strip_training::point_to_strip_training;

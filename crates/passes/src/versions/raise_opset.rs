@@ -1,8 +1,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use surgec_analysis::{NodeRef, Operators, Traits, View};
+use surgec_analysis::{Operators, View};
 
 use super::conversions::{barrier, convert};
+use super::runtime::runtime_barrier;
 use crate::framework::{Context, Effect, Pass, Patch, PipelineError, Rule, replace_nodes};
 
 const RULE: &str = "convert-opset";
@@ -14,14 +15,6 @@ const HELPFUL_OPSET: i64 = 23;
 pub(super) struct RaiseOpset {
     /// The opset to reach. If left out: 23, or the target's newest if that is older.
     to: Option<i64>,
-}
-
-impl RaiseOpset {
-    /// Unless the user insists, the model stays one that ONNX Runtime can load.
-    fn runtime_barrier(&self, node: NodeRef) -> Option<(i64, &'static str)> {
-        let lags = node.is(Traits::RANDOM) || matches!(node.kind(), "RoiAlign" | "MaxRoiPool" | "GlobalLpPool");
-        (lags && self.to.is_none() && node.opset() < 22).then_some((22, "ONNX Runtime has no kernel for it"))
-    }
 }
 
 impl Pass for RaiseOpset {
@@ -54,8 +47,10 @@ impl Pass for RaiseOpset {
         let (facts, protected) = (cx.facts(), cx.protected());
         let view = View::new(cx.module(), &facts, cx.operators()).protecting(&protected);
         let nodes = view.module().walk(view.module().main());
-        let barriers = nodes.iter().filter_map(|&node| {
-            Some((barrier(view.node(node)).or_else(|| self.runtime_barrier(view.node(node)))?, node))
+        let barriers = nodes.iter().flat_map(|&node| {
+            // A user who names the opset may not be using ONNX Runtime.
+            let of_runtime = runtime_barrier(view.node(node)).filter(|_| self.to.is_none());
+            barrier(view.node(node)).into_iter().chain(of_runtime).map(move |barrier| (barrier, node))
         });
         let first = barriers.min().filter(|((opset, _), _)| *opset <= wanted);
         let to = first.map_or(wanted, |((opset, _), _)| opset - 1);
