@@ -184,3 +184,11 @@ fn an_endless_loop_is_not_verified() {
         y = Loop(, yes, x) <body = b (int64 i, bool c, float[2] s) => (bool c, float[2] s) {}> }";
     refuses(&with_text(text), "m.onnxtxt --verify --skip simplify-control-flow", "have run over");
 }
+
+#[test]
+fn an_endless_loop_with_a_costly_body_stops_sooner() {
+    let text = "main (float[1,2] x) => (float[1,2] y) <bool yes = {1}> {
+        y = Loop(, yes, x) <body = b (int64 i, bool c, float[1,2] s) => (bool c, float[1,2] t) {
+            t = LRN<size = 100000000>(s) }> }";
+    refuses(&with_text(text), "run m.onnxtxt", "has not ended after 4096 trips");
+}

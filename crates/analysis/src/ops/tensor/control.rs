@@ -21,6 +21,11 @@ pub(super) fn rows() -> Vec<Operator> {
 const WIDENINGS: usize = 4;
 /// The state of a body that is nested deeper has nothing but its types from the start, since visits multiply.
 const WIDENED_DEPTH: usize = 4;
+/// A Loop that has made this many trips and done this much work is taken to be endless, unless its count ends it soon.
+const ENDLESS_TRIPS: i64 = 1 << 12;
+const ENDLESS_WORK: u64 = 1 << 33;
+/// A greater trip count is an exporter's way to say "no limit".
+const LONGEST_COUNT: i64 = 1 << 20;
 
 pub(super) fn body_of(cx: &Call, name: &str) -> OpResult<GraphId> {
     cx.body(name).ok_or_else(|| missing(name))
@@ -186,8 +191,11 @@ fn eval_repeat(cx: &mut Eval) -> OpResult<Vec<Datum>> {
     }
     let carried = state.len();
     let mut scanned = vec![Vec::new(); (cx.output_count() + 1).saturating_sub(carried)];
-    let mut trip = 0;
+    let (mut trip, allowed) = (0, cx.machine.budget().work());
     while trip < limit && is_true(&state[0])? {
+        if limit > LONGEST_COUNT && trip >= ENDLESS_TRIPS && allowed - cx.machine.budget().work() > ENDLESS_WORK {
+            return Err(OpError::Unsupported(format!("it has not ended after {trip} trips")));
+        }
         state.insert(0, Array::new(counter, vec![trip]).into());
         state = cx.machine.run_body(body, state)?;
         require!(state.len() >= carried + scanned.len(), "its body has too few outputs");
