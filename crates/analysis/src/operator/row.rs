@@ -163,6 +163,12 @@ impl Operator {
         self.since
     }
 
+    /// How many inputs, and how many outputs, a node may have.
+    #[doc(hidden)]
+    pub fn arity(&self) -> [&RangeInclusive<usize>; 2] {
+        [&self.inputs, &self.outputs]
+    }
+
     /// Whether the operator has any of these traits.
     pub fn is(&self, traits: Traits) -> bool {
         self.traits.intersects(traits)
