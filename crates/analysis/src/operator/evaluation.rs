@@ -156,7 +156,9 @@ impl<'a> Eval<'a> {
 
     /// The shape that the shape rule gave an output. The budget has been charged for it.
     pub fn output_sizes(&self, index: usize) -> OpResult<Vec<usize>> {
-        self.output(index)?.sizes().ok_or(OpError::Unknown)
+        // The inputs are concrete, so a shape rule leaves a size open only if it is contested.
+        let contested = || OpError::Unsupported("runtimes and the spec do not agree on the size of its output".into());
+        self.output(index)?.sizes().ok_or_else(contested)
     }
 
     /// The element type that the shape rule gave an output.

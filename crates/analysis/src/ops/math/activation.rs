@@ -87,13 +87,10 @@ fn clip<T: Number>(cx: &Eval) -> Outputs {
 
 fn prelu_shape(cx: &mut Infer) -> OpResult {
     cx.set_elem(0, common_elem(cx, 0)?);
-    let shape = cx.shape(0)?;
-    let slope = cx.shape(1).unwrap_or_default();
-    let broadcast = cx.broadcast(&shape, &slope)?;
+    let (data, slope) = (cx.shape(0)?, cx.shape(1).unwrap_or_default());
     // The spec lets only the slope broadcast, but ONNX Runtime stretches the data too.
-    let stretched =
-        shape.len() < slope.len() || shape.iter().zip(&broadcast).any(|(&own, both)| own == 1 && *both != 1);
-    cx.set_shape(0, if stretched { broadcast } else { shape });
+    let shape = cx.broadcast(&data, &slope)?;
+    cx.set_shape(0, shape);
     Ok(())
 }
 

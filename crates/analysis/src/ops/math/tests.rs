@@ -112,6 +112,12 @@ fn both_operands_broadcast() {
 }
 
 #[test]
+fn a_slope_may_stretch_the_data() {
+    let [data, slope] = [dim("c"), 5.into()].map(|size| Fact::tensor(ElemType::F32, [size]));
+    assert_eq!(infer("PRelu", &[&data, &slope]).shape().unwrap(), [5]);
+}
+
+#[test]
 fn old_opsets_keep_their_meaning() {
     let zeros = [Array::zeros(ElemType::F32, &[1, 2, 2])];
     assert_eq!(run("Softmax", 11, &[], &zeros).unwrap(), Array::new(&[1, 2, 2], vec![0.25f32; 4]));

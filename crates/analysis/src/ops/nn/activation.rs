@@ -30,21 +30,23 @@ impl Activation {
         require!(names.len() >= needed, "`activations` has {} entries, not {needed}", names.len());
         let [mut alphas, mut betas] =
             ["activation_alpha", "activation_beta"].map(|name| call.floats(name).unwrap_or_default().iter().copied());
-        let mut alpha = |default| alphas.next().unwrap_or(default);
-        let mut beta = |default| betas.next().unwrap_or(default);
         let each = names.iter().map(|name| {
+            // For these ONNX Runtime takes 0, where the spec has 1 or names no default.
+            let given = |value: Option<f32>| {
+                value.ok_or_else(|| OpError::Unsupported(format!("runtimes differ on the defaults of {name}")))
+            };
             Ok(match name.to_ascii_lowercase().as_str() {
                 "relu" => Self::Relu,
                 "tanh" => Self::Tanh,
                 "sigmoid" => Self::Sigmoid,
                 "softsign" => Self::Softsign,
                 "softplus" => Self::Softplus,
-                "leakyrelu" => Self::LeakyRelu(alpha(0.01)),
-                "thresholdedrelu" => Self::ThresholdedRelu(alpha(1.0)),
-                "elu" => Self::Elu(alpha(1.0)),
-                "affine" => Self::Affine(alpha(1.0), beta(0.0)),
-                "scaledtanh" => Self::ScaledTanh(alpha(1.0), beta(1.0)),
-                "hardsigmoid" => Self::HardSigmoid(alpha(0.2), beta(0.5)),
+                "leakyrelu" => Self::LeakyRelu(alphas.next().unwrap_or(0.01)),
+                "thresholdedrelu" => Self::ThresholdedRelu(given(alphas.next())?),
+                "elu" => Self::Elu(alphas.next().unwrap_or(1.0)),
+                "affine" => Self::Affine(given(alphas.next())?, given(betas.next())?),
+                "scaledtanh" => Self::ScaledTanh(given(alphas.next())?, given(betas.next())?),
+                "hardsigmoid" => Self::HardSigmoid(alphas.next().unwrap_or(0.2), betas.next().unwrap_or(0.5)),
                 _ => return Err(OpError::Invalid(format!("{name:?} is no activation"))),
             })
         });

@@ -112,9 +112,15 @@ struct Mask<T> {
 
 impl<'a, T: Real> Bias<'a, T> {
     fn of(cx: &mut Eval<'a>, [batch, heads, queries, keys]: [usize; 4]) -> OpResult<Self> {
-        cx.reserve(&[batch, heads, queries])?;
+        let broadcasts = cx.opset() < 24 && cx.optional(MASK)?.is_some_and(|mask| mask.shape().last() == Some(&1));
+        cx.reserve(&[batch, heads, queries, if broadcasts { keys } else { 1 }])?;
         let mask = cx.optional(MASK)?.map(|mask| -> OpResult<_> {
-            let mask = if mask.rank() == 0 { &mask.broadcast_to(&[keys])? } else { mask };
+            // From opset 24 on, a short last axis is padded instead.
+            let mask = match mask.shape() {
+                [] => &mask.broadcast_to(&[keys])?,
+                [leading @ .., 1] if broadcasts => &mask.broadcast_to(&[leading, &[keys]].concat())?,
+                _ => mask,
+            };
             let mut values = mask.values::<T>()?.into_owned();
             if mask.elem() == ElemType::Bool {
                 values.iter_mut().for_each(|x| *x = if *x == T::zero() { T::neg_infinity() } else { T::zero() });

@@ -7,7 +7,7 @@ use super::checks::{dims, divide, expect_count, positive, same_elem};
 use super::kernel::{Real, Results, on_floats, operand, optional, results, scratch, volume};
 use super::product::{matrix, matrix_mut};
 use super::sweep::Sweep;
-use super::window::{Window, weights_input};
+use super::window::{Window, is_same_padded, weights_input};
 use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator};
 use crate::require;
 
@@ -49,7 +49,7 @@ pub(super) fn shape(cx: &mut Infer, bias: Option<usize>) -> OpResult {
         Err(OpError::Unknown) => vec![Dim::UNKNOWN; rank - 2],
         window => window?.output().to_vec(),
     };
-    let explicit = !cx.text("auto_pad").is_some_and(|mode| mode.starts_with("SAME"));
+    let explicit = !is_same_padded(cx)?;
     for &size in spatial.iter().filter(|_| explicit) {
         require!(!size.at_most(0), "its kernel does not fit into data of the shape {data:?}");
         cx.assume_positive(size);

@@ -57,16 +57,11 @@ pub(super) fn by_lane(cx: &mut Eval, single: Kernel, double: Kernel, integer: Op
 /// Runs a kernel only if some output has elements, so that kernels need not think of empty batches.
 pub(super) fn unless_empty(cx: &mut Eval, kernel: Kernel) -> Results {
     for index in (0..cx.output_count()).filter(|&index| cx.has_output(index)) {
-        if !cx.output_sizes(index).map_err(|_| contested_size())?.contains(&0) {
+        if !cx.output_sizes(index)?.contains(&0) {
             return kernel(cx);
         }
     }
     (0..cx.output_count()).map(|index| result(cx, index, Vec::<f32>::new())).collect()
-}
-
-/// The error for a node whose shape rule gives no size although the inputs are concrete.
-fn contested_size() -> OpError {
-    OpError::Unsupported("runtimes and the specification do not agree on the size of its output".into())
 }
 
 /// The elements of an input.

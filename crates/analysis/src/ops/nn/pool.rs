@@ -7,7 +7,7 @@ use super::kernel::{
     Real, Results, by_lane, index_below, on_floats, operand, result, results, sum_by, unless_empty, volume,
 };
 use super::sweep::Sweep;
-use super::window::{Window, kernel_of, spatial_dims};
+use super::window::{Window, is_same_padded, kernel_of, spatial_dims};
 use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Traits};
 use crate::require;
 
@@ -38,7 +38,14 @@ fn with_spatial(call: &Call, spatial: &[Dim]) -> Vec<Dim> {
 
 fn shape(cx: &mut Infer) -> OpResult {
     cx.set_elem(1, ElemType::I64);
-    let shape = with_spatial(cx, cx.window()?.output());
+    let window = cx.window()?;
+    let mut spatial = window.output().to_vec();
+    // ONNX Runtime leaves the dilation out of automatic pads, so its result is smaller. Evaluation follows the spec.
+    if is_same_padded(cx)? && cx.constant(0).is_err() {
+        let dilated = (0..spatial.len()).filter(|&axis| window.dilations()[axis] > 1 && window.kernel()[axis] > 1);
+        dilated.for_each(|axis| spatial[axis] = Dim::UNKNOWN);
+    }
+    let shape = with_spatial(cx, &spatial);
     cx.set_shape(1, shape.clone());
     cx.set_shape(0, shape);
     Ok(())

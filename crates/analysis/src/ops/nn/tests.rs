@@ -164,6 +164,34 @@ fn old_opsets_keep_their_meaning() {
 }
 
 #[test]
+fn a_dilated_pool_with_automatic_pads_has_a_contested_size() {
+    let pool =
+        node("MaxPool", 12).with("kernel_shape", [2, 2]).with("dilations", [1, 2]).with("auto_pad", "SAME_UPPER");
+    let shape = pool.shape(&[tensor("1 1 h 3")]);
+    assert_eq!((shape[2], shape[3].is_known()), (named("h"), false));
+    assert_eq!(pool.run(&[counting(&[1, 1, 1, 3])]).unwrap(), [1.0, 2.0, 1.0]);
+}
+
+#[test]
+fn a_mask_of_one_key_broadcasts_only_in_opset_23() {
+    let (query, keys) = (floats(&[1, 1, 1, 1], &[0.0]), floats(&[1, 1, 2, 1], &[2.0, 4.0]));
+    let inputs = [query, keys.clone(), keys, floats(&[1, 1], &[0.0])];
+    assert_eq!(node("Attention", 23).run(&inputs).unwrap(), [3.0]);
+    assert_eq!(node("Attention", 24).run(&inputs).unwrap(), [2.0]);
+}
+
+#[test]
+fn an_activation_with_contested_defaults_needs_its_parameters() {
+    let inputs = [floats(&[1, 1, 1], &[2.0]), floats(&[1, 3, 1], &[0.0, 0.0, 1.0]), floats(&[1, 3, 1], &[0.0; 3])];
+    let gru = |name: &str| node("GRU", 14).with("activations", AttrValue::Texts(vec!["Sigmoid".into(), name.into()]));
+    for name in ["Affine", "ScaledTanh", "ThresholdedRelu"] {
+        assert!(matches!(gru(name).run(&inputs), Err(OpError::Unsupported(_))), "{name}");
+    }
+    let affine = gru("Affine").with("activation_alpha", AttrValue::Floats(vec![3.0]));
+    assert_eq!(affine.with("activation_beta", AttrValue::Floats(vec![1.0])).run(&inputs).unwrap(), [3.5]);
+}
+
+#[test]
 fn nearest_resize_sees_a_tie_through_rounding() {
     let (nothing, sizes) = (floats(&[0], &[]), Array::vector(&[19i64]));
     assert_eq!(node("Resize", 11).run(&[counting(&[14]), nothing.clone(), nothing, sizes]).unwrap()[9], 6.0);

@@ -65,6 +65,11 @@ impl Call<'_> {
     }
 }
 
+/// Whether `auto_pad` is `SAME_UPPER` or `SAME_LOWER`.
+pub(super) fn is_same_padded(call: &Call) -> OpResult<bool> {
+    AutoPad::of(call).map(AutoPad::is_same)
+}
+
 /// The input of a convolution that holds its weights.
 pub(super) fn weights_input(call: &Call) -> usize {
     if call.kind() == "QLinearConv" { 3 } else { 1 }
