@@ -1,7 +1,10 @@
-use surgec_ir::{Array, Attributes, ElemType, GraphId, Module, element_count, limits};
+use surgec_ir::{Array, Attributes, ElemType, GraphId, Lane, Module, element_count, limits};
 
 use super::{Call, OpError, OpResult, Operator};
 use crate::fact::{Datum, Fact};
+
+/// What an evaluator gives.
+pub(crate) type Outputs = OpResult<Vec<Datum>>;
 
 /// What an evaluation may spend.
 #[derive(Clone, Copy, Debug)]
@@ -147,6 +150,12 @@ impl<'a> Eval<'a> {
     /// An optional input that is a tensor.
     pub fn optional(&self, index: usize) -> OpResult<Option<&'a Array>> {
         self.has_input(index).then(|| self.array(index)).transpose()
+    }
+
+    /// The first element of an optional input.
+    pub(crate) fn scalar<T: Lane>(&self, index: usize) -> OpResult<Option<T>> {
+        let Some(array) = self.optional(index)? else { return Ok(None) };
+        Ok(array.values()?.first().copied())
     }
 
     /// All inputs, which must be tensors.

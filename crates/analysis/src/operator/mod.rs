@@ -11,8 +11,8 @@ mod table;
 
 pub use call::{Call, normal_axis};
 pub use error::{OpError, OpResult};
-pub(crate) use evaluation::Machine;
 pub use evaluation::{Budget, Eval};
+pub(crate) use evaluation::{Machine, Outputs};
 pub use expansion::{Expand, Expanded, Expansion, IntoTerm, Scores, Step, Term};
 pub use inference::Infer;
 pub(crate) use inference::Solver;

@@ -1,8 +1,13 @@
 //! The rows of the operator table, by family.
 
+mod checks;
 mod contrib;
+mod costs;
+mod lines;
 mod math;
 mod nn;
+#[cfg(test)]
+mod probe;
 mod tensor;
 
 use std::sync::LazyLock;

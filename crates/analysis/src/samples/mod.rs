@@ -1,13 +1,15 @@
 //! Inputs to run a model on: the user's own, completed by seeded ones that the graph accepts.
 
+mod data;
 mod integers;
 mod sizes;
 
 use rustc_hash::FxHashMap;
-use surgec_ir::{Array, Dim, ElemType, Input, Module, Symbol, Text, element_count};
+use surgec_ir::{Dim, Module, Symbol, Text};
 use thiserror::Error;
 
-use crate::fact::{Container, Datum, Fact};
+use self::data::{conform, nudged, random};
+use crate::fact::{Container, Datum};
 use crate::infer::Facts;
 use crate::interpreter::RunError;
 use crate::operator::{Budget, OpError, Operators};
@@ -153,7 +155,10 @@ impl Sampler {
             let wrong = |cause: &str| SampleError(format!("the input `{name}` {cause}"));
             let datum = match given.iter().find(|(own, _)| own == name) {
                 Some((_, datum)) => Some(conform(datum, fact).map_err(|cause| wrong(&cause))?),
-                None if input.default.is_some() => overridden(input, attempt).map(Datum::from),
+                None if input.default.is_some() => {
+                    let overrides = attempt.variant % 2 == 1 && !attempt.positive;
+                    input.default.as_ref().filter(|_| overrides).and_then(nudged).map(Datum::from)
+                }
                 None => {
                     let item = match fact.container() {
                         Some(Container::Sequence { item, .. } | Container::Optional { item, .. }) => item,
@@ -200,51 +205,4 @@ pub fn describe(feed: &Feed) -> String {
     });
     let text = each.collect::<Vec<_>>().join(", ") + if feed.len() > 8 { ", ..." } else { "" };
     if text.is_empty() { "no inputs".into() } else { text }
-}
-
-/// The user's data in the input's type. A flat list takes the input's static shape.
-fn conform(datum: &Datum, fact: &Fact) -> Result<Datum, String> {
-    let Some(array) = datum.as_array().filter(|_| fact.container().is_none()) else { return Ok(datum.clone()) };
-    let mut array = array.clone();
-    if let Some(reshaped) = fact.sizes().filter(|_| array.rank() <= 1).and_then(|sizes| array.reshaped(&sizes).ok()) {
-        array = reshaped;
-    }
-    let mismatch = format!("is {fact}, but was given {}{:?}", array.elem(), array.shape());
-    let cast = array.cast(fact.elem().unwrap_or(array.elem())).map_err(|_| &mismatch)?;
-    let keeps_values =
-        cast.elem().is_float() || cast.elem() == array.elem() || cast.values::<f64>().ok() == array.values().ok();
-    let fits = !fact.contradicts(&Fact::of_constant(&cast.clone().into()));
-    if keeps_values && fits { Ok(cast.into()) } else { Err(mismatch) }
-}
-
-/// Every other sample overrides the float defaults, by little, so that one taken for a constant shows.
-fn overridden(input: &Input, attempt: Attempt) -> Option<Array> {
-    let default = input.default.as_ref().filter(|default| attempt.variant % 2 == 1 && default.elem().is_float())?;
-    let values = default.to_vec::<f64>()?.into_iter().map(|value| value * 1.0625).collect();
-    Array::from_values(default.elem(), default.shape(), values).ok().filter(|_| !attempt.positive)
-}
-
-fn random(
-    elem: ElemType,
-    shape: &[usize],
-    range: std::ops::Range<i64>,
-    positive: bool,
-    rng: &mut fastrand::Rng,
-) -> Result<Array, String> {
-    let each = 0..element_count(shape).unwrap_or(0);
-    let array = match elem.int_range() {
-        Some((low, high)) => {
-            let values = each.map(|_| i128::from(rng.i64(range.clone())).clamp(low, high) as i64);
-            Array::from_values(elem, shape, values.collect())
-        }
-        None if elem == ElemType::String => {
-            Ok(Array::of_texts(shape, each.map(|_| rng.u8(..10).to_string().into()).collect()))
-        }
-        None if positive => Array::from_values(elem, shape, each.map(|_| 1.0 - rng.f32()).collect()),
-        // The sum of three uniform numbers is close enough to a standard normal one.
-        None => {
-            Array::from_values(elem, shape, each.map(|_| 2.0 * (rng.f32() + rng.f32() + rng.f32()) - 3.0).collect())
-        }
-    };
-    array.map_err(|cause| format!("cannot be generated: {cause}"))
 }

@@ -5,9 +5,11 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use surgec_ir::{Dim, ElemType, Lane};
 
 use super::contents;
-use super::elementwise::{binary, common_elem, map, map_f64, pairs, per_output, require_single, row, single, unary};
-use super::lanes::{Number, Outputs, Real, output};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Traits};
+use super::elementwise::{binary, map, map_f64, pairs, row, unary};
+use super::lanes::{Number, Real, output};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::{expect_count, same_elem};
+use crate::ops::costs::per_output;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -50,9 +52,9 @@ fn relu_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn clip_shape(cx: &mut Infer) -> OpResult {
-    cx.set_elem(0, common_elem(cx, 0)?);
-    require_single(cx, 1, "min")?;
-    require_single(cx, 2, "max")?;
+    same_elem(cx, 0..cx.input_count())?;
+    expect_count(cx, 1, 1)?;
+    expect_count(cx, 2, 1)?;
     cx.same_shape()?;
     let (elem, has_min, has_max) = (cx.elem(0)?, cx.has_input(1), cx.has_input(2));
     if cx.opset() < 11 {
@@ -76,7 +78,7 @@ fn clip<T: Number>(cx: &Eval) -> Outputs {
         other => T::extremes(other),
     };
     let bound = |name, index| -> OpResult<Option<T>> {
-        Ok(single(cx, index)?.or(cx.float(name).map(|bound| T::from_f64(bound.into()))))
+        Ok(cx.scalar(index)?.or(cx.float(name).map(|bound| T::from_f64(bound.into()))))
     };
     let (low, high) = (bound("min", 1)?.unwrap_or(least), bound("max", 2)?.unwrap_or(most));
     map(cx, |x: T| {
@@ -86,7 +88,7 @@ fn clip<T: Number>(cx: &Eval) -> Outputs {
 }
 
 fn prelu_shape(cx: &mut Infer) -> OpResult {
-    cx.set_elem(0, common_elem(cx, 0)?);
+    same_elem(cx, 0..cx.input_count())?;
     let (data, slope) = (cx.shape(0)?, cx.shape(1).unwrap_or_default());
     // The spec lets only the slope broadcast, but ONNX Runtime stretches the data too.
     let shape = cx.broadcast(&data, &slope)?;
@@ -117,7 +119,7 @@ fn hard_swish<T: Real>(cx: &Eval) -> Outputs {
 }
 
 fn gated_shape(cx: &mut Infer) -> OpResult {
-    cx.set_elem(0, common_elem(cx, 0)?);
+    same_elem(cx, 0..cx.input_count())?;
     let gate = cx.shape(0).or_else(|_| cx.shape(1))?;
     let linear = cx.shape(1).unwrap_or_else(|_| gate.clone());
     require!(gate.len() == linear.len(), "the shapes {gate:?} and {linear:?} must be equal");

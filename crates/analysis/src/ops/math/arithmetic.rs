@@ -3,9 +3,10 @@
 use surgec_ir::Dim;
 
 use super::elementwise::{binary, broadcast_shape, map, pairs, row, same_type, zip};
-use super::lanes::{Number, Outputs, Real, output};
+use super::lanes::{Number, Real, output};
 use super::{contents, fraction};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::MANY;
 use crate::require;
 
 /// The evaluator that applies a method of [`Number`] to two inputs.
@@ -16,7 +17,7 @@ macro_rules! pairwise {
 }
 
 pub(super) fn rows() -> Vec<Operator> {
-    let variadic = |kind, shape| row(kind, shape).inputs(1..=usize::MAX).traits(Traits::COMMUTATIVE).cost(fold_cost);
+    let variadic = |kind, shape| row(kind, shape).inputs(1..=MANY).traits(Traits::COMMUTATIVE).cost(fold_cost);
     vec![
         binary("Add", sum_shape).traits(Traits::COMMUTATIVE).eval(pairwise!(plus)),
         binary("Sub", sub_shape).eval(pairwise!(minus)),

@@ -4,8 +4,9 @@ use surgec_ir::{Array, ElemType, Text};
 
 use super::contents::{self, decided, fits, followed_sizes, unwrapped};
 use super::fraction;
-use super::lanes::{Outputs, require_defined};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Traits};
+use super::lanes::require_defined;
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::missing;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -29,7 +30,7 @@ pub(super) fn rows() -> Vec<Operator> {
 }
 
 fn target(cx: &Call) -> OpResult<ElemType> {
-    cx.elem_attr("to")?.ok_or_else(|| OpError::Invalid("the attribute `to` is missing".into()))
+    cx.elem_attr("to")?.ok_or_else(|| missing("to"))
 }
 
 fn bit_cast_shape(cx: &mut Infer) -> OpResult {

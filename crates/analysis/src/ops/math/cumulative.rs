@@ -1,9 +1,11 @@
 //! Running sums and products.
 
-use super::elementwise::{per_input, require_single};
-use super::lanes::{Number, Outputs};
-use super::lines::{edit_lines, log_sum_exp};
-use crate::operator::{Call, Eval, Infer, OpResult, Operator, normal_axis};
+use super::lanes::Number;
+use super::statistics::log_sum_exp;
+use crate::operator::{Call, Eval, Infer, OpResult, Operator, Outputs, normal_axis};
+use crate::ops::checks::expect_count;
+use crate::ops::costs::per_input;
+use crate::ops::lines::edit_lines;
 
 pub(super) fn rows() -> Vec<Operator> {
     let row = |kind| Operator::new(kind, shape).inputs(2..=2).cost(per_input::<1>);
@@ -18,7 +20,7 @@ pub(super) fn rows() -> Vec<Operator> {
 }
 
 fn axis(cx: &Call) -> OpResult<usize> {
-    require_single(cx, 1, "axis")?;
+    expect_count(cx, 1, 1)?;
     normal_axis(cx.input_ints(1)?[0], cx.rank(0)?)
 }
 

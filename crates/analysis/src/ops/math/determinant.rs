@@ -2,8 +2,8 @@
 
 use surgec_ir::element_count;
 
-use super::lanes::{Outputs, output};
-use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator};
+use super::lanes::output;
+use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Outputs};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {

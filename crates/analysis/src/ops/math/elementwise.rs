@@ -1,23 +1,14 @@
 //! What elementwise operators share: rows, shape rules, and loops that broadcast.
 
 use smallvec::SmallVec;
-use surgec_ir::{Dim, ElemType, Lane, element_count};
+use surgec_ir::{ElemType, Lane, element_count};
 
-use super::lanes::{Outputs, output};
-use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Traits};
-use crate::require;
+use super::lanes::output;
+use crate::operator::{Eval, Infer, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::{common_elem, same_elem};
+use crate::ops::costs::per_output;
 
 pub(super) type ShapeRule = fn(&mut Infer) -> OpResult;
-
-/// One operation for each element of output 0.
-pub(super) fn per_output(cx: &Call) -> OpResult<Cost> {
-    cx.output_elements(0).map(Cost::flops)
-}
-
-/// `N` operations for each element of input 0.
-pub(super) fn per_input<const N: i64>(cx: &Call) -> OpResult<Cost> {
-    Ok(Cost::flops(cx.count(0)? * N))
-}
 
 /// An elementwise operator of one input.
 pub(super) fn row(kind: &'static str, shape: ShapeRule) -> Operator {
@@ -34,16 +25,6 @@ pub(super) fn binary(kind: &'static str, shape: ShapeRule) -> Operator {
     row(kind, shape).inputs(2..=2)
 }
 
-/// The type that the inputs from `first` on must share.
-pub(super) fn common_elem(cx: &Call, first: usize) -> OpResult<Option<ElemType>> {
-    let mut known = (first..cx.input_count()).filter_map(|index| cx.elem(index).ok());
-    let Some(elem) = known.next() else { return Ok(None) };
-    for other in known {
-        require!(other == elem, "its inputs are {elem} and {other}, but must have one type");
-    }
-    Ok(Some(elem))
-}
-
 /// Gives output 0 the shape to which all inputs broadcast.
 pub(super) fn broadcast_shape(cx: &mut Infer) -> OpResult {
     let mut shape = cx.shape(0)?;
@@ -57,34 +38,15 @@ pub(super) fn broadcast_shape(cx: &mut Infer) -> OpResult {
 
 /// The shape rule of inputs that have the output's type and broadcast.
 pub(super) fn same_type(cx: &mut Infer) -> OpResult {
-    cx.set_elem(0, common_elem(cx, 0)?);
+    same_elem(cx, 0..cx.input_count())?;
     broadcast_shape(cx)
 }
 
 /// The shape rule of a test of inputs that have one type and broadcast.
 pub(super) fn predicate(cx: &mut Infer) -> OpResult {
     cx.set_elem(0, ElemType::Bool);
-    common_elem(cx, 0)?;
+    common_elem(cx, 0..cx.input_count())?;
     broadcast_shape(cx)
-}
-
-/// Requires an input, if it is given, to hold one element.
-pub(super) fn require_single(cx: &Call, index: usize, name: &str) -> OpResult {
-    require!(!cx.count(index).is_ok_and(|count| count.differs_from(1)), "`{name}` must hold one element");
-    Ok(())
-}
-
-/// The one element of an optional integer input, as a formula.
-pub(super) fn single_entry(cx: &Call, index: usize, name: &str) -> OpResult<Option<Dim>> {
-    require_single(cx, index, name)?;
-    let entry = || cx.contents(index).ok().and_then(|entries| entries.first().copied()).unwrap_or(Dim::UNKNOWN);
-    Ok(cx.has_input(index).then(entry))
-}
-
-/// The one element of an optional input that [`require_single`] has checked.
-pub(super) fn single<T: Lane>(cx: &Eval, index: usize) -> OpResult<Option<T>> {
-    let Some(array) = cx.optional(index)? else { return Ok(None) };
-    Ok(array.values()?.first().copied())
 }
 
 /// Applies a function to each element of input 0.

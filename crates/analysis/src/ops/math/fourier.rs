@@ -4,10 +4,10 @@ use std::f64::consts::TAU;
 
 use surgec_ir::{Array, Dim};
 
-use super::elementwise::single_entry;
-use super::lanes::{Outputs, output};
-use super::lines::axes_last;
-use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, normal_axis};
+use super::lanes::output;
+use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Outputs, normal_axis};
+use crate::ops::checks::{optional_entry, single_entry};
+use crate::ops::lines::{axes_last, from_lines};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -112,7 +112,7 @@ fn restores_real(cx: &Call) -> bool {
 
 fn dft_length(cx: &Call) -> OpResult<Dim> {
     let given = cx.shape(0)?[dft_axis(cx)?];
-    Ok(single_entry(cx, 1, "dft_length")?.unwrap_or(if restores_real(cx) { (given - 1) * 2 } else { given }))
+    Ok(optional_entry(cx, 1)?.unwrap_or(if restores_real(cx) { (given - 1) * 2 } else { given }))
 }
 
 fn dft_shape(cx: &mut Infer) -> OpResult {
@@ -148,14 +148,11 @@ fn dft(cx: &mut Eval) -> Outputs {
         let spectrum = transform.apply(signal, shape[axis]);
         results.extend(spectrum.iter().flat_map(|number| &number[..shape[last]]).map(|part| part / divisor));
     }
-    let (mut moved, mut perm) = (shape.clone(), (0..=last).collect::<Vec<_>>());
-    moved[axis..last].rotate_left(1);
-    perm[axis..last].rotate_right(1);
-    Ok(vec![Array::from_values(array.elem(), &moved, results)?.transposed(&perm)?.into()])
+    Ok(vec![from_lines(array.elem(), &shape, &[axis, last], results)?.into()])
 }
 
 fn frame_length(cx: &Call) -> OpResult<Dim> {
-    match single_entry(cx, 3, "frame_length")? {
+    match optional_entry(cx, 3)? {
         Some(length) if length.is_known() || !cx.has_input(2) => Ok(length),
         _ if cx.has_input(2) => Ok(cx.shape_of_rank::<1>(2)?[0]),
         _ => Ok(cx.shape(0)?[1]),
@@ -167,7 +164,7 @@ fn stft_shape(cx: &mut Infer) -> OpResult {
     // ONNX Runtime takes a real signal without its last axis too.
     let shape =
         if cx.rank(0)? == 2 { cx.shape(0)? } else { cx.shape_of_rank::<3>(0).and_then(|_| signal_shape(cx))? };
-    let (mut length, step) = (frame_length(cx)?, single_entry(cx, 1, "frame_step")?.unwrap_or(Dim::UNKNOWN));
+    let (mut length, step) = (frame_length(cx)?, single_entry(cx, 1)?);
     if cx.has_input(2) {
         let [window] = cx.shape_of_rank(2)?;
         length = cx.unify(window, length)?;

@@ -5,11 +5,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 use surgec_ir::{Array, ElemType, Lane};
 
 use super::approximate;
-use crate::fact::Datum;
-use crate::operator::{Eval, OpError, OpResult};
-
-/// What the evaluators give.
-pub(super) type Outputs = OpResult<Vec<Datum>>;
+use crate::operator::{Eval, OpError, OpResult, Outputs};
 
 /// Output 0, with the type and the shape that the shape rule gave it.
 pub(super) fn output<T: Lane>(cx: &Eval, values: Vec<T>) -> Outputs {

@@ -5,9 +5,10 @@ use std::ops::{BitAnd, BitOr, BitXor, Not};
 use surgec_ir::{Array, Dim, ElemType, Text};
 
 use super::contents::{self, decided};
-use super::elementwise::{binary, broadcast_shape, common_elem, map, pairs, predicate, row, same_type, unary, zip};
-use super::lanes::{Outputs, output};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Traits};
+use super::elementwise::{binary, broadcast_shape, map, pairs, predicate, row, same_type, unary, zip};
+use super::lanes::output;
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::same_elem;
 use crate::require;
 
 /// The evaluator that applies a comparison to two inputs.
@@ -70,7 +71,7 @@ fn not_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn where_shape(cx: &mut Infer) -> OpResult {
-    cx.set_elem(0, common_elem(cx, 1)?);
+    same_elem(cx, 1..3)?;
     require!(cx.elem(0).ok().is_none_or(|elem| elem == ElemType::Bool), "its condition must be bool");
     broadcast_shape(cx)?;
     contents::derive(cx, &|x| match x[0].as_int() {

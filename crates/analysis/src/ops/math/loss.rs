@@ -2,11 +2,10 @@
 
 use surgec_ir::Array;
 
-use super::elementwise::per_input;
-use super::lanes::Outputs;
-use super::lines::{axes_last, from_lines};
 use super::softmax::log_softmax;
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::costs::per_input;
+use crate::ops::lines::{axes_last, from_lines};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -53,7 +52,7 @@ fn class_lines(cx: &Eval) -> OpResult<Vec<f64>> {
 fn cross_entropy(cx: &mut Eval) -> Outputs {
     let (scores, mut lines) = (cx.array(0)?, class_lines(cx)?);
     lines.chunks_exact_mut(scores.shape()[1].max(1)).for_each(log_softmax);
-    Ok(vec![loss(cx, &lines)?.into(), from_lines(scores.elem(), scores.shape(), 1, lines)?.into()])
+    Ok(vec![loss(cx, &lines)?.into(), from_lines(scores.elem(), scores.shape(), &[1], lines)?.into()])
 }
 
 fn loss(cx: &Eval, log_probabilities: &[f64]) -> OpResult<Array> {

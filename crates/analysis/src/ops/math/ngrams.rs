@@ -5,10 +5,10 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use surgec_ir::{Dim, ElemType, element_count};
 
-use super::elementwise::per_input;
-use super::lanes::{Outputs, output};
+use super::lanes::output;
 use super::strings::texts;
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs};
+use crate::ops::costs::per_input;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {

@@ -2,10 +2,10 @@
 
 use surgec_ir::{Array, Dim, ElemType};
 
-use super::elementwise::{per_input, per_output, single_entry};
-use super::lanes::Outputs;
-use super::lines::{axes_last, from_lines};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::single_entry;
+use crate::ops::costs::{per_input, per_output};
+use crate::ops::lines::{axes_last, from_lines};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -54,7 +54,7 @@ fn pack_shape(cx: &mut Infer) -> OpResult {
 fn unpack_shape(cx: &mut Infer) -> OpResult {
     cx.set_elem(0, ElemType::U8);
     let (mut shape, axis) = (cx.shape(0)?, cx.axis(-1)?);
-    let count = single_entry(cx, 1, "count")?.unwrap_or(Dim::UNKNOWN);
+    let count = single_entry(cx, 1)?;
     let words = std::mem::replace(&mut shape[axis], count);
     cx.set_shape(0, shape);
     let needed = Layout::of(cx)?.words(count, cx.elem(0)?)?;
@@ -72,7 +72,7 @@ fn convert_lines(cx: &Eval, convert: &dyn Fn(&[u64], &mut [u64]) -> OpResult) ->
     for (line, result) in lines.values()?.chunks_exact(array.shape()[axis]).zip(results.chunks_exact_mut(shape[axis])) {
         convert(line, result)?;
     }
-    Ok(vec![from_lines(elem, &shape, axis, results)?.into()])
+    Ok(vec![from_lines(elem, &shape, &[axis], results)?.into()])
 }
 
 fn pack(cx: &mut Eval) -> Outputs {

@@ -2,9 +2,10 @@
 
 use surgec_ir::{Array, Dim, ElemType};
 
-use super::elementwise::{per_input, zip};
-use super::lanes::{Outputs, output};
-use crate::operator::{Call, Eval, Infer, OpResult, Operator, Traits};
+use super::elementwise::zip;
+use super::lanes::output;
+use crate::operator::{Call, Eval, Infer, OpResult, Operator, Outputs, Traits};
+use crate::ops::costs::per_input;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {

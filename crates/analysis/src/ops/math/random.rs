@@ -5,10 +5,11 @@ use std::f64::consts::TAU;
 use fastrand::Rng;
 use surgec_ir::{Array, Dim, ElemType, element_count};
 
-use super::elementwise::{per_output, require_single, single};
-use super::lanes::{Outputs, output};
-use super::lines::maximum;
-use crate::operator::{Eval, Infer, OpError, OpResult, Operator, Traits};
+use super::lanes::output;
+use super::statistics::maximum;
+use crate::operator::{Eval, Infer, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::{expect_count, missing};
+use crate::ops::costs::per_output;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -27,7 +28,7 @@ pub(super) fn rows() -> Vec<Operator> {
 
 fn given_shape(cx: &mut Infer) -> OpResult {
     cx.set_elem(0, cx.elem_attr("dtype")?.unwrap_or(ElemType::F32));
-    let shape = cx.ints("shape").ok_or_else(|| OpError::Invalid("the attribute `shape` is missing".into()))?;
+    let shape = cx.ints("shape").ok_or_else(|| missing("shape"))?;
     cx.set_shape(0, shape.iter().map(|&size| Dim::from(size)).collect::<Vec<_>>());
     Ok(())
 }
@@ -48,8 +49,8 @@ fn dropout_shape(cx: &mut Infer) -> OpResult {
     if cx.opset() >= 10 {
         cx.set_elem(1, ElemType::Bool);
     }
-    require_single(cx, 1, "ratio")?;
-    require_single(cx, 2, "training_mode")?;
+    expect_count(cx, 1, 1)?;
+    expect_count(cx, 2, 1)?;
     cx.same_shape()?;
     cx.set_shape(1, cx.shape(0)?);
     Ok(())
@@ -100,8 +101,8 @@ fn multinomial(cx: &mut Eval) -> Outputs {
 }
 
 fn dropout(cx: &mut Eval) -> Outputs {
-    let (data, ratio) = (cx.array(0)?, single::<f64>(cx, 1)?.unwrap_or(0.5));
-    if single::<i64>(cx, 2)?.unwrap_or(0) == 0 || ratio == 0.0 {
+    let (data, ratio) = (cx.array(0)?, cx.scalar::<f64>(1)?.unwrap_or(0.5));
+    if cx.scalar::<i64>(2)?.unwrap_or(0) == 0 || ratio == 0.0 {
         // Before opset 12 the spec does not say what the mask is outside training. ONNX Runtime gives zeros.
         let kept = Array::scalar(i64::from(cx.opset() >= 12));
         let mask = cx.output_elem(1).ok().map(|elem| kept.cast(elem)?.broadcast_to(data.shape())).transpose()?;

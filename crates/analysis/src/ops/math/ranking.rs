@@ -4,11 +4,12 @@ use std::cmp::Ordering;
 
 use surgec_ir::{Dim, ElemType};
 
-use super::elementwise::{per_input, single_entry};
-use super::lanes::{Number, Outputs, output};
-use super::lines::{axes_last, from_lines};
+use super::lanes::{Number, output};
 use super::reduce::set_reduced_shape;
-use crate::operator::{Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::operator::{Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::optional_entry;
+use crate::ops::costs::per_input;
+use crate::ops::lines::{axes_last, from_lines};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -27,7 +28,7 @@ fn arg_shape(cx: &mut Infer) -> OpResult {
 
 fn top_shape(cx: &mut Infer) -> OpResult {
     cx.set_elem(1, ElemType::I64);
-    let k = single_entry(cx, 1, "K")?.map_or_else(|| cx.required_int("k").map(Dim::from), Ok)?;
+    let k = optional_entry(cx, 1)?.map_or_else(|| cx.required_int("k").map(Dim::from), Ok)?;
     let (mut shape, axis) = (cx.shape(0)?, cx.axis(-1)?);
     require!(!(k - shape[axis]).at_least(1), "it asks for {k} of {} elements", shape[axis]);
     shape[axis] = k;
@@ -75,8 +76,8 @@ fn top<T: Number>(cx: &Eval) -> Outputs {
         positions.extend(order[..k].iter().map(|&at| at as i64));
     }
     Ok(vec![
-        from_lines(cx.elem(0)?, &shape, axis, chosen)?.into(),
-        from_lines(ElemType::I64, &shape, axis, positions)?.into(),
+        from_lines(cx.elem(0)?, &shape, &[axis], chosen)?.into(),
+        from_lines(ElemType::I64, &shape, &[axis], positions)?.into(),
     ])
 }
 

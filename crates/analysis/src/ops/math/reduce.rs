@@ -3,10 +3,11 @@
 use surgec_ir::{Array, Dim, Lane, element_count};
 
 use super::contents;
-use super::elementwise::per_input;
-use super::lanes::{Number, Outputs, output};
-use super::lines::{axes_last, fold, log_sum_exp, maximum, real_sum};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Traits, normal_axis};
+use super::lanes::{Number, output};
+use super::statistics::{log_sum_exp, maximum, real_sum};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits, normal_axis};
+use crate::ops::costs::per_input;
+use crate::ops::lines::{axes_last, fold};
 
 pub(super) fn rows() -> Vec<Operator> {
     let row = |kind, shape| Operator::new(kind, shape).inputs(1..=2).traits(Traits::REDUCTION).cost(per_input::<1>);

@@ -2,11 +2,12 @@
 
 use std::cmp::Ordering;
 
-use super::elementwise::per_input;
-use super::lanes::{Outputs, Real, output};
-use super::lines::{edit_lines, maximum, real_sum};
+use super::lanes::{Real, output};
 use super::ranking::best;
-use crate::operator::{Call, Eval, OpResult, Operator};
+use super::statistics::{maximum, real_sum};
+use crate::operator::{Call, Eval, OpResult, Operator, Outputs};
+use crate::ops::costs::per_input;
+use crate::ops::lines::edit_lines;
 
 pub(super) fn rows() -> Vec<Operator> {
     let row = |kind| Operator::new(kind, |cx| cx.same_shape().and(axis(cx).map(drop)));

@@ -4,9 +4,9 @@ use regex_lite::Regex;
 use rustc_hash::FxHashSet;
 use surgec_ir::{Array, Dim, ElemType, Text};
 
-use super::elementwise::{binary, per_input, predicate, row, same_type};
-use super::lanes::Outputs;
-use crate::operator::{Eval, Infer, OpError, OpResult, Operator, Traits};
+use super::elementwise::{binary, predicate, row, same_type};
+use crate::operator::{Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::costs::per_input;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {

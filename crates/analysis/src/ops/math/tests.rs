@@ -1,23 +1,22 @@
 //! What ONNX's operator tests miss: symbolic contents, old opsets and malformed nodes.
 
-use surgec_ir::{Array, AttrValue, Attributes, Dim, ElemType, Symbol};
+use surgec_ir::{Array, AttrValue, Dim, ElemType};
 
 use crate::fact::Fact;
-use crate::operator::{Budget, Call, OpError, OpResult};
-use crate::standard_operators;
+use crate::operator::{Budget, OpError, OpResult};
+use crate::ops::probe::{Probe, named, node};
 
-fn attributes(list: &[(&str, AttrValue)]) -> Attributes {
-    let mut attributes = Attributes::default();
-    list.iter().for_each(|(name, value)| attributes.set(*name, value.clone()));
-    attributes
+fn probe(kind: &str, opset: i64, list: &[(&str, AttrValue)]) -> Probe {
+    list.iter().fold(node(kind, opset), |node, (name, value)| node.with(name, value.clone()))
+}
+
+fn run(kind: &str, opset: i64, list: &[(&str, AttrValue)], inputs: &[Array]) -> OpResult<Array> {
+    probe(kind, opset, list).apply(inputs, Budget::new(1 << 12, 1 << 24))
 }
 
 fn infer_with(kind: &str, list: &[(&str, AttrValue)], inputs: &[&Fact]) -> OpResult<Fact> {
-    let (row, attributes, solver) = (standard_operators().get(kind).unwrap(), attributes(list), &mut ());
-    let inputs = inputs.iter().map(|&input| Some(input.clone())).collect();
-    let outputs = vec![Some(Fact::default()); *row.outputs.start()].into();
-    let (call, result) = row.infer(Call { kind, attributes: &attributes, opset: 29, inputs, outputs }, solver);
-    result.map(|()| call.output(0).unwrap().clone())
+    let inputs: Vec<Fact> = inputs.iter().copied().cloned().collect();
+    probe(kind, 29, list).infer(&inputs, |call| call.output(0).unwrap().clone())
 }
 
 fn infer(kind: &str, inputs: &[&Fact]) -> Fact {
@@ -26,15 +25,6 @@ fn infer(kind: &str, inputs: &[&Fact]) -> Fact {
 
 fn cast(input: &Fact, to: ElemType) -> Fact {
     infer_with("Cast", &[("to", to.code().into())], &[input]).unwrap()
-}
-
-fn run(kind: &str, opset: i64, list: &[(&str, AttrValue)], inputs: &[Array]) -> OpResult<Array> {
-    let (row, inputs) = (standard_operators().get(kind).unwrap(), inputs.iter().cloned().map(Some));
-    Ok(row.apply(&attributes(list), opset, inputs, *row.outputs.start(), Budget::new(1 << 12, 1 << 24))?.remove(0))
-}
-
-fn dim(name: &str) -> Dim {
-    Symbol::named(name).into()
 }
 
 fn sizes(entries: &[Dim]) -> Fact {
@@ -51,7 +41,7 @@ fn at(formula: Dim, n: i64) -> i64 {
 
 #[test]
 fn integer_formulas_agree_with_the_evaluator() {
-    let operands = [dim("n"), dim("n") - 5, Dim::from(3) - dim("n") * 2, 3.into(), (-3).into(), dim("n") + 1];
+    let operands = [named("n"), named("n") - 5, Dim::from(3) - named("n") * 2, 3.into(), (-3).into(), named("n") + 1];
     for kind in ["Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Equal", "Less", "GreaterOrEqual"] {
         let mut compared = 0;
         for (a, b, fmod) in operands.iter().flat_map(|&a| operands.iter().flat_map(move |&b| [(a, b, 0i64), (a, b, 1)]))
@@ -72,35 +62,35 @@ fn integer_formulas_agree_with_the_evaluator() {
 
 #[test]
 fn the_target_of_an_expand_is_understood() {
-    let target = sizes(&[dim("n"), (-1).into(), Dim::UNKNOWN]);
+    let target = sizes(&[named("n"), (-1).into(), Dim::UNKNOWN]);
     let kept = infer("Equal", &[&target, &constant(-1i64)]);
     let chosen = infer("Where", &[&kept, &constant(1i64), &target]);
-    assert_eq!(chosen.contents().unwrap()[..2], [dim("n"), Dim::ONE]);
+    assert_eq!(chosen.contents().unwrap()[..2], [named("n"), Dim::ONE]);
     assert!(!chosen.contents().unwrap()[2].is_known());
-    assert_eq!(infer("ReduceProd", &[&sizes(&[dim("n"), 3.into()])]).contents().unwrap(), [dim("n") * 3]);
+    assert_eq!(infer("ReduceProd", &[&sizes(&[named("n"), 3.into()])]).contents().unwrap(), [named("n") * 3]);
 }
 
 #[test]
 fn a_cast_keeps_only_what_fits() {
-    let size = sizes(&[dim("n")]);
-    assert_eq!(cast(&size, ElemType::I32).contents().unwrap(), [dim("n")]);
-    assert_eq!(cast(&sizes(&[dim("n") + 1]), ElemType::Bool).contents().unwrap(), [Dim::ONE]);
+    let size = sizes(&[named("n")]);
+    assert_eq!(cast(&size, ElemType::I32).contents().unwrap(), [named("n")]);
+    assert_eq!(cast(&sizes(&[named("n") + 1]), ElemType::Bool).contents().unwrap(), [Dim::ONE]);
     for to in [ElemType::I16, ElemType::U8, ElemType::Bool, ElemType::F16] {
         assert_eq!(cast(&size, to).contents(), None, "{to}");
     }
     let wrapped = infer("Mul", &[&cast(&size, ElemType::I32), &constant(1i32 << 30)]);
     assert_eq!(cast(&wrapped, ElemType::I64).contents(), None);
-    assert_eq!(cast(&sizes(&[dim("n") * dim("m")]), ElemType::F32).contents(), None);
+    assert_eq!(cast(&sizes(&[named("n") * named("m")]), ElemType::F32).contents(), None);
 }
 
 #[test]
 fn sizes_pass_through_floats_only_where_that_is_exact() {
-    let size = cast(&sizes(&[dim("n")]), ElemType::F32);
+    let size = cast(&sizes(&[named("n")]), ElemType::F32);
     let whole = |fact: &Fact| cast(fact, ElemType::I64).contents().map(|entries| entries[0]);
     let sevenths = infer("Div", &[&size, &constant(7f32)]);
     assert_eq!(sevenths.contents(), None);
-    assert_eq!(whole(&infer("Ceil", &[&sevenths])), Some(dim("n").ceil_div(7)));
-    assert_eq!(whole(&infer("Mul", &[&size, &constant(1.5f32)])), Some((dim("n") * 3).floor_div(2)));
+    assert_eq!(whole(&infer("Ceil", &[&sevenths])), Some(named("n").ceil_div(7)));
+    assert_eq!(whole(&infer("Mul", &[&size, &constant(1.5f32)])), Some((named("n") * 3).floor_div(2)));
     assert_eq!(whole(&infer("Mul", &[&sevenths, &constant(7f32)])), None);
     assert_eq!(whole(&infer("Mul", &[&size, &constant(0.1f32)])), None);
 }
@@ -113,7 +103,7 @@ fn both_operands_broadcast() {
 
 #[test]
 fn a_slope_may_stretch_the_data() {
-    let [data, slope] = [dim("c"), 5.into()].map(|size| Fact::tensor(ElemType::F32, [size]));
+    let [data, slope] = [named("c"), 5.into()].map(|size| Fact::tensor(ElemType::F32, [size]));
     assert_eq!(infer("PRelu", &[&data, &slope]).shape().unwrap(), [5]);
 }
 

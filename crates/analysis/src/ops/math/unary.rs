@@ -1,9 +1,9 @@
 //! Mathematical functions of one argument.
 
 use super::elementwise::{map, map_f64, row, unary};
-use super::lanes::{Number, Outputs, Real};
+use super::lanes::{Number, Real};
 use super::{contents, fraction};
-use crate::operator::{Eval, Infer, OpResult, Operator};
+use crate::operator::{Eval, Infer, OpResult, Operator, Outputs};
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![

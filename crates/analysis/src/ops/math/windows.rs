@@ -2,11 +2,12 @@
 
 use std::f64::consts::TAU;
 
-use surgec_ir::{Dim, ElemType};
+use surgec_ir::ElemType;
 
-use super::elementwise::{per_output, require_single, single, single_entry};
-use super::lanes::{Outputs, output};
-use crate::operator::{Eval, Infer, OpResult, Operator, Traits};
+use super::lanes::output;
+use crate::operator::{Eval, Infer, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::{expect_count, single_entry};
+use crate::ops::costs::per_output;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -26,7 +27,7 @@ fn set_output_type(cx: &mut Infer) -> OpResult {
 
 fn window_shape(cx: &mut Infer) -> OpResult {
     set_output_type(cx)?;
-    cx.set_shape(0, [single_entry(cx, 0, "size")?.unwrap_or(Dim::UNKNOWN)]);
+    cx.set_shape(0, [single_entry(cx, 0)?]);
     Ok(())
 }
 
@@ -44,11 +45,9 @@ fn hamming(cx: &mut Eval) -> Outputs {
 
 fn mel_shape(cx: &mut Infer) -> OpResult {
     set_output_type(cx)?;
-    for (index, name) in (2..).zip(["sample_rate", "lower_edge_hertz", "upper_edge_hertz"]) {
-        require_single(cx, index, name)?;
-    }
-    let bands = single_entry(cx, 0, "num_mel_bins")?.unwrap_or(Dim::UNKNOWN);
-    let length = single_entry(cx, 1, "dft_length")?.unwrap_or(Dim::UNKNOWN);
+    (2..5).try_for_each(|index| expect_count(cx, index, 1))?;
+    let bands = single_entry(cx, 0)?;
+    let length = single_entry(cx, 1)?;
     cx.set_shape(0, [length.floor_div(2) + 1, bands]);
     Ok(())
 }
@@ -57,7 +56,7 @@ fn mel_weights(cx: &mut Eval) -> Outputs {
     let shape = cx.output_sizes(0)?;
     let (bins, bands) = (shape[0], shape[1]);
     require!(bins > 0, "`dft_length` is negative");
-    let scalar = |index| single::<f64>(cx, index).map(Option::unwrap_or_default);
+    let scalar = |index| cx.scalar::<f64>(index).map(Option::unwrap_or_default);
     let mel = |hertz: f64| 2595.0 * libm::log10(1.0 + hertz / 700.0);
     let (length, rate, low, high) = (scalar(1)?, scalar(2)?, mel(scalar(3)?), mel(scalar(4)?));
     let corner = |at: usize| {

@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use surgec_ir::{Array, Dim, ElemType};
 
-use super::checks::{dims, divide, expect_broadcast, expect_shape, positive, same_elem};
-use super::kernel::{Real, Results, index_below, on_floats, optional, result, scratch, sizes, spread, sum_by};
+use super::kernel::{Real, index_below, on_floats, optional, result, scratch, sizes, spread, sum_by};
 use super::product::{matrix, matrix_mut, sources};
 use crate::fact::Datum;
-use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Traits};
+use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::{common_elem, dims, divide, expect_broadcast, expect_shape, positive};
+use crate::ops::costs::per_input;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -20,7 +21,7 @@ pub(super) fn rows() -> Vec<Operator> {
             .inputs(3..=4)
             .traits(Traits::FALLIBLE)
             .eval(on_floats!(rotary))
-            .cost(|call| Ok(Cost::flops(call.count(0)? * 3))),
+            .cost(per_input::<3>),
     ]
 }
 
@@ -54,8 +55,8 @@ fn from_heads<T: Real>(cx: &Eval, shape: [usize; 4], values: Vec<T>) -> OpResult
 
 fn shape(cx: &mut Infer) -> OpResult {
     cx.set_elem(2, cx.elem(2).ok());
-    same_elem(cx, [0, 1, PAST_KEY])?;
-    same_elem(cx, [2, PAST_VALUE])?;
+    common_elem(cx, [0, 1, PAST_KEY])?;
+    common_elem(cx, [2, PAST_VALUE])?;
     require!(cx.has_input(PAST_KEY) == cx.has_input(PAST_VALUE), "`past_key` and `past_value` must come together");
     let [batch, heads, queries, size] = head_dims(cx, 0, "q_num_heads")?;
     let [key_batch, shared, keys, key_size] = head_dims(cx, 1, "kv_num_heads")?;
@@ -178,7 +179,7 @@ fn cached(cx: &Eval, index: usize, past: usize) -> OpResult<Array> {
     Ok(if cx.has_input(past) { Array::concat(&[cx.array(past)?, &new], 2)? } else { new })
 }
 
-fn attention<T: Real>(cx: &mut Eval) -> Results {
+fn attention<T: Real>(cx: &mut Eval) -> Outputs {
     let (query, key, value) = (by_head(cx, 0, "q_num_heads")?, cached(cx, 1, PAST_KEY)?, cached(cx, 2, PAST_VALUE)?);
     let ([batch, heads, queries, size], [_, shared, keys, value_size]) = (sizes(query.shape())?, sizes(value.shape())?);
     let (q, k, v) = (query.values::<T>()?, key.values::<T>()?, value.values::<T>()?);
@@ -221,7 +222,7 @@ fn rotated(call: &Call, size: Dim) -> Dim {
 }
 
 fn rotary_shape(cx: &mut Infer) -> OpResult {
-    same_elem(cx, 0..3)?;
+    common_elem(cx, 0..3)?;
     cx.same_shape()?;
     let size = head_dims(cx, 0, "num_heads")?[3];
     let rotated = rotated(cx, size);
@@ -244,7 +245,7 @@ fn angles<T: Real>(cx: &Eval, cache: usize, shape: [usize; 3]) -> OpResult<Vec<T
     spread(&table.gathered(&shape, &starts?, shape[2])?, &shape)
 }
 
-fn rotary<T: Real>(cx: &mut Eval) -> Results {
+fn rotary<T: Real>(cx: &mut Eval) -> Outputs {
     let x = by_head(cx, 0, "num_heads")?;
     let shape @ [batch, heads, positions, size] = sizes(x.shape())?;
     let pairs = rotated(cx, size.into()).as_size().unwrap_or(0) / 2;

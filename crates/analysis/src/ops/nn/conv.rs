@@ -3,12 +3,13 @@
 use ndarray::s;
 use surgec_ir::Dim;
 
-use super::checks::{dims, divide, expect_count, positive, same_elem};
-use super::kernel::{Real, Results, on_floats, operand, optional, results, scratch, volume};
+use super::kernel::{Real, on_floats, operand, optional, results, scratch, volume};
 use super::product::{matrix, matrix_mut};
 use super::sweep::Sweep;
 use super::window::{Window, is_same_padded, weights_input};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator};
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs};
+use crate::ops::checks::{common_elem, dims, divide, expect_count, positive};
+use crate::ops::costs::per_input;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -18,16 +19,12 @@ pub(super) fn rows() -> Vec<Operator> {
             .inputs(2..=3)
             .eval(on_floats!(conv_transpose))
             .cost(|call| cost(call, Some(2))),
-        Operator::new("Col2Im", col2im_shape)
-            .since(18)
-            .inputs(3..=3)
-            .eval(on_floats!(col2im))
-            .cost(|call| Ok(Cost::flops(call.count(0)?))),
+        Operator::new("Col2Im", col2im_shape).since(18).inputs(3..=3).eval(on_floats!(col2im)).cost(per_input::<1>),
     ]
 }
 
 fn float_shape(cx: &mut Infer) -> OpResult {
-    same_elem(cx, 0..3)?;
+    common_elem(cx, 0..3)?;
     shape(cx, Some(2))
 }
 
@@ -96,7 +93,7 @@ pub(super) fn biased<T: Real>(cx: &Eval, bias: Option<usize>) -> OpResult<Vec<T>
     Ok(y)
 }
 
-fn conv<T: Real>(cx: &mut Eval) -> Results {
+fn conv<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, w) = (operand::<T>(cx, 0)?, operand(cx, 1)?);
     let y = convolve(cx, &x, &w, Some(2))?;
     results(cx, [y])
@@ -157,7 +154,7 @@ fn unfolded<T: Real>(cx: &mut Eval, sweep: &Sweep, groups: &Groups, x: &[T], w: 
     Ok(())
 }
 
-fn conv_transpose<T: Real>(cx: &mut Eval) -> Results {
+fn conv_transpose<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, w) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?);
     let (window, groups, mut y) = (cx.window()?, Groups::of(cx)?, biased::<T>(cx, Some(2))?);
     let sweep = Sweep::backward(cx, &window)?;
@@ -197,7 +194,7 @@ fn col2im_shape(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn col2im<T: Real>(cx: &mut Eval) -> Results {
+fn col2im<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, window, mut y) = (operand::<T>(cx, 0)?, col2im_window(cx)?, biased::<T>(cx, None)?);
     let sweep = Sweep::forward(cx, &window)?;
     require!(sweep.places == cx.array(0)?.shape()[2], "its input does not have one column for each block");

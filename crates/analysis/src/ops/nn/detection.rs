@@ -1,12 +1,13 @@
 //! Operators on boxes: RoiAlign, MaxRoiPool and NonMaxSuppression.
 
-use surgec_ir::{Array, Dim, ElemType, Lane};
+use surgec_ir::{Array, Dim, ElemType};
 
-use super::checks::{choice, dims, expect_shape, positive, same_elem};
 use super::interpolation::Filter;
-use super::kernel::{Real, Results, index_below, on_floats, operand, optional, results, sizes, volume};
+use super::kernel::{Real, index_below, on_floats, operand, results, sizes, volume};
 use super::sampling::{Stencil, around, inside};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::{choice, common_elem, dims, expect_shape, positive};
+use crate::ops::costs::per_output;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -25,7 +26,7 @@ pub(super) fn rows() -> Vec<Operator> {
             .inputs(2..=2)
             .traits(Traits::FALLIBLE)
             .eval(on_floats!(pool))
-            .cost(|call| Ok(Cost::flops(call.output_elements(0)?))),
+            .cost(per_output),
         Operator::new("NonMaxSuppression", suppression_shape)
             .since(10)
             .inputs(2..=5)
@@ -46,7 +47,7 @@ fn shifts_half_pixel(call: &Call) -> OpResult<bool> {
 }
 
 fn align_shape(cx: &mut Infer) -> OpResult {
-    same_elem(cx, 0..2)?;
+    common_elem(cx, 0..2)?;
     takes_maximum(cx).and(shifts_half_pixel(cx))?;
     let ([_, channels, _, _], [boxes, corners], [indexed]) = (dims(cx, 0)?, dims(cx, 1)?, dims(cx, 2)?);
     cx.unify(corners, 4)?;
@@ -82,7 +83,7 @@ impl<T: Real> Bins<T> {
     }
 }
 
-fn align<T: Real>(cx: &mut Eval) -> Results {
+fn align<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, boxes, items, shape) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?, operand(cx, 2)?, cx.output_sizes(0)?);
     require!(!x.is_empty(), "it cannot sample an empty image");
     let ([batch, channels, height, width], [_, _, rows, columns]) = (sizes(cx.array(0)?.shape())?, sizes(&shape)?);
@@ -113,7 +114,7 @@ fn align<T: Real>(cx: &mut Eval) -> Results {
 }
 
 fn pool_shape(cx: &mut Infer) -> OpResult {
-    same_elem(cx, 0..2)?;
+    common_elem(cx, 0..2)?;
     let ([_, channels, _, _], [boxes, entries]) = (dims(cx, 0)?, dims(cx, 1)?);
     cx.unify(entries, 5)?;
     let Some(&[height @ 1..=i64::MAX, width @ 1..=i64::MAX]) = cx.ints("pooled_shape") else {
@@ -123,7 +124,7 @@ fn pool_shape(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn pool<T: Real>(cx: &mut Eval) -> Results {
+fn pool<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, shape, scale) = (operand::<T>(cx, 0)?, cx.output_sizes(0)?, cx.float("spatial_scale").unwrap_or(1.0));
     require!(!x.is_empty(), "it cannot pool an empty image");
     let ([batch, channels, height, width], [_, _, rows, columns]) = (sizes(cx.array(0)?.shape())?, sizes(&shape)?);
@@ -178,14 +179,10 @@ impl Rectangle {
     }
 }
 
-fn scalar<T: Lane>(cx: &Eval, index: usize) -> OpResult<Option<T>> {
-    Ok(optional::<T>(cx, index)?.and_then(|values| values.first().copied()))
-}
-
-fn suppression(cx: &mut Eval) -> Results {
+fn suppression(cx: &mut Eval) -> Outputs {
     let (corners, scores, centered) = (operand::<f32>(cx, 0)?, operand::<f32>(cx, 1)?, cx.flag("center_point_box"));
-    let (most, least_score) = (scalar::<i64>(cx, 2)?.unwrap_or(0).max(0) as usize, scalar::<f32>(cx, 4)?);
-    let threshold = scalar::<f32>(cx, 3)?.unwrap_or(0.0);
+    let (most, least_score) = (cx.scalar::<i64>(2)?.unwrap_or(0).max(0) as usize, cx.scalar::<f32>(4)?);
+    let threshold = cx.scalar::<f32>(3)?.unwrap_or(0.0);
     require!(most == 0 || (0.0..=1.0).contains(&threshold), "its threshold of overlap is {threshold}, not from 0 to 1");
     let [_, classes, count] = sizes(cx.array(1)?.shape())?;
     let boxes: Vec<_> = corners.as_chunks().0.iter().map(|&corners| Rectangle::of(corners, centered)).collect();

@@ -2,14 +2,14 @@
 
 use surgec_ir::{Array, Dim, limits, strides_of};
 
-use super::checks::same_elem;
-use super::kernel::{Results, on_numbers, results, volume};
+use super::kernel::{on_numbers, results, volume};
 use super::product::{Factor, stacked_product};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator};
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs};
+use crate::ops::checks::{MANY, common_elem, missing};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
-    vec![Operator::new("Einsum", shape).since(12).inputs(1..=usize::MAX).eval(on_numbers!(einsum)).cost(cost)]
+    vec![Operator::new("Einsum", shape).since(12).inputs(1..=MANY).eval(on_numbers!(einsum)).cost(cost)]
 }
 
 /// A letter by its ASCII code, or an axis of the ellipsis by its distance from the end.
@@ -47,8 +47,7 @@ struct Equation {
 
 impl Equation {
     fn of(call: &Call) -> OpResult<Self> {
-        let text =
-            call.text("equation").ok_or_else(|| OpError::Invalid("the attribute `equation` is missing".into()))?;
+        let text = call.text("equation").ok_or_else(|| missing("equation"))?;
         let text: String = text.split_whitespace().collect();
         let (left, right) = text.split_once("->").map_or((&*text, None), |(left, right)| (left, Some(right)));
         require!(left.split(',').count() == call.input_count(), "{text:?} does not have a term for each input");
@@ -98,7 +97,7 @@ impl Equation {
 }
 
 fn shape(cx: &mut Infer) -> OpResult {
-    same_elem(cx, 0..cx.input_count())?;
+    common_elem(cx, 0..cx.input_count())?;
     let (call, equation) = (Call::clone(cx), Equation::of(cx)?);
     let sizes = equation.sizes(&call, |a, b| Ok(cx.broadcast(&[a], &[b])?[0]))?;
     cx.set_shape(0, equation.output.iter().map(|&label| sizes[usize::from(label)]).collect::<Vec<_>>());
@@ -162,7 +161,7 @@ impl Term {
     }
 }
 
-fn einsum<T: Factor>(cx: &mut Eval) -> Results {
+fn einsum<T: Factor>(cx: &mut Eval) -> Outputs {
     let (equation, inputs) = (Equation::of(cx)?, cx.arrays()?);
     if inputs.iter().any(|input| input.is_empty()) {
         return Ok(vec![Array::zeros(inputs[0].elem(), &cx.output_sizes(0)?).into()]);

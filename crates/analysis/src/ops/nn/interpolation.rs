@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use surgec_ir::{Array, ElemType};
 
-use super::checks::choice;
 use super::kernel::{Real, volume};
 use crate::operator::{Call, Eval, OpResult};
+use crate::ops::checks::choice;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Filter {

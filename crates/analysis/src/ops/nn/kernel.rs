@@ -7,10 +7,10 @@ use surgec_ir::{Array, ElemType, Lane, element_count};
 
 use super::product::Factor;
 use crate::fact::Datum;
-use crate::operator::{Eval, OpError, OpResult};
+use crate::operator::{Eval, OpError, OpResult, Outputs};
+use crate::ops::lines::fold;
 
-pub(super) type Results = OpResult<Vec<Datum>>;
-pub(super) type Kernel = fn(&mut Eval) -> Results;
+pub(super) type Kernel = fn(&mut Eval) -> Outputs;
 
 /// A floating-point lane.
 pub(super) trait Real: NdFloat + Factor {
@@ -44,7 +44,7 @@ macro_rules! on_numbers {
 
 pub(super) use {on_floats, on_numbers};
 
-pub(super) fn by_lane(cx: &mut Eval, single: Kernel, double: Kernel, integer: Option<Kernel>) -> Results {
+pub(super) fn by_lane(cx: &mut Eval, single: Kernel, double: Kernel, integer: Option<Kernel>) -> Outputs {
     let kernel = match (cx.array(0)?.elem(), integer) {
         (ElemType::F64, _) => double,
         (elem, _) if elem.is_float() => single,
@@ -55,7 +55,7 @@ pub(super) fn by_lane(cx: &mut Eval, single: Kernel, double: Kernel, integer: Op
 }
 
 /// Runs a kernel only if some output has elements, so that kernels need not think of empty batches.
-pub(super) fn unless_empty(cx: &mut Eval, kernel: Kernel) -> Results {
+pub(super) fn unless_empty(cx: &mut Eval, kernel: Kernel) -> Outputs {
     for index in (0..cx.output_count()).filter(|&index| cx.has_output(index)) {
         if !cx.output_sizes(index)?.contains(&0) {
             return kernel(cx);
@@ -109,7 +109,7 @@ pub(super) fn result<T: Lane>(cx: &Eval, index: usize, values: Vec<T>) -> OpResu
 }
 
 /// The outputs in order.
-pub(super) fn results<T: Lane>(cx: &Eval, outputs: impl IntoIterator<Item = Vec<T>>) -> Results {
+pub(super) fn results<T: Lane>(cx: &Eval, outputs: impl IntoIterator<Item = Vec<T>>) -> Outputs {
     outputs.into_iter().enumerate().map(|(index, values)| result(cx, index, values)).collect()
 }
 
@@ -119,15 +119,10 @@ pub(super) fn index_below(index: i64, limit: usize) -> OpResult<usize> {
     inside.ok_or_else(|| OpError::Invalid(format!("the index {index} is outside 0..{limit}")))
 }
 
-/// The sum of a function of each element, in `f64`. Separate accumulators let the loop vectorize.
+/// The sum of a function of each element, in `f64`.
 #[inline]
 pub(super) fn sum_by<T: Real>(values: &[T], term: impl Fn(f64) -> f64) -> f64 {
-    let (chunks, rest) = values.as_chunks::<8>();
-    let mut sums = [0.0; 8];
-    for chunk in chunks {
-        sums.iter_mut().zip(chunk).for_each(|(sum, value)| *sum += term(value.wide()));
-    }
-    sums.into_iter().chain(rest.iter().map(|value| term(value.wide()))).sum()
+    fold(values, 0.0, |value| term(value.wide()), |a, b| a + b)
 }
 
 #[inline]

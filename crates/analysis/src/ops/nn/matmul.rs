@@ -2,15 +2,15 @@
 
 use surgec_ir::Dim;
 
-use super::checks::{dims, expect_broadcast, expect_shape, same_elem};
-use super::kernel::{Results, index_below, on_numbers, operand, optional, results, sizes, spread, volume};
+use super::kernel::{index_below, on_numbers, operand, optional, results, sizes, spread, volume};
 use super::product::{Factor, matrix, matrix_mut, stacked_product};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::{common_elem, dims, expect_broadcast, expect_shape};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
-        Operator::new("MatMul", |cx| same_elem(cx, 0..2).and_then(|()| shape(cx, 1)))
+        Operator::new("MatMul", |cx| common_elem(cx, 0..2).and_then(|_| shape(cx, 1)))
             .inputs(2..=2)
             .eval(on_numbers!(matmul))
             .cost(|call| cost(call, 1)),
@@ -54,7 +54,7 @@ pub(super) fn cost(call: &Call, right: usize) -> OpResult<Cost> {
     Ok(Cost::macs(call.output_elements(0)? * *fixed.or(a.last()).ok_or(OpError::Unknown)?))
 }
 
-fn matmul<T: Factor>(cx: &mut Eval) -> Results {
+fn matmul<T: Factor>(cx: &mut Eval) -> Outputs {
     let (a, b) = (cx.array(0)?, cx.array(1)?);
     results(cx, [stacked_product::<T>((&a.values()?, a.shape()), (&b.values()?, b.shape()), &cx.output_sizes(0)?)?])
 }
@@ -73,7 +73,7 @@ fn right_dims(call: &Call, [first, second]: [Dim; 2]) -> (Dim, Dim) {
 }
 
 fn gemm_shape(cx: &mut Infer) -> OpResult {
-    same_elem(cx, 0..3)?;
+    common_elem(cx, 0..3)?;
     let ((mut shape, a_inner), (b_inner, columns)) = (gemm_left(cx)?, right_dims(cx, dims(cx, 1)?));
     unify_inner(cx, a_inner, b_inner)?;
     shape.push(columns);
@@ -92,7 +92,7 @@ fn gemm_cost(call: &Call) -> OpResult<Cost> {
     Ok(Cost::macs(outputs * inner) + Cost::flops(outputs * steps))
 }
 
-fn gemm<T: Factor>(cx: &mut Eval) -> Results {
+fn gemm<T: Factor>(cx: &mut Eval) -> Outputs {
     let [alpha, beta] = ["alpha", "beta"].map(|name| f64::from(cx.float(name).unwrap_or(1.0)));
     if T::ELEM.is_int() && (alpha.fract() != 0.0 || beta.fract() != 0.0) {
         return Err(OpError::Unsupported("the rounding of integers that are scaled by a fraction is undefined".into()));
@@ -118,7 +118,7 @@ fn gemm<T: Factor>(cx: &mut Eval) -> Results {
 }
 
 fn grouped_shape(cx: &mut Infer) -> OpResult {
-    same_elem(cx, [0, 1, 3])?;
+    common_elem(cx, [0, 1, 3])?;
     let ([tokens, a_inner], [groups, first, second], [indexed, picks]) = (dims(cx, 0)?, dims(cx, 1)?, dims(cx, 2)?);
     let (b_inner, columns) = right_dims(cx, [first, second]);
     unify_inner(cx, a_inner, b_inner)?;
@@ -128,7 +128,7 @@ fn grouped_shape(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn grouped<T: Factor>(cx: &mut Eval) -> Results {
+fn grouped<T: Factor>(cx: &mut Eval) -> Outputs {
     let (x, weights, bias) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?, optional::<T>(cx, 3)?);
     let ([groups, first, second], [tokens, picks, columns]) =
         (sizes(cx.array(1)?.shape())?, sizes(&cx.output_sizes(0)?)?);

@@ -2,7 +2,6 @@
 
 mod activation;
 mod attention;
-mod checks;
 mod conv;
 mod detection;
 mod einsum;

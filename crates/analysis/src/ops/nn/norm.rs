@@ -2,9 +2,10 @@
 
 use surgec_ir::{Array, Dim, ElemType};
 
-use super::checks::{divide, expect_count, image_dims, positive, same_elem};
-use super::kernel::{Real, Results, on_floats, operand, result, results, spread, sum_by, volume};
-use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, normal_axis};
+use super::kernel::{Real, on_floats, operand, result, results, spread, sum_by, volume};
+use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Outputs, normal_axis};
+use crate::ops::checks::{common_elem, divide, expect_count, image_dims, positive};
+use crate::ops::lines::{axes_last, from_lines};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -95,7 +96,7 @@ fn batch_shape(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn batch<T: Real>(cx: &mut Eval) -> Results {
+fn batch<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, scale, shift) = (operand::<T>(cx, 0)?, operand::<f64>(cx, 1)?, operand::<f64>(cx, 2)?);
     require!(!x.is_empty(), "an empty batch has no statistics");
     let given = [operand::<f64>(cx, 3)?.into_owned(), operand::<f64>(cx, 4)?.into_owned()];
@@ -119,7 +120,7 @@ fn batch<T: Real>(cx: &mut Eval) -> Results {
 }
 
 fn group_shape(cx: &mut Infer) -> OpResult {
-    same_elem(cx, 0..3)?;
+    common_elem(cx, 0..3)?;
     cx.same_shape()?;
     let mut parameters = image_dims(cx, 0, 0)?[1];
     if cx.kind() == "GroupNormalization" {
@@ -133,7 +134,7 @@ fn group_shape(cx: &mut Infer) -> OpResult {
     (1..3).try_for_each(|index| expect_count(cx, index, parameters))
 }
 
-fn group<T: Real>(cx: &mut Eval) -> Results {
+fn group<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, scale, shift) = (operand::<T>(cx, 0)?, operand::<f64>(cx, 1)?, operand::<f64>(cx, 2)?);
     let (shape, epsilon) = (cx.array(0)?.shape(), epsilon(cx));
     let groups = cx.int("num_groups").filter(|_| cx.kind() == "GroupNormalization").map_or(shape[1], |n| n as usize);
@@ -173,7 +174,7 @@ fn apply<T: Real>(cx: &Eval, parameter: &Array, y: &mut [T], combine: impl Fn(T,
     Ok(())
 }
 
-fn layer<T: Real>(cx: &mut Eval) -> Results {
+fn layer<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, epsilon) = (operand::<T>(cx, 0)?, epsilon(cx));
     require!(!x.is_empty(), "an empty layer has no statistics");
     let (mut y, mut means, mut factors) = (Vec::with_capacity(x.len()), Vec::new(), Vec::new());
@@ -197,7 +198,7 @@ fn rms_shape(cx: &mut Infer) -> OpResult {
     cx.axis(-1).map(drop)
 }
 
-fn rms<T: Real>(cx: &mut Eval) -> Results {
+fn rms<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, epsilon) = (operand::<T>(cx, 0)?, epsilon(cx));
     let mut y = Vec::with_capacity(x.len());
     for row in x.chunks(volume(&cx.array(0)?.shape()[cx.axis(-1)?..])) {
@@ -208,15 +209,12 @@ fn rms<T: Real>(cx: &mut Eval) -> Results {
 }
 
 /// Maps each slice of input 0 that spans `axes` to one of the same length.
-fn map_slices<T: Real>(cx: &Eval, axes: &[usize], map: &dyn Fn(&[T], &mut Vec<T>)) -> Results {
+fn map_slices<T: Real>(cx: &Eval, axes: &[usize], map: &dyn Fn(&[T], &mut Vec<T>)) -> Outputs {
     let x = cx.array(0)?;
-    let (inner, mut order): (Vec<_>, Vec<_>) = (0..x.rank()).partition(|axis| axes.contains(axis));
-    order.extend(&inner);
-    let (moved, mut y) = (x.transposed(&order)?, Vec::with_capacity(x.len()));
-    moved.values()?.chunks(inner.iter().map(|&axis| x.shape()[axis]).product()).for_each(|slice| map(slice, &mut y));
-    let mut back: Vec<_> = (0..x.rank()).collect();
-    back.sort_by_key(|&position| order[position]);
-    Ok(vec![Array::from_values(x.elem(), moved.shape(), y)?.transposed(&back)?.into()])
+    let axes: Vec<usize> = (0..x.rank()).filter(|axis| axes.contains(axis)).collect();
+    let (length, mut y) = (axes.iter().map(|&axis| x.shape()[axis]).product(), Vec::with_capacity(x.len()));
+    axes_last(x, &axes)?.values()?.chunks(length).for_each(|slice| map(slice, &mut y));
+    Ok(vec![from_lines(x.elem(), x.shape(), &axes, y)?.into()])
 }
 
 fn lp_shape(cx: &mut Infer) -> OpResult {
@@ -225,7 +223,7 @@ fn lp_shape(cx: &mut Infer) -> OpResult {
     cx.axis(-1).map(drop)
 }
 
-fn lp<T: Real>(cx: &mut Eval) -> Results {
+fn lp<T: Real>(cx: &mut Eval) -> Outputs {
     let manhattan = cx.int("p") == Some(1);
     map_slices::<T>(cx, &[cx.axis(-1)?], &|slice, y| {
         // Dividing by the largest element first keeps the powers from overflowing.
@@ -248,7 +246,7 @@ fn statistics_axes(call: &Call) -> OpResult<Vec<usize>> {
     }
 }
 
-fn mean_variance<T: Real>(cx: &mut Eval) -> Results {
+fn mean_variance<T: Real>(cx: &mut Eval) -> Outputs {
     let epsilon = f64::from(cx.float("epsilon").unwrap_or(1e-9));
     map_slices::<T>(cx, &statistics_axes(cx)?, &|slice, y| {
         let (mean, variance) = moments([slice].into_iter());
@@ -262,7 +260,7 @@ fn lrn_shape(cx: &mut Infer) -> OpResult {
     image_dims(cx, 0, 0).map(drop)
 }
 
-fn lrn<T: Real>(cx: &mut Eval) -> Results {
+fn lrn<T: Real>(cx: &mut Eval) -> Outputs {
     let size = positive(cx, "size", None)? as usize;
     let [alpha, beta, bias] = [("alpha", 1e-4), ("beta", 0.75), ("bias", 1.0)]
         .map(|(name, default)| f64::from(cx.float(name).unwrap_or(default)));

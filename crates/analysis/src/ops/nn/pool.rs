@@ -2,13 +2,11 @@
 
 use surgec_ir::{Array, Dim, ElemType};
 
-use super::checks::{expect_count, expect_shape, image_dims, positive};
-use super::kernel::{
-    Real, Results, by_lane, index_below, on_floats, operand, result, results, sum_by, unless_empty, volume,
-};
+use super::kernel::{Real, by_lane, index_below, on_floats, operand, result, results, sum_by, unless_empty, volume};
 use super::sweep::Sweep;
 use super::window::{Window, is_same_padded, kernel_of, spatial_dims};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::{expect_count, expect_shape, image_dims, positive};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -94,7 +92,7 @@ fn greater<T: Real>(best: T, value: T) -> T {
     if value > best { value } else { best }
 }
 
-fn max<T: Real>(cx: &mut Eval) -> Results {
+fn max<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, sweep) = (operand::<T>(cx, 0)?, sweep_of(cx)?);
     tap_counts(&sweep)?;
     let y = fold(cx, &sweep, &x, T::neg_infinity(), greater)?;
@@ -130,7 +128,7 @@ fn positions_of<T: Real>(sweep: &Sweep, x: &[T], maxima: &[T], column_major: boo
     positions
 }
 
-fn average<T: Real>(cx: &mut Eval) -> Results {
+fn average<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, sweep) = (operand::<T>(cx, 0)?, sweep_of(cx)?);
     // ONNX counts what hangs over the end by `ceil_mode` as padding too. ONNX Runtime does not.
     let counts = if cx.flag("count_include_pad") { vec![sweep.taps as f64; sweep.places] } else { tap_counts(&sweep)? };
@@ -145,7 +143,7 @@ fn order(call: &Call) -> OpResult<f64> {
     Ok(positive(call, "p", Some(2))? as f64)
 }
 
-fn lp<T: Real>(cx: &mut Eval) -> Results {
+fn lp<T: Real>(cx: &mut Eval) -> Outputs {
     let (sweep, p) = (sweep_of(cx)?, T::of(order(cx)?));
     let powers: Vec<T> = operand::<T>(cx, 0)?.iter().map(|value| value.abs().powf(p)).collect();
     let sums = fold(cx, &sweep, &powers, T::zero(), |sum, value| sum + value)?;
@@ -159,21 +157,21 @@ fn global_shape(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn each_image<T: Real>(cx: &Eval, reduce: &dyn Fn(&[T]) -> T) -> Results {
+fn each_image<T: Real>(cx: &Eval, reduce: &dyn Fn(&[T]) -> T) -> Outputs {
     let x = operand::<T>(cx, 0)?;
     require!(!x.is_empty(), "it cannot pool an empty image");
     results(cx, [x.chunks(volume(&cx.array(0)?.shape()[2..])).map(reduce).collect()])
 }
 
-fn global_max<T: Real>(cx: &mut Eval) -> Results {
+fn global_max<T: Real>(cx: &mut Eval) -> Outputs {
     each_image::<T>(cx, &|image| image.iter().copied().fold(T::neg_infinity(), greater))
 }
 
-fn global_average<T: Real>(cx: &mut Eval) -> Results {
+fn global_average<T: Real>(cx: &mut Eval) -> Outputs {
     each_image::<T>(cx, &|image| T::of(sum_by(image, |value| value) / image.len() as f64))
 }
 
-fn global_lp<T: Real>(cx: &mut Eval) -> Results {
+fn global_lp<T: Real>(cx: &mut Eval) -> Outputs {
     let p = order(cx)?;
     each_image::<T>(cx, &|image| T::of(sum_by(image, |value| value.abs().powf(p)).powf(p.recip())))
 }
@@ -183,7 +181,7 @@ fn unpool_shape(cx: &mut Infer) -> OpResult {
     let input = spatial_dims(cx, kernel.len())?;
     let pooled = with_spatial(cx, &input);
     expect_shape(cx, 1, &pooled)?;
-    expect_count(cx, 2, pooled.len().into())?;
+    expect_count(cx, 2, pooled.len())?;
     let window = Window::unplaced(cx, kernel, input)?.transposed(cx)?;
     let shape = match cx.has_input(2) {
         true => cx.contents(2).unwrap_or_else(|_| vec![Dim::UNKNOWN; pooled.len()]),
@@ -193,7 +191,7 @@ fn unpool_shape(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn unpool(cx: &mut Eval) -> Results {
+fn unpool(cx: &mut Eval) -> Outputs {
     let x = cx.array(0)?;
     let y = Array::zeros(x.elem(), &cx.output_sizes(0)?);
     let positions: OpResult<Vec<_>> = operand::<i64>(cx, 1)?.iter().map(|&index| index_below(index, y.len())).collect();

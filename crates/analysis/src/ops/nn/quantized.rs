@@ -2,13 +2,13 @@
 //!
 //! They compute in `f64`, which holds every sum of products of bytes exactly.
 
-use surgec_ir::{Array, Dim, ElemType};
+use surgec_ir::{Array, ElemType};
 
-use super::checks::{expect_count, same_elem};
-use super::kernel::{Results, operand, results, spread, unless_empty};
+use super::kernel::{operand, results, spread, unless_empty};
 use super::product::stacked_product;
 use super::{conv, matmul};
-use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator};
+use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Outputs};
+use crate::ops::checks::{common_elem, expect_count};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -40,7 +40,7 @@ pub(super) fn rows() -> Vec<Operator> {
 fn byte_operands(call: &Call, pairs: [[usize; 2]; 2]) -> OpResult {
     pairs.into_iter().try_for_each(|pair| {
         require!(call.elem(pair[0]).ok().is_none_or(|elem| elem.bits() == 8), "input {} is not of 8 bits", pair[0]);
-        same_elem(call, pair)
+        common_elem(call, pair).map(drop)
     })
 }
 
@@ -52,7 +52,7 @@ fn integer_types(cx: &mut Infer) -> OpResult {
 fn linear_types(cx: &mut Infer) -> OpResult {
     cx.set_elem(0, cx.elem(7).ok());
     byte_operands(cx, [[0, 2], [3, 5]])?;
-    if cx.kind() == "QLinearConv" { expect_count(cx, 1, Dim::ONE) } else { Ok(()) }
+    if cx.kind() == "QLinearConv" { expect_count(cx, 1, 1) } else { Ok(()) }
 }
 
 /// Scaling, rounding and adding the zero point.
@@ -90,17 +90,17 @@ fn multiplied(cx: &Eval, [a_zero, b, b_zero]: [usize; 3]) -> OpResult<Vec<f64>> 
     stacked_product((&left, cx.array(0)?.shape()), (&right, cx.array(b)?.shape()), &cx.output_sizes(0)?)
 }
 
-fn linear_conv(cx: &mut Eval) -> Results {
+fn linear_conv(cx: &mut Eval) -> Outputs {
     let sums = convolved(cx, [2, 3, 5], Some(8))?;
     requantized(cx, sums, cx.array(0)?.rank() - 2)
 }
 
-fn linear_matmul(cx: &mut Eval) -> Results {
+fn linear_matmul(cx: &mut Eval) -> Outputs {
     requantized(cx, multiplied(cx, [2, 3, 5])?, 0)
 }
 
 /// Scales 32-bit sums to the output. The weights' scale runs along the axis that has `trailing` axes after it.
-fn requantized(cx: &Eval, mut sums: Vec<f64>, trailing: usize) -> Results {
+fn requantized(cx: &Eval, mut sums: Vec<f64>, trailing: usize) -> Outputs {
     let (shape, range) = (cx.output_sizes(0)?, cx.output_elem(0)?.int_range());
     let parameter = |index, trailing| spread::<f32>(&along(cx.array(index)?, trailing)?, &shape);
     let (left, right, scale, zero) = (parameter(1, 1)?, parameter(4, trailing)?, parameter(6, 0)?, parameter(7, 0)?);

@@ -4,11 +4,11 @@ use ndarray::{ArrayView2, s};
 use surgec_ir::{Array, Dim};
 
 use super::activation::Activation;
-use super::checks::{choice, dims, expect_shape, same_elem};
-use super::kernel::{Real, Results, index_below, on_floats, operand_or_zeros, optional, result, scratch, sizes};
+use super::kernel::{Real, index_below, on_floats, operand_or_zeros, optional, result, scratch, sizes};
 use super::product::{matrix, matrix_mut};
 use crate::fact::Datum;
-use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Traits};
+use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::{choice, common_elem, dims, expect_shape};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -64,7 +64,7 @@ fn directions(call: &Call) -> OpResult<&'static [bool]> {
 }
 
 fn shape(cx: &mut Infer) -> OpResult {
-    same_elem(cx, (0..=PEEPHOLES).filter(|&index| index != LENGTHS))?;
+    common_elem(cx, (0..=PEEPHOLES).filter(|&index| index != LENGTHS))?;
     let (batch_first, directions) = (cx.flag("layout"), Dim::from(directions(cx)?.len()));
     let ([first, second, features], [_, _, hidden]) = (dims(cx, 0)?, dims(cx, 2)?);
     let (steps, batch) = if batch_first { (second, first) } else { (first, second) };
@@ -171,7 +171,7 @@ fn laid_out<T: Real>(cx: &Eval, index: usize, shape: &[usize], values: Vec<T>) -
     Ok(Array::from_values(cx.output_elem(index)?, shape, values)?.transposed(order)?.into())
 }
 
-fn run<T: Real>(cx: &mut Eval) -> Results {
+fn run<T: Real>(cx: &mut Eval) -> Outputs {
     let (cell, directions, x) = (Cell::of(cx), directions(cx)?, batch_second(cx, 0)?);
     let ([steps, batch, features], [_, gates, hidden]) = (sizes(x.shape())?, sizes(cx.array(2)?.shape())?);
     let (x, w, r) = (x.values::<T>()?, cx.array(1)?.values::<T>()?, cx.array(2)?.values::<T>()?);

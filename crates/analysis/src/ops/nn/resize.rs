@@ -2,10 +2,10 @@
 
 use surgec_ir::{Dim, limits};
 
-use super::checks::choice;
 use super::interpolation::{Filter, Method, Stretch, resample};
-use super::kernel::{Results, unless_empty};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, normal_axis};
+use super::kernel::unless_empty;
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs};
+use crate::ops::checks::{choice, distinct_axes};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -21,11 +21,10 @@ enum Target {
 
 fn resized_axes(call: &Call) -> OpResult<Vec<usize>> {
     let rank = call.rank(0)?;
-    let Some(axes) = call.ints("axes").filter(|axes| !axes.is_empty()) else { return Ok((0..rank).collect()) };
-    require!(axes.len() <= rank, "`axes` has more entries than the data has axes");
-    let axes = axes.iter().map(|&axis| normal_axis(axis, rank)).collect::<OpResult<Vec<_>>>()?;
-    require!(axes.iter().enumerate().all(|(index, axis)| !axes[..index].contains(axis)), "`axes` repeats an axis");
-    Ok(axes)
+    match call.ints("axes") {
+        None | Some([]) => Ok((0..rank).collect()),
+        Some(axes) => distinct_axes(axes, rank),
+    }
 }
 
 fn target(call: &Call, axes: usize) -> OpResult<Target> {
@@ -110,7 +109,7 @@ fn cost(call: &Call) -> OpResult<Cost> {
     Ok(Cost::flops(call.output_elements(0)? * changed.map(|_| Dim::from(neighbours)).product::<Dim>() * 2))
 }
 
-fn resize(cx: &mut Eval) -> Results {
+fn resize(cx: &mut Eval) -> Outputs {
     let (x, method, axes) = (cx.array(0)?, Method::of(cx)?, resized_axes(cx)?);
     require!(!x.is_empty(), "it cannot enlarge an empty tensor");
     let region = match method.crops() {

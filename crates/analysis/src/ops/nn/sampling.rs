@@ -3,13 +3,13 @@
 use ndarray::s;
 use surgec_ir::Dim;
 
-use super::checks::{choice, dims, divide, expect_shape, image_dims, positive, same_elem};
 use super::conv::{self, Groups};
 use super::interpolation::Filter;
-use super::kernel::{Real, Results, by_lane, on_floats, operand, optional, results, scratch, volume};
+use super::kernel::{Real, by_lane, on_floats, operand, optional, results, scratch, volume};
 use super::product::{matrix, matrix_mut};
 use super::sweep::Sweep;
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::{choice, common_elem, dims, divide, expect_shape, image_dims, positive};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -125,7 +125,7 @@ fn sample_shape(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn sample<T: Real>(cx: &mut Eval) -> Results {
+fn sample<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, grid, shape) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?, cx.output_sizes(0)?);
     require!(!x.is_empty(), "it cannot sample an empty image");
     if grid.iter().any(|coordinate| !coordinate.is_finite()) {
@@ -162,7 +162,7 @@ fn affine_shape(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn affine<T: Real>(cx: &mut Eval) -> Results {
+fn affine<T: Real>(cx: &mut Eval) -> Outputs {
     let (theta, shape, aligned) = (operand::<f64>(cx, 0)?, cx.output_sizes(0)?, cx.flag("align_corners"));
     let spatial = &shape[1..shape.len() - 1];
     if aligned && spatial.contains(&1) {
@@ -185,7 +185,7 @@ fn affine<T: Real>(cx: &mut Eval) -> Results {
 }
 
 fn deform_shape(cx: &mut Infer) -> OpResult {
-    same_elem(cx, 0..5)?;
+    common_elem(cx, 0..5)?;
     conv::shape(cx, Some(3))?;
     let (groups, window, data) = (positive(cx, "offset_group", Some(1))?, cx.window()?, cx.shape(0)?);
     divide(data[1], groups, "channels")?;
@@ -194,7 +194,7 @@ fn deform_shape(cx: &mut Infer) -> OpResult {
     expect_shape(cx, 4, &per_tap(1))
 }
 
-fn deform<T: Real>(cx: &mut Eval) -> Results {
+fn deform<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, w, offsets) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?, operand::<T>(cx, 2)?);
     let (window, groups, mask, mut y) =
         (cx.window()?, Groups::of(cx)?, optional::<T>(cx, 4)?, conv::biased(cx, Some(3))?);

@@ -2,12 +2,11 @@
 
 use surgec_ir::{Array, Dim};
 
-use super::checks::{choice, dims, divide, expect_shape, positive, same_elem};
 use super::kernel::{
-    Real, Results, on_floats, operand, operand_or_zeros, optional, result, results, scratch, sigmoid, sizes,
-    unless_empty,
+    Real, on_floats, operand, operand_or_zeros, optional, result, results, scratch, sigmoid, sizes, unless_empty,
 };
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator};
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs};
+use crate::ops::checks::{choice, common_elem, dims, divide, expect_shape, positive};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -64,7 +63,7 @@ fn attention_shape(cx: &mut Infer) -> OpResult {
     if cx.has_input(PAST_STATE) {
         (1..3).for_each(|index| cx.set_elem(index, cx.elem(PAST_STATE).ok()));
     }
-    same_elem(cx, [0, 1, 2, DECAY, RATE])?;
+    common_elem(cx, [0, 1, 2, DECAY, RATE])?;
     let rules =
         [("gated_delta", [true, true]), ("gated", [true, false]), ("delta", [false, true]), ("linear", [false, false])];
     let given = [DECAY, RATE].map(|index| cx.has_input(index));
@@ -105,7 +104,7 @@ fn multiply(values: &mut [f32], factor: f32) {
     values.iter_mut().for_each(|value| *value *= factor);
 }
 
-fn attention(cx: &mut Eval) -> Results {
+fn attention(cx: &mut Eval) -> Outputs {
     let (heads, [batch, tokens, _]) = (Heads::of(cx)?, sizes(cx.array(0)?.shape())?);
     let (key_size, value_size) = heads.key_size.as_size().zip(heads.value_size.as_size()).ok_or(OpError::Unknown)?;
     let (q, k, v) = (operand::<f32>(cx, 0)?, operand::<f32>(cx, 1)?, operand::<f32>(cx, 2)?);
@@ -148,7 +147,7 @@ fn has_silu(call: &Call) -> OpResult<bool> {
 }
 
 fn conv_shape(cx: &mut Infer) -> OpResult {
-    same_elem(cx, 0..4)?;
+    common_elem(cx, 0..4)?;
     has_silu(cx)?;
     let ([batch, channels, length], [_, _, kernel]) = (dims(cx, 0)?, dims(cx, 1)?);
     let state = [batch, channels, (kernel - 1) * positive(cx, "dilation", Some(1))?];
@@ -161,7 +160,7 @@ fn conv_shape(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn conv<T: Real>(cx: &mut Eval) -> Results {
+fn conv<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, dilation) = (cx.array(0)?, positive(cx, "dilation", Some(1))? as usize);
     let ([batch, channels, length], [_, _, kernel]) = (sizes(x.shape())?, sizes(cx.array(1)?.shape())?);
     let history = (kernel - 1).saturating_mul(dilation);

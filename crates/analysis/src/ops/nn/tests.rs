@@ -1,70 +1,10 @@
 //! What ONNX's own operator tests miss: symbolic dims, costs, old opsets and malformed nodes.
 
-use surgec_ir::{Array, AttrValue, Attributes, Dim, ElemType, Symbol};
+use surgec_ir::{Array, AttrValue, Dim, ElemType};
 
 use crate::fact::Fact;
-use crate::operator::{Budget, Call, OpError, OpResult, Operator};
-use crate::standard_operators;
-
-/// A node outside any graph.
-struct Probe {
-    row: &'static Operator,
-    opset: i64,
-    attributes: Attributes,
-}
-
-fn node(kind: &str, opset: i64) -> Probe {
-    Probe { row: standard_operators().get(kind).unwrap(), opset, attributes: Attributes::default() }
-}
-
-impl Probe {
-    fn with(mut self, name: &str, value: impl Into<AttrValue>) -> Self {
-        self.attributes.set(name, value);
-        self
-    }
-
-    fn infer<T>(&self, inputs: &[Fact], read: impl FnOnce(&Call) -> T) -> OpResult<T> {
-        let call = Call {
-            kind: self.row.kind(),
-            attributes: &self.attributes,
-            opset: self.opset,
-            inputs: inputs.iter().cloned().map(Some).collect(),
-            outputs: [Some(Fact::default())].into(),
-        };
-        let solver = &mut ();
-        let (call, outcome) = self.row.infer(call, solver);
-        outcome.map(|()| read(&call))
-    }
-
-    fn shape(&self, inputs: &[Fact]) -> Vec<Dim> {
-        self.infer(inputs, |call| call.output(0).unwrap().shape().unwrap().to_vec()).unwrap()
-    }
-
-    fn macs(&self, inputs: &[Fact]) -> Dim {
-        self.infer(inputs, |call| self.row.cost_of(call).unwrap().macs).unwrap()
-    }
-
-    fn pads(&self, inputs: &[Fact]) -> Option<Vec<i64>> {
-        self.infer(inputs, |call| call.window().unwrap().pads()).unwrap()
-    }
-
-    fn refusal(&self, inputs: &[Fact]) -> String {
-        match self.infer(inputs, |_| ()) {
-            Err(OpError::Invalid(cause)) => cause,
-            other => panic!("{} is not refused: {other:?}", self.row.kind()),
-        }
-    }
-
-    fn run(&self, inputs: &[Array]) -> OpResult<Vec<f64>> {
-        let inputs = inputs.iter().cloned().map(Some);
-        let outputs = self.row.apply(&self.attributes, self.opset, inputs, 1, Budget::new(1 << 22, 1 << 28))?;
-        Ok(outputs[0].values()?.into_owned())
-    }
-}
-
-fn named(name: &str) -> Dim {
-    Symbol::named(name).into()
-}
+use crate::operator::OpError;
+use crate::ops::probe::{named, node};
 
 /// Dims, each a number or a name.
 fn dims(text: &str) -> Vec<Dim> {

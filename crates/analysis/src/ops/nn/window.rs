@@ -2,8 +2,8 @@
 
 use surgec_ir::Dim;
 
-use super::checks::choice;
 use crate::operator::{Call, OpError, OpResult};
+use crate::ops::checks::{choice, missing};
 use crate::require;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -88,7 +88,7 @@ pub(super) fn kernel_of(call: &Call, weights: Option<usize>) -> OpResult<Vec<i64
         (Some(kernel), None) => Ok(kernel.to_vec()),
         (None, Some(actual)) => actual.iter().map(|size| size.as_int().ok_or(OpError::Unknown)).collect(),
         (None, None) if weights.is_some() => Err(OpError::Unknown),
-        (None, None) => Err(OpError::Invalid("the attribute `kernel_shape` is missing".into())),
+        (None, None) => Err(missing("kernel_shape")),
     }
 }
 

@@ -2,27 +2,12 @@
 
 use surgec_ir::{Array, Dim, ElemType, limits};
 
-use crate::fact::Datum;
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, normal_axis};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Outputs, normal_axis};
+use crate::ops::checks::distinct_axes;
 use crate::require;
 
-/// As many inputs or outputs as a node likes.
-pub(super) const MANY: usize = usize::MAX;
-
-pub(super) fn one(array: Array) -> OpResult<Vec<Datum>> {
+pub(super) fn one(array: Array) -> Outputs {
     Ok(vec![array.into()])
-}
-
-pub(super) fn missing(name: &str) -> OpError {
-    OpError::Invalid(format!("`{name}` is missing"))
-}
-
-/// Resolves axes, of which none may occur twice.
-pub(super) fn distinct_axes(axes: &[i64], rank: usize) -> OpResult<Vec<usize>> {
-    require!(axes.len() <= rank, "{} axes are too many for rank {rank}", axes.len());
-    let normal = axes.iter().map(|&axis| normal_axis(axis, rank)).collect::<OpResult<Vec<_>>>()?;
-    require!((1..normal.len()).all(|at| !normal[..at].contains(&normal[at])), "an axis occurs twice in {axes:?}");
-    Ok(normal)
 }
 
 /// The axes that the attribute `axes` or an input names, or else the first `default` ones.
@@ -34,17 +19,6 @@ pub(super) fn axes_or_first(cx: &Call, input: usize, default: usize) -> OpResult
 pub(super) fn require_indices(cx: &Call, index: usize) -> OpResult {
     let elem = cx.input(index)?.elem().unwrap_or(ElemType::I64);
     require!(matches!(elem, ElemType::I32 | ElemType::I64), "input {index} must hold int32 or int64, not {elem}");
-    Ok(())
-}
-
-/// Requires these inputs to have one element type, and gives it to output 0.
-pub(super) fn same_elem(cx: &mut Infer, inputs: impl IntoIterator<Item = usize>) -> OpResult {
-    let mut common = None;
-    for elem in inputs.into_iter().filter_map(|index| cx.input(index).ok()?.elem()) {
-        let first = *common.get_or_insert(elem);
-        require!(first == elem, "its inputs mix {first} and {elem}");
-    }
-    cx.set_elem(0, common);
     Ok(())
 }
 
@@ -62,13 +36,6 @@ pub(super) fn entries_from(cx: &Call, name: &str, index: usize) -> OpResult<Vec<
         Some(values) if !cx.has_input(index) => Ok(values.iter().map(|&value| value.into()).collect()),
         _ => entries(cx, index),
     }
-}
-
-/// The one integer that an input holds, which may be unknown.
-pub(super) fn single(cx: &Call, index: usize) -> OpResult<Dim> {
-    let fact = cx.input(index)?;
-    require!(fact.count().is_none_or(|count| !count.differs_from(1)), "input {index} must hold one element");
-    Ok(fact.contents().and_then(<[Dim]>::first).copied().unwrap_or(Dim::UNKNOWN))
 }
 
 /// Gives output 0 the rank of input 0, for when the rule learns no more.

@@ -2,10 +2,11 @@
 
 use surgec_ir::{Array, Dim, ElemType, Extent, GraphId, Module, Symbol};
 
-use super::common::{MANY, missing, single, stack};
+use super::common::stack;
 use super::sequence::{arrays_of, items_of};
 use crate::fact::{Container, Datum, Fact};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, normal_axis};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, normal_axis};
+use crate::ops::checks::{MANY, missing, single_entry};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -74,7 +75,7 @@ fn branch(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_branch(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_branch(cx: &mut Eval) -> Outputs {
     let body = body_of(cx, if is_true(cx.datum(0)?)? { "then_branch" } else { "else_branch" })?;
     cx.machine.run_body(body, Vec::new())
 }
@@ -153,7 +154,7 @@ fn repeat(cx: &mut Infer) -> OpResult {
     let carried = cx.input_count().saturating_sub(2);
     let formals = module.ok_or(OpError::Unknown)?[body].inputs();
     require!(formals.len() == carried + 2, "its body takes {} inputs, not {}", formals.len(), carried + 2);
-    let limit = if cx.has_input(0) { single(cx, 0)?.max(0) } else { Dim::UNKNOWN };
+    let limit = if cx.has_input(0) { single_entry(cx, 0)?.max(0) } else { Dim::UNKNOWN };
     let unit = |elem, input| Fact::tensor(elem, vec![Dim::ONE; unit_shape(module, body, input).len()]);
     let last = i64::try_from(limit.bounds().1 - 1).unwrap_or(i64::MAX).max(0);
     let counter = unit(ElemType::I64, 0).holding(Dim::within(Symbol::Entry(formals[0].value, 0), 0..=last));
@@ -181,10 +182,10 @@ fn repeat(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_repeat(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_repeat(cx: &mut Eval) -> Outputs {
     let body = body_of(cx, "body")?;
     let [counter, condition] = [0, 1].map(|input| unit_shape(cx.machine.module(), body, input));
-    let limit = if cx.has_input(0) { single(cx, 0)?.as_int().ok_or(OpError::Unknown)? } else { i64::MAX };
+    let limit = if cx.has_input(0) { single_entry(cx, 0)?.as_int().ok_or(OpError::Unknown)? } else { i64::MAX };
     let mut state = vec![Array::of_bools(condition, [!cx.has_input(1) || is_true(cx.datum(1)?)?]).into()];
     for index in 2..cx.input_count() {
         state.push(cx.datum(index)?.clone());
@@ -235,7 +236,7 @@ fn map(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_map(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_map(cx: &mut Eval) -> Outputs {
     let (body, length) = (body_of(cx, "body")?, arrays_of(cx.datum(0)?)?.len());
     let mut lists = vec![Vec::new(); cx.output_count()];
     for at in 0..length {

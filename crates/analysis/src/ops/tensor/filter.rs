@@ -4,15 +4,15 @@ use surgec_ir::{Array, Dim, ElemType, strides_of};
 
 use super::common::{one, take};
 use crate::fact::{Datum, Fact};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::costs::per_input;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
-    let compares = |cx: &Call| Ok(Cost::flops(cx.count(0)?));
     let rows = [
         Operator::new("Compress", compress).since(9).inputs(2..=2).eval(eval_compress).free(),
-        Operator::new("NonZero", non_zero).since(9).eval(eval_non_zero).cost(compares),
-        Operator::new("Unique", unique).since(11).outputs(1..=4).eval(eval_unique).cost(compares),
+        Operator::new("NonZero", non_zero).since(9).eval(eval_non_zero).cost(per_input::<1>),
+        Operator::new("Unique", unique).since(11).outputs(1..=4).eval(eval_unique).cost(per_input::<1>),
     ];
     rows.map(|row| row.traits(Traits::DATA_DEPENDENT)).into()
 }
@@ -49,7 +49,7 @@ fn compress(cx: &mut Infer) -> OpResult {
 }
 
 /// Like ONNX Runtime, it ignores the part of the condition that is past the axis.
-fn eval_compress(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_compress(cx: &mut Eval) -> Outputs {
     let (array, axis) = selection_source(cx)?;
     let mut picks = true_positions(cx.array(1)?)?;
     picks.retain(|&at| at < array.shape()[axis]);
@@ -65,7 +65,7 @@ fn non_zero(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_non_zero(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_non_zero(cx: &mut Eval) -> Outputs {
     let array = cx.array(0)?;
     if array.rank() == 0 {
         return Err(OpError::Unsupported("runtimes disagree on NonZero of a scalar".into()));
@@ -105,7 +105,7 @@ fn sort_keys(array: &Array) -> OpResult<Vec<u64>> {
     Ok(array.values::<u64>()?.iter().map(|value| value ^ flip).collect())
 }
 
-fn eval_unique(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_unique(cx: &mut Eval) -> Outputs {
     let (array, axis) = selection_source(cx)?;
     let count = cx.reserve(&array.shape()[axis..=axis])?;
     let to_front: Vec<_> = std::iter::once(axis).chain((0..array.rank()).filter(|&other| other != axis)).collect();

@@ -3,8 +3,7 @@
 use surgec_ir::{Array, Dim, strides_of};
 
 use super::common::{empty_output, one, position, require_indices, take};
-use crate::fact::Datum;
-use crate::operator::{Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::operator::{Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -38,7 +37,7 @@ fn gather(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_gather(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_gather(cx: &mut Eval) -> Outputs {
     let (data, axis, indices) = (cx.array(0)?, cx.axis(0)?, cx.array(1)?.values::<i64>()?);
     let picks = indices.iter().map(|&index| position(index, data.shape()[axis])).collect::<OpResult<Vec<_>>>()?;
     one(take(data, axis, &picks)?.reshaped(&cx.output_sizes(0)?)?)
@@ -79,7 +78,7 @@ pub(super) fn element_positions(data: &[usize], indices: &Array, axis: usize) ->
     Ok(positions)
 }
 
-fn eval_gather_elements(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_gather_elements(cx: &mut Eval) -> Outputs {
     let (data, indices) = (cx.array(0)?, cx.array(1)?);
     one(data.gathered(indices.shape(), &element_positions(data.shape(), indices, cx.axis(0)?)?, 1)?)
 }
@@ -119,7 +118,7 @@ fn gather_nd(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_gather_nd(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_gather_nd(cx: &mut Eval) -> Outputs {
     if let Some(empty) = empty_output(cx)? {
         return one(empty);
     }

@@ -2,23 +2,21 @@
 
 use surgec_ir::{Array, Dim, ElemType};
 
-use super::common::{empty_output, entries, number, one, position, same_elem, single};
-use crate::fact::{Datum, Fact, MAX_CONTENTS, has_contents};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Traits, normal_axis};
+use super::common::{empty_output, entries, number, one, position};
+use crate::fact::{Fact, MAX_CONTENTS, has_contents};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits, normal_axis};
+use crate::ops::checks::{expect_count, same_elem, single_entry};
+use crate::ops::costs::per_output;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
         Operator::new("ConstantOfShape", fill).since(9).eval(eval_fill).free(),
-        Operator::new("Range", range).since(11).inputs(3..=3).eval(eval_range).cost(one_per_output),
+        Operator::new("Range", range).since(11).inputs(3..=3).eval(eval_range).cost(per_output),
         Operator::new("EyeLike", eye).since(9).traits(Traits::SHAPE_ONLY).eval(eval_eye).free(),
-        Operator::new("OneHot", one_hot).since(9).inputs(3..=3).eval(eval_one_hot).cost(one_per_output),
+        Operator::new("OneHot", one_hot).since(9).inputs(3..=3).eval(eval_one_hot).cost(per_output),
         Operator::new("Trilu", trilu).since(14).inputs(1..=2).eval(eval_trilu).free(),
     ]
-}
-
-fn one_per_output(cx: &Call) -> OpResult<Cost> {
-    Ok(Cost::flops(cx.output_elements(0)?))
 }
 
 impl Call<'_> {
@@ -49,20 +47,20 @@ fn fill(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_fill(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_fill(cx: &mut Eval) -> Outputs {
     one(cx.fill_value()?.broadcast_to(&cx.output_sizes(0)?)?)
 }
 
 /// The one element of a constant input.
 fn real(cx: &Call, index: usize) -> OpResult<f64> {
-    single(cx, index)?;
+    single_entry(cx, index)?;
     cx.constant(index)?.to_vec::<f64>().and_then(|values| values.first().copied()).ok_or(OpError::Unknown)
 }
 
 /// The one element of an input, if it is a whole number. That of a float must be small enough to subtract exactly.
 fn whole(cx: &Call, index: usize) -> OpResult<Dim> {
     let small = |value: &f64| value.fract() == 0.0 && value.abs() < f64::from(1 << 23);
-    match single(cx, index)? {
+    match single_entry(cx, index)? {
         entry if entry.is_known() => Ok(entry),
         unknown => Ok(real(cx, index).ok().filter(small).map_or(unknown, |value| (value as i64).into())),
     }
@@ -89,13 +87,13 @@ fn range(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_range(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_range(cx: &mut Eval) -> Outputs {
     let (elem, sizes) = (cx.elem(0)?, cx.output_sizes(0)?);
     if elem.is_float() {
         let (start, delta) = (real(cx, 0)?, real(cx, 2)?);
         return one(Array::from_values(elem, &sizes, (0..sizes[0]).map(|at| start + at as f64 * delta).collect())?);
     }
-    let (start, delta) = (number(single(cx, 0)?)?, number(single(cx, 2)?)?);
+    let (start, delta) = (number(single_entry(cx, 0)?)?, number(single_entry(cx, 2)?)?);
     one(Array::from_values(elem, &sizes, (0..sizes[0] as i64).map(|at| start + at * delta).collect())?)
 }
 
@@ -115,17 +113,16 @@ fn diagonals(shape: &[usize], count: usize) -> impl Iterator<Item = i64> {
     (0..count).map(move |at| (at % columns) as i64 - (at / columns % rows) as i64)
 }
 
-fn eval_eye(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_eye(cx: &mut Eval) -> Outputs {
     let (input, k) = (cx.array(0)?, cx.int("k").unwrap_or(0));
     let ones = diagonals(input.shape(), input.len()).map(|diagonal| diagonal == k);
     one(Array::of_bools(input.shape(), ones).cast(cx.output_elem(0)?)?)
 }
 
 fn one_hot(cx: &mut Infer) -> OpResult {
-    let values = cx.input(2)?.clone();
-    cx.set_elem(0, values.elem());
-    require!(values.count().is_none_or(|count| !count.differs_from(2)), "`values` must hold two elements");
-    let depth = match single(cx, 1)? {
+    cx.set_elem(0, cx.elem(2).ok());
+    expect_count(cx, 2, 2)?;
+    let depth = match single_entry(cx, 1)? {
         depth if depth.is_known() => depth,
         _ => real(cx, 1).map_or(Dim::UNKNOWN, |depth| (depth as i64).into()),
     };
@@ -135,7 +132,7 @@ fn one_hot(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_one_hot(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_one_hot(cx: &mut Eval) -> Outputs {
     if let Some(empty) = empty_output(cx)? {
         return one(empty);
     }
@@ -159,12 +156,12 @@ fn eval_one_hot(cx: &mut Eval) -> OpResult<Vec<Datum>> {
 fn trilu(cx: &mut Infer) -> OpResult {
     cx.same_shape()?;
     require!(cx.rank(0)? >= 2, "its input needs two axes");
-    if cx.has_input(1) { single(cx, 1).map(drop) } else { Ok(()) }
+    if cx.has_input(1) { single_entry(cx, 1).map(drop) } else { Ok(()) }
 }
 
-fn eval_trilu(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_trilu(cx: &mut Eval) -> Outputs {
     let (input, upper) = (cx.array(0)?, cx.int("upper") != Some(0));
-    let k = if cx.has_input(1) { number(single(cx, 1)?)? } else { 0 };
+    let k = if cx.has_input(1) { number(single_entry(cx, 1)?)? } else { 0 };
     let outside = |&(_, diagonal): &(usize, i64)| if upper { diagonal < k } else { diagonal > k };
     let cleared: Vec<_> = diagonals(input.shape(), input.len()).enumerate().filter(outside).map(|(at, _)| at).collect();
     one(input.scattered(&cleared, &Array::zeros(input.elem(), &[cleared.len()]))?)

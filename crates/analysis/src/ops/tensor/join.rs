@@ -2,9 +2,10 @@
 
 use surgec_ir::{Array, Dim};
 
-use super::common::{MANY, number, one, require_indices, same_elem};
+use super::common::{number, one, require_indices};
 use crate::fact::{Datum, Fact, MAX_CONTENTS};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Traits, normal_axis};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits, normal_axis};
+use crate::ops::checks::{MANY, same_elem};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -92,7 +93,7 @@ fn joined_contents(parts: &[Fact], shape: &[Dim], axis: usize) -> Option<Vec<Dim
     Some(joined)
 }
 
-fn eval_concat(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_concat(cx: &mut Eval) -> Outputs {
     let (sizes, mut parts) = (cx.output_sizes(0)?, cx.arrays()?);
     parts.retain(|part| !part.is_empty());
     if parts.is_empty() {
@@ -125,6 +126,6 @@ pub(super) fn pieces(array: &Array, axis: usize, sizes: &[Dim]) -> OpResult<Vec<
     sizes.iter().map(piece).collect()
 }
 
-fn eval_split(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_split(cx: &mut Eval) -> Outputs {
     Ok(pieces(cx.array(0)?, cx.axis(0)?, &cx.split_sizes()?)?.into_iter().map(Datum::from).collect())
 }

@@ -2,9 +2,9 @@
 
 use surgec_ir::{Dim, strides_of};
 
-use super::common::{distinct_axes, empty_output, entries, keep_rank, one, require_indices};
-use crate::fact::Datum;
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Traits};
+use super::common::{empty_output, entries, keep_rank, one, require_indices};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::{distinct_axes, divide, positive};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -47,7 +47,7 @@ fn expand(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_expand(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_expand(cx: &mut Eval) -> Outputs {
     one(cx.array(0)?.broadcast_to(&cx.output_sizes(0)?)?)
 }
 
@@ -60,7 +60,7 @@ fn tile(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_tile(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_tile(cx: &mut Eval) -> Outputs {
     if let Some(empty) = empty_output(cx)? {
         return one(empty);
     }
@@ -72,35 +72,32 @@ fn eval_tile(cx: &mut Eval) -> OpResult<Vec<Datum>> {
 }
 
 fn block_size(cx: &Call) -> OpResult<Dim> {
-    let block = cx.required_int("blocksize")?;
-    require!(block > 0, "`blocksize` must be positive");
+    let block = positive(cx, "blocksize", None)?;
     require!(matches!(cx.text("mode"), None | Some("DCR" | "CRD")), "`mode` must be DCR or CRD");
     Ok(block.into())
 }
 
-fn blocks(size: Dim, block: Dim) -> OpResult<Dim> {
-    require!(!size.modulo(block).differs_from(0), "{size} is no multiple of {block}");
-    Ok(size.floor_div(block))
-}
-
 fn depth_to_space(cx: &mut Infer) -> OpResult {
     let (block, [batch, channels, height, width]) = (block_size(cx)?, cx.shape_of_rank(0)?);
-    cx.set_shape(0, [batch, blocks(channels, block * block)?, height * block, width * block]);
+    cx.set_shape(0, [batch, divide(channels, block * block, "channels")?, height * block, width * block]);
     Ok(())
 }
 
 fn space_to_depth(cx: &mut Infer) -> OpResult {
     let (block, [batch, channels, height, width]) = (block_size(cx)?, cx.shape_of_rank(0)?);
-    cx.set_shape(0, [batch, channels * block * block, blocks(height, block)?, blocks(width, block)?]);
+    cx.set_shape(
+        0,
+        [batch, channels * block * block, divide(height, block, "rows")?, divide(width, block, "columns")?],
+    );
     Ok(())
 }
 
 /// Views input 0 in `split`, permutes that, and joins the axes to the output's shape.
-fn shuffle(cx: &Eval, split: [usize; 6], perm: [usize; 6]) -> OpResult<Vec<Datum>> {
+fn shuffle(cx: &Eval, split: [usize; 6], perm: [usize; 6]) -> Outputs {
     one(cx.array(0)?.reshaped(&split)?.transposed(&perm)?.reshaped(&cx.output_sizes(0)?)?)
 }
 
-fn eval_depth_to_space(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_depth_to_space(cx: &mut Eval) -> Outputs {
     let (from, depth, block) = (cx.array(0)?.shape(), cx.output_sizes(0)?[1], cx.required_int("blocksize")? as usize);
     match cx.text("mode") {
         Some("CRD") => shuffle(cx, [from[0], depth, block, block, from[2], from[3]], [0, 1, 4, 2, 5, 3]),
@@ -108,7 +105,7 @@ fn eval_depth_to_space(cx: &mut Eval) -> OpResult<Vec<Datum>> {
     }
 }
 
-fn eval_space_to_depth(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_space_to_depth(cx: &mut Eval) -> Outputs {
     let (from, block) = (cx.array(0)?.shape(), cx.required_int("blocksize")? as usize);
     let perm = if cx.text("mode") == Some("CRD") { [0, 1, 3, 5, 2, 4] } else { [0, 3, 5, 1, 2, 4] };
     shuffle(cx, [from[0], from[1], from[2] / block, block, from[3] / block, block], perm)
@@ -130,7 +127,7 @@ fn reverse(cx: &mut Infer) -> OpResult {
     cx.unify(shape[batch_axis(cx)?], lengths).map(drop)
 }
 
-fn eval_reverse(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_reverse(cx: &mut Eval) -> Outputs {
     if let Some(empty) = empty_output(cx)? {
         return one(empty);
     }

@@ -2,9 +2,10 @@
 
 use surgec_ir::{Array, AttrValue, Dim, ElemType};
 
-use super::common::{missing, one};
+use super::common::one;
 use crate::fact::{Container, Datum, Fact};
 use crate::operator::{Eval, Infer, OpResult, Operator};
+use crate::ops::checks::missing;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {

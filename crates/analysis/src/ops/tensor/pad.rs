@@ -2,11 +2,9 @@
 
 use surgec_ir::{Array, Dim};
 
-use super::common::{
-    axes_or_first, empty_output, entries, entries_from, keep_rank, number, one, same_elem, single, take,
-};
-use crate::fact::Datum;
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator};
+use super::common::{axes_or_first, empty_output, entries, entries_from, keep_rank, number, one, take};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs};
+use crate::ops::checks::{same_elem, single_entry};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -39,7 +37,7 @@ fn pad(cx: &mut Infer) -> OpResult {
     let mode = cx.text("mode").unwrap_or("constant");
     require!(matches!(mode, "constant" | "edge" | "reflect" | "wrap"), "the mode {mode:?} is unknown");
     if cx.has_input(2) && mode == "constant" {
-        single(cx, 2)?;
+        single_entry(cx, 2)?;
     }
     keep_rank(cx)?;
     let padded = cx.shape(0)?.into_iter().zip(cx.pad_amounts()?).map(|(dim, (before, after))| dim + before + after);
@@ -47,7 +45,7 @@ fn pad(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_pad(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_pad(cx: &mut Eval) -> Outputs {
     let elem = cx.elem(0)?;
     let filling = match (cx.text("mode"), cx.optional(2)?, cx.float("value")) {
         (Some("edge"), ..) => Filling::Repeat(|at, size| at.clamp(0, size - 1)),
@@ -63,7 +61,7 @@ fn eval_pad(cx: &mut Eval) -> OpResult<Vec<Datum>> {
 }
 
 /// Crops first, so that what is repeated comes from the part that stays.
-fn padded(cx: &Eval, amounts: &[(Dim, Dim)], filling: &Filling) -> OpResult<Vec<Datum>> {
+fn padded(cx: &Eval, amounts: &[(Dim, Dim)], filling: &Filling) -> Outputs {
     if let Some(empty) = empty_output(cx)? {
         return one(empty);
     }
@@ -108,7 +106,7 @@ fn center(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_center(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_center(cx: &mut Eval) -> Outputs {
     let growth = cx.output_sizes(0)?.into_iter().zip(cx.array(0)?.shape()).map(|(to, &from)| to as i64 - from as i64);
     let amounts: Vec<_> = growth.map(|growth| ((growth / 2).into(), (growth - growth / 2).into())).collect();
     padded(cx, &amounts, &Filling::Constant(Array::zeros(cx.elem(0)?, &[])))

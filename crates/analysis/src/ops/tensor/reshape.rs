@@ -2,8 +2,9 @@
 
 use surgec_ir::{Dim, Symbol, limits};
 
-use super::common::{distinct_axes, entries, missing, one};
+use super::common::{entries, one};
 use crate::operator::{Call, Infer, OpError, OpResult, Operator, Traits, normal_axis};
+use crate::ops::checks::{distinct_axes, missing};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {

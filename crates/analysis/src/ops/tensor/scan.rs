@@ -2,10 +2,11 @@
 
 use surgec_ir::{Array, Dim, GraphId};
 
-use super::common::{MANY, entry_of, stack};
+use super::common::{entry_of, stack};
 use super::control::{body_of, collect, fixed_point, forget_outputs, stack_results, stacked};
 use crate::fact::{Datum, Fact};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, normal_axis};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, normal_axis};
+use crate::ops::checks::MANY;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -112,7 +113,7 @@ fn run(cx: &mut Eval, layout: &Layout, inputs: &[Array], length: Option<usize>) 
     Ok(state)
 }
 
-fn eval_scan(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_scan(cx: &mut Eval) -> Outputs {
     let layout = Layout::of(cx)?;
     let inputs = (layout.batched.into()..cx.input_count()).map(|index| cx.array(index).cloned());
     let inputs = inputs.collect::<OpResult<Vec<_>>>()?;

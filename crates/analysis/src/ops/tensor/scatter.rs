@@ -1,11 +1,11 @@
 //! Scatter, ScatterElements, ScatterND and TensorScatter.
 
-use surgec_ir::{Array, Dim, ElemType};
+use surgec_ir::{Array, ElemType};
 
-use super::common::{one, require_indices, same_elem};
+use super::common::{one, require_indices};
 use super::gather::{addressed_shape, check_elements, element_positions, tuple_starts};
-use crate::fact::Datum;
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Traits};
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::{expect_shape, same_elem};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -43,31 +43,24 @@ fn cost(cx: &Call) -> OpResult<Cost> {
     Ok(if reduction(cx)?.is_some() { Cost::flops(cx.count(2)?) } else { Cost::FREE })
 }
 
-fn check_updates(cx: &mut Infer, expected: &[Dim]) -> OpResult {
-    let updates = cx.shape(2)?;
-    let fits = updates.len() == expected.len() && updates.iter().zip(expected).all(|(&a, &b)| cx.unify(a, b).is_ok());
-    require!(fits, "the updates are {updates:?}, not {expected:?}");
-    Ok(())
-}
-
 fn scatter_elements(cx: &mut Infer) -> OpResult {
     same_elem(cx, [0, 2])?;
     cx.same_shape()?;
     check_elements(cx)?;
-    check_updates(cx, &cx.shape(1)?)
+    expect_shape(cx, 2, &cx.shape(1)?)
 }
 
 fn scatter_nd(cx: &mut Infer) -> OpResult {
     same_elem(cx, [0, 2])?;
     cx.same_shape()?;
-    check_updates(cx, &addressed_shape(cx, 0)?)
+    expect_shape(cx, 2, &addressed_shape(cx, 0)?)
 }
 
-fn eval_elements(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_elements(cx: &mut Eval) -> Outputs {
     apply(cx, &element_positions(cx.array(0)?.shape(), cx.array(1)?, cx.axis(0)?)?)
 }
 
-fn eval_nd(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_nd(cx: &mut Eval) -> Outputs {
     if cx.array(2)?.is_empty() {
         return one(cx.array(0)?.clone());
     }
@@ -76,7 +69,7 @@ fn eval_nd(cx: &mut Eval) -> OpResult<Vec<Datum>> {
 }
 
 /// Combines each update with the element at its position. Without a reduction, the last update of a position wins.
-fn apply(cx: &Eval, positions: &[usize]) -> OpResult<Vec<Datum>> {
+fn apply(cx: &Eval, positions: &[usize]) -> Outputs {
     let (data, updates) = (cx.array(0)?, cx.array(2)?);
     let (elem, shape) = (data.elem(), data.shape());
     let Some(reduction) = reduction(cx)? else { return one(data.scattered(positions, updates)?) };
@@ -147,7 +140,7 @@ fn tensor_scatter(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_tensor_scatter(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_tensor_scatter(cx: &mut Eval) -> Outputs {
     let (cache, update, axis) = (cx.array(0)?, cx.array(1)?, cx.axis(-2)?);
     if update.is_empty() {
         return one(cache.clone());

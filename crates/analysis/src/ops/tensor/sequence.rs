@@ -2,10 +2,11 @@
 
 use surgec_ir::{Array, Dim, ElemType};
 
-use super::common::{MANY, entry_of, number, one, position, require_indices, same_elem, single, stack};
+use super::common::{entry_of, number, one, position, require_indices, stack};
 use super::join::{joined_shape, pieces};
 use crate::fact::{Container, Datum, Fact, MAX_ITEMS};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Traits, normal_axis};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits, normal_axis};
+use crate::ops::checks::{MANY, same_elem, single_entry};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -45,7 +46,7 @@ fn given_position(cx: &Call, index: usize, default: i64) -> OpResult<Option<i64>
         return Ok(Some(default));
     }
     require_indices(cx, index)?;
-    Ok(single(cx, index)?.as_int())
+    Ok(single_entry(cx, index)?.as_int())
 }
 
 /// Where SequenceInsert inserts, if that is known. The end is a place too.
@@ -71,7 +72,7 @@ fn construct(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_construct(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_construct(cx: &mut Eval) -> Outputs {
     Ok(vec![Datum::Sequence(cx.arrays()?.into_iter().cloned().collect())])
 }
 
@@ -93,7 +94,7 @@ fn at(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_at(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_at(cx: &mut Eval) -> Outputs {
     let arrays = arrays_of(cx.datum(0)?)?;
     one(arrays[chosen_item(cx, arrays.len())?.ok_or(OpError::Unknown)?].clone())
 }
@@ -127,7 +128,7 @@ fn owned_arrays(cx: &mut Eval) -> OpResult<Vec<Array>> {
     cx.reserve(&[arrays.len()]).map(|_| arrays.to_vec())
 }
 
-fn eval_insert(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_insert(cx: &mut Eval) -> Outputs {
     let mut arrays = owned_arrays(cx)?;
     arrays.insert(insertion_point(cx, arrays.len())?.ok_or(OpError::Unknown)?, cx.array(1)?.clone());
     Ok(vec![Datum::Sequence(arrays)])
@@ -145,7 +146,7 @@ fn erase(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_erase(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_erase(cx: &mut Eval) -> Outputs {
     let mut arrays = owned_arrays(cx)?;
     arrays.remove(chosen_item(cx, arrays.len())?.ok_or(OpError::Unknown)?);
     Ok(vec![Datum::Sequence(arrays)])
@@ -163,7 +164,7 @@ impl Call<'_> {
             require!(fits, "an axis of size {size} cannot be split into these pieces");
             return Ok(sizes);
         }
-        let chunk = if self.has_input(1) { number(single(self, 1)?)? } else { 1 };
+        let chunk = if self.has_input(1) { number(single_entry(self, 1)?)? } else { 1 };
         require!(chunk > 0, "the size of its pieces must be positive");
         let count = size.ceil_div(chunk).as_size().filter(|&count| count <= at_most).ok_or(OpError::Unknown)?;
         Ok((0..count).map(|at| (size - Dim::from(chunk) * at).min(chunk)).collect())
@@ -194,7 +195,7 @@ fn split(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_split(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_split(cx: &mut Eval) -> Outputs {
     /// What keeping one more array costs, in elements.
     const OVERHEAD: usize = 16;
     let (array, axis) = (cx.array(0)?, cx.axis(0)?);
@@ -228,7 +229,7 @@ fn concat(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_concat(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_concat(cx: &mut Eval) -> Outputs {
     let (arrays, axis) = (arrays_of(cx.datum(0)?)?, cx.required_int("axis")?);
     require!(!arrays.is_empty(), "the sequence is empty");
     if cx.flag("new_axis") {

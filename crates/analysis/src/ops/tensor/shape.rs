@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use surgec_ir::{Array, AttrValue, Dim, ElemType, Tensor};
 
-use super::common::{missing, number, one};
-use crate::fact::{Datum, Fact};
-use crate::operator::{Call, Eval, Infer, OpResult, Operator, Traits};
+use super::common::{number, one};
+use crate::fact::Fact;
+use crate::operator::{Call, Eval, Infer, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::missing;
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
@@ -72,6 +73,6 @@ fn size(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn spell(cx: &Eval, dims: &[Dim]) -> OpResult<Vec<Datum>> {
+fn spell(cx: &Eval, dims: &[Dim]) -> Outputs {
     one(Array::new(&cx.output_sizes(0)?, dims.iter().map(|&dim| number(dim)).collect::<OpResult<_>>()?))
 }

@@ -2,9 +2,9 @@
 
 use surgec_ir::{Dim, Symbol, limits, strides_of};
 
-use super::common::{axes_or_first, entries, entries_from, missing, number, one};
-use crate::fact::Datum;
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Traits};
+use super::common::{axes_or_first, entries, entries_from, number, one};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::checks::missing;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -128,7 +128,7 @@ fn sliced_contents(contents: &[Dim], slice: &AxisSlice) -> Option<Vec<Dim>> {
     (0..slice.count.as_int()?).map(|at| contents.get((start + at * slice.step) as usize).copied()).collect()
 }
 
-fn eval_slice(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_slice(cx: &mut Eval) -> Outputs {
     let (array, slices) = (cx.array(0)?, cx.slices()?);
     if slices.iter().any(|slice| !slice.count.is_known()) {
         return Err(OpError::Unsupported(
@@ -162,7 +162,7 @@ fn crop(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn eval_crop(cx: &mut Eval) -> OpResult<Vec<Datum>> {
+fn eval_crop(cx: &mut Eval) -> Outputs {
     let (sizes, border) = (cx.output_sizes(0)?, cx.ints("border").ok_or_else(|| missing("border"))?);
     let (left, top) = (border[0] as usize, border[1] as usize);
     one(cx.array(0)?.sliced(2, top..top + sizes[2])?.sliced(3, left..left + sizes[3])?)

@@ -9,9 +9,9 @@ use surgec_ir::{Dim, ElemType};
 
 use self::block::Block;
 use self::formats::{FORMATS, Format};
-use super::elementwise::per_output;
-use super::lanes::{Outputs, output};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Traits};
+use super::lanes::output;
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::ops::costs::per_output;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {

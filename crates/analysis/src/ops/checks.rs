@@ -1,9 +1,16 @@
-//! What the shape rules of this family check alike.
+//! What the shape rules of all families check alike.
 
-use surgec_ir::Dim;
+use surgec_ir::{Dim, ElemType};
 
-use crate::operator::{Call, Infer, OpError, OpResult};
+use crate::operator::{Call, Infer, OpError, OpResult, normal_axis};
 use crate::require;
+
+/// As many inputs or outputs as a node likes.
+pub(super) const MANY: usize = usize::MAX;
+
+pub(super) fn missing(name: &str) -> OpError {
+    OpError::Invalid(format!("the attribute `{name}` is missing"))
+}
 
 /// The meaning of a string attribute. The first option is its default.
 pub(super) fn choice<T: Copy>(call: &Call, name: &str, options: &[(&str, T)]) -> OpResult<T> {
@@ -19,14 +26,28 @@ pub(super) fn positive(call: &Call, name: &str, default: Option<i64>) -> OpResul
     Ok(value)
 }
 
-/// Requires those of these inputs that are given to have one element type.
-pub(super) fn same_elem(call: &Call, inputs: impl IntoIterator<Item = usize>) -> OpResult {
+/// The element type that those of these inputs that are given must share, if it is known.
+pub(super) fn common_elem(call: &Call, inputs: impl IntoIterator<Item = usize>) -> OpResult<Option<ElemType>> {
     let mut elems = inputs.into_iter().filter_map(|index| call.elem(index).ok());
-    let Some(first) = elems.next() else { return Ok(()) };
-    elems.try_for_each(|elem| {
+    let Some(first) = elems.next() else { return Ok(None) };
+    for elem in elems {
         require!(elem == first, "its inputs mix {first} and {elem}");
-        Ok(())
-    })
+    }
+    Ok(Some(first))
+}
+
+/// Gives output 0 the [`common_elem`] of these inputs.
+pub(super) fn same_elem(cx: &mut Infer, inputs: impl IntoIterator<Item = usize>) -> OpResult {
+    cx.set_elem(0, common_elem(cx, inputs)?);
+    Ok(())
+}
+
+/// Resolves axes, of which none may occur twice.
+pub(super) fn distinct_axes(axes: &[i64], rank: usize) -> OpResult<Vec<usize>> {
+    require!(axes.len() <= rank, "{} axes are too many for rank {rank}", axes.len());
+    let normal = axes.iter().map(|&axis| normal_axis(axis, rank)).collect::<OpResult<Vec<_>>>()?;
+    require!((1..normal.len()).all(|at| !normal[..at].contains(&normal[at])), "an axis occurs twice in {axes:?}");
+    Ok(normal)
 }
 
 /// The dims of an input that must have rank `N`. They are unknown if the input is, or is left out.
@@ -50,10 +71,21 @@ pub(super) fn expect_shape(cx: &mut Infer, index: usize, expected: &[Dim]) -> Op
 }
 
 /// Requires an input, if it is given, to have this many elements.
-pub(super) fn expect_count(call: &Call, index: usize, expected: Dim) -> OpResult {
-    let count = call.count(index).unwrap_or(Dim::UNKNOWN);
+pub(super) fn expect_count(call: &Call, index: usize, expected: impl Into<Dim>) -> OpResult {
+    let (count, expected) = (call.count(index).unwrap_or(Dim::UNKNOWN), expected.into());
     require!(!count.differs_from(expected), "input {index} has {count} elements, not {expected}");
     Ok(())
+}
+
+/// The one integer that an input holds, which may be unknown.
+pub(super) fn single_entry(call: &Call, index: usize) -> OpResult<Dim> {
+    expect_count(call, index, 1)?;
+    Ok(call.input(index)?.contents().and_then(<[Dim]>::first).copied().unwrap_or(Dim::UNKNOWN))
+}
+
+/// Like [`single_entry`], for an optional input.
+pub(super) fn optional_entry(call: &Call, index: usize) -> OpResult<Option<Dim>> {
+    call.has_input(index).then(|| single_entry(call, index)).transpose()
 }
 
 /// Requires that a shape may broadcast to `target` without enlarging it.
