@@ -141,11 +141,6 @@ fn eval_one_hot(cx: &mut Eval) -> Outputs {
     let (depth, run): (usize, usize) = (sizes[axis], sizes[axis + 1..].iter().product());
     let mut picks = vec![0; indices.len() * depth];
     for (at, &index) in indices.values::<i64>()?.iter().enumerate() {
-        if index < 0 && cx.opset() < 11 {
-            return Err(OpError::Unsupported(
-                "runtimes and the spec differ on negative indices before opset 11".into(),
-            ));
-        }
         if let Ok(class) = position(index, depth) {
             picks[(at / run * depth + class) * run + at % run] = 1;
         }
