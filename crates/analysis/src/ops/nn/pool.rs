@@ -4,7 +4,7 @@ use surgec_ir::{Array, Dim, ElemType};
 
 use super::kernel::{Real, by_lane, index_below, on_floats, operand, result, results, sum_by, unless_empty, volume};
 use super::sweep::Sweep;
-use super::window::{Window, is_same_padded, kernel_of, spatial_dims};
+use super::window::{Window, kernel_of, spatial_dims};
 use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::{expect_count, expect_shape, image_dims, positive};
 use crate::require;
@@ -36,14 +36,7 @@ fn with_spatial(call: &Call, spatial: &[Dim]) -> Vec<Dim> {
 
 fn shape(cx: &mut Infer) -> OpResult {
     cx.set_elem(1, ElemType::I64);
-    let window = cx.window()?;
-    let mut spatial = window.output().to_vec();
-    // ONNX Runtime leaves the dilation out of automatic pads, so its result is smaller. Evaluation follows the spec.
-    if is_same_padded(cx)? && cx.constant(0).is_err() {
-        let dilated = (0..spatial.len()).filter(|&axis| window.dilations()[axis] > 1 && window.kernel()[axis] > 1);
-        dilated.for_each(|axis| spatial[axis] = Dim::UNKNOWN);
-    }
-    let shape = with_spatial(cx, &spatial);
+    let shape = with_spatial(cx, cx.window()?.output());
     cx.set_shape(1, shape.clone());
     cx.set_shape(0, shape);
     Ok(())

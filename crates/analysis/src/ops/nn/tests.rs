@@ -104,15 +104,6 @@ fn old_opsets_keep_their_meaning() {
 }
 
 #[test]
-fn a_dilated_pool_with_automatic_pads_has_a_contested_size() {
-    let pool =
-        node("MaxPool", 12).with("kernel_shape", [2, 2]).with("dilations", [1, 2]).with("auto_pad", "SAME_UPPER");
-    let shape = pool.shape(&[tensor("1 1 h 3")]);
-    assert_eq!((shape[2], shape[3].is_known()), (named("h"), false));
-    assert_eq!(pool.run(&[counting(&[1, 1, 1, 3])]).unwrap(), [1.0, 2.0, 1.0]);
-}
-
-#[test]
 fn a_mask_of_one_key_broadcasts_only_in_opset_23() {
     let (query, keys) = (floats(&[1, 1, 1, 1], &[0.0]), floats(&[1, 1, 2, 1], &[2.0, 4.0]));
     let inputs = [query, keys.clone(), keys, floats(&[1, 1], &[0.0])];
