@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use smallvec::SmallVec;
 use surgec_ir::{Dim, Symbol};
 
 use super::Figure;
@@ -25,11 +26,13 @@ static TOO_LARGE: LazyLock<Amount> = LazyLock::new(|| Amount::unknown("the numbe
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Amount(Repr);
 
+type Sums = SmallVec<[Sum; 1]>;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Repr {
     Number(i64),
     /// The largest of these. None covers another.
-    Largest(Arc<Vec<Sum>>),
+    Largest(Arc<Sums>),
     Unknown(Arc<String>),
 }
 
@@ -112,17 +115,17 @@ impl Amount {
         }
     }
 
-    fn sums(&self) -> Cow<'_, [Sum]> {
+    fn sums(&self) -> Cow<'_, Sums> {
         match &self.0 {
-            Repr::Number(number) => Cow::Owned(vec![Sum::of((*number).into())]),
+            Repr::Number(number) => Cow::Owned([Sum::of((*number).into())].into()),
             Repr::Largest(sums) => Cow::Borrowed(sums),
-            Repr::Unknown(_) => Cow::Borrowed(&[]),
+            Repr::Unknown(_) => Cow::Owned(Sums::new()),
         }
     }
 
     /// A candidate that is `None` has overflowed.
     fn largest(candidates: impl IntoIterator<Item = Option<Sum>>) -> Self {
-        let mut kept: Vec<Sum> = Vec::new();
+        let mut kept = Sums::new();
         for candidate in candidates {
             let Some(candidate) = candidate else { return TOO_LARGE.clone() };
             if candidate.0.len() > MAX_TERMS || kept.len() > MAX_CANDIDATES {

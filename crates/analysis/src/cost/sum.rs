@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use smallvec::SmallVec;
 use surgec_ir::{Dim, Symbol};
 
 /// A formula without a factor. Those with more symbols come first, so the constant term is last.
@@ -22,12 +23,12 @@ impl PartialOrd for Product {
 
 /// Distinct products in order, each with a factor that is not 0.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Sum(pub(super) Vec<(Product, i64)>);
+pub(super) struct Sum(pub(super) SmallVec<[(Product, i64); 2]>);
 
 impl Sum {
     pub(super) fn of(dim: Dim) -> Self {
-        let mut terms: Vec<_> =
-            dim.summands().into_iter().map(|(product, factor)| (Product(product), factor)).collect();
+        let mut terms: SmallVec<[_; 2]> =
+            dim.summands().map(|(product, factor)| (Product(product), factor)).collect();
         terms.sort_unstable();
         Self(terms)
     }
@@ -60,7 +61,7 @@ impl Sum {
     /// `None` on overflow.
     pub(super) fn times(&self, dim: Dim) -> Option<Self> {
         let mut scaled = self.0.iter().map(|&(product, factor)| product.0 * factor * dim);
-        scaled.try_fold(Self(Vec::new()), |sum, term| sum.plus(&Self::of(Some(term).filter(|term| term.is_known())?)))
+        scaled.try_fold(Self(SmallVec::new()), |sum, term| sum.plus(&Self::of(Some(term).filter(|term| term.is_known())?)))
     }
 
     /// Whether `self >= other` for all sizes, by the bounds of each product.

@@ -1,13 +1,15 @@
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-use surgec_ir::{Module, NodeId};
+use surgec_ir::{Module, NodeId, OpName};
 
 use super::Operator;
 
 /// The operator table. Clones are cheap.
 #[derive(Clone, Debug, Default)]
-pub struct Operators(Arc<FxHashMap<&'static str, Operator>>);
+pub struct Operators(
+    /// By [`OpName::number`].
+    Arc<Vec<Option<Operator>>>,
+);
 
 impl Operators {
     /// The oldest default-domain opset whose meaning is known.
@@ -18,18 +20,24 @@ impl Operators {
     /// Adds a row, or replaces the one of its kind.
     #[doc(hidden)]
     pub fn register(&mut self, operator: Operator) {
-        Arc::make_mut(&mut self.0).insert(operator.kind, operator);
+        let (rows, number) = (Arc::make_mut(&mut self.0), OpName::from(operator.kind).number());
+        rows.resize(rows.len().max(number + 1), None);
+        rows[number] = Some(operator);
     }
 
     /// The row of this kind.
     pub fn get(&self, kind: &str) -> Option<&Operator> {
-        self.0.get(kind)
+        self.numbered(OpName::from(kind).number())
+    }
+
+    fn numbered(&self, number: usize) -> Option<&Operator> {
+        self.0.get(number)?.as_ref()
     }
 
     /// Every row, by kind.
     #[doc(hidden)]
     pub fn all(&self) -> Vec<&Operator> {
-        let mut rows: Vec<_> = self.0.values().collect();
+        let mut rows: Vec<_> = self.0.iter().flatten().collect();
         rows.sort_by_key(|row| row.kind);
         rows
     }
@@ -38,7 +46,7 @@ impl Operators {
     #[doc(hidden)]
     pub fn of(&self, module: &Module, node: NodeId) -> Option<(&Operator, i64)> {
         let node = &module[node];
-        let (row, domain) = (self.get(node.kind())?, node.op().domain());
+        let (row, domain) = (self.numbered(node.op().number())?, node.op().domain());
         let opset = module.opsets_in(node.graph()).get(domain).unwrap_or(0);
         let known = !domain.is_empty() || (Self::OLDEST_OPSET..=Self::NEWEST_OPSET).contains(&opset);
         (known && opset >= row.since && module.function(node.op()).is_none()).then_some((row, opset))

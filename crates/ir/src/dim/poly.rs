@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -69,6 +69,7 @@ pub(super) struct Poly {
     pub(super) symbols: Vec<Symbol>,
     pub(super) ranges: Vec<(Symbol, i64, i64)>,
     pub(super) bounds: Bounds,
+    products: OnceLock<Box<[Dim]>>,
 }
 
 /// Equal formulas are one allocation. They order by structure, so the output does not depend on addresses.
@@ -137,6 +138,12 @@ impl Poly {
         }
     }
 
+    /// Each term without its factor.
+    fn products(&self) -> &[Dim] {
+        let product = |term: &Term| Self::dim(vec![Term { atoms: term.atoms.clone(), factor: 1 }]);
+        self.products.get_or_init(|| self.terms.iter().map(product).collect())
+    }
+
     fn intern(terms: Vec<Term>) -> Dim {
         let mut polys = POLYS.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(&known) = polys.get(terms.as_slice()) {
@@ -161,7 +168,8 @@ impl Poly {
         let mut symbols: Vec<Symbol> = ranges.iter().map(|range| range.0).collect();
         symbols.dedup();
         let terms = &*terms.leak();
-        let poly = Interned(Box::leak(Box::new(Self { terms, size, symbols, ranges, bounds: bounds_of(terms, &[]) })));
+        let (bounds, products) = (bounds_of(terms, &[]), OnceLock::new());
+        let poly = Interned(Box::leak(Box::new(Self { terms, size, symbols, ranges, bounds, products })));
         polys.insert(terms, poly);
         Dim(Repr::Poly(poly))
     }
@@ -176,9 +184,13 @@ impl Dim {
 
     /// The formula as a sum of products, each with its factor. The product of the constant term is 1.
     #[doc(hidden)]
-    pub fn summands(self) -> Vec<(Dim, i64)> {
-        let product = |term: &Term| Poly::dim(vec![Term { atoms: term.atoms.clone(), factor: 1 }]);
-        self.terms().iter().map(|term| (product(term), term.factor)).collect()
+    pub fn summands(self) -> impl Iterator<Item = (Dim, i64)> {
+        let (terms, number) = match self.0 {
+            Repr::Poly(Interned(poly)) => (Some(poly.terms.iter().zip(poly.products())), None),
+            Repr::Int(0) | Repr::Unknown => (None, None),
+            Repr::Int(number) => (None, Some((Self::ONE, number))),
+        };
+        terms.into_iter().flatten().map(|(term, &product)| (product, term.factor)).chain(number)
     }
 
     /// An order of formulas by their structure, the same in every run. It says nothing of their values.

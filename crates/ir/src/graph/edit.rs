@@ -211,8 +211,7 @@ impl Module {
     }
 
     fn number_op(&mut self, node: NodeId) {
-        let next = self.op_numbers.len() as u32;
-        self.op_of_node[node] = *self.op_numbers.entry(self.nodes[node].op.clone()).or_insert(next);
+        self.op_of_node[node] = self.nodes[node].op.number() as u32;
     }
 
     /// Changes a node's label.

@@ -1,84 +1,11 @@
 //! Nodes, values and graphs, as they are read. They are edited through [`Module`](super::Module).
 
-use std::fmt;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::Notes;
+use super::{Notes, OpName};
 use crate::{Attributes, GraphId, NodeId, Tensor, Text, Type, ValueId};
-
-/// Which operator a node applies. Clones are cheap.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct OpName(Arc<OpParts>);
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct OpParts {
-    kind: Box<str>,
-    domain_end: usize,
-    name_start: usize,
-    overload: Text,
-    /// Operators are looked up for each node, so the name is hashed once.
-    digest: u64,
-}
-
-impl std::hash::Hash for OpParts {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        state.write_u64(self.digest);
-    }
-}
-
-impl OpName {
-    /// An operator of any domain. `overload` tells local functions of one name apart.
-    pub fn new(domain: &str, name: &str, overload: impl Into<Text>) -> Self {
-        let domain = if domain == "ai.onnx" { "" } else { domain };
-        let kind = if domain.is_empty() { name.to_owned() } else { format!("{domain}::{name}") };
-        let name_start = kind.len() - name.len();
-        let overload = overload.into();
-        let digest = std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, (&kind, &overload));
-        Self(Arc::new(OpParts { kind: kind.into(), domain_end: domain.len(), name_start, overload, digest }))
-    }
-
-    /// Domain and name in one: `Conv`, or `com.microsoft::Gelu`. Matching on it cannot confuse two domains.
-    pub fn kind(&self) -> &str {
-        &self.0.kind
-    }
-
-    /// The domain; empty for the default one.
-    pub fn domain(&self) -> &str {
-        &self.0.kind[..self.0.domain_end]
-    }
-
-    /// The name within the domain.
-    pub fn name(&self) -> &str {
-        &self.0.kind[self.0.name_start..]
-    }
-
-    /// The overload of a local function.
-    pub fn overload(&self) -> &Text {
-        &self.0.overload
-    }
-}
-
-/// Reads the form that [`OpName::kind`] gives.
-impl From<&str> for OpName {
-    fn from(kind: &str) -> Self {
-        let (domain, name) = kind.split_once("::").unwrap_or(("", kind));
-        Self::new(domain, name, "")
-    }
-}
-
-impl fmt::Display for OpName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Text::from(self.kind()).fmt(f)
-    }
-}
-
-impl fmt::Debug for OpName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
 
 /// An application of an operator. It dereferences to its [`Attributes`].
 #[derive(Clone, Debug)]

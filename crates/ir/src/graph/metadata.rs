@@ -32,7 +32,8 @@ pub struct Opsets(Vec<(Text, i64)>);
 impl Opsets {
     fn position(&self, domain: &str) -> Option<usize> {
         let default = |domain: &[u8]| domain.is_empty() || domain == b"ai.onnx";
-        self.0.iter().position(|(own, _)| own == domain || (default(own.as_bytes()) && default(domain.as_bytes())))
+        let is_default = default(domain.as_bytes());
+        self.0.iter().position(|(own, _)| if is_default { default(own.as_bytes()) } else { own == domain })
     }
 
     /// The version of a domain.

@@ -23,7 +23,6 @@ pub struct Module {
     /// The walk of the main graph, until a node comes or goes. Most passes change nothing, and following the list
     /// misses the cache at each node.
     pub(super) walked: std::sync::OnceLock<Vec<NodeId>>,
-    pub(super) op_numbers: FxHashMap<OpName, u32>,
     pub(super) op_of_node: SideTable<NodeId, u32>,
 }
 
@@ -47,10 +46,9 @@ impl Module {
         let mut graphs = Arena::new();
         let main = graphs.alloc(Graph::new(Owner::Model));
         let (nodes, values, functions, function_by_op) = (Arena::new(), Arena::new(), Vec::new(), FxHashMap::default());
-        let (walked, op_numbers, op_of_node) = Default::default();
+        let (walked, op_of_node) = Default::default();
         Self {
             walked,
-            op_numbers,
             op_of_node,
             info,
             nodes,
@@ -155,10 +153,17 @@ impl Module {
         if graph == self.main { self.walked.get_or_init(walk).clone() } else { walk() }
     }
 
-    /// A small number that nodes share if they have one operator. Reading it does not touch the node.
+    /// The [walk](Module::walk) of the main graph, with only the operators that are `wanted`. It reads one node of each.
+    #[doc(hidden)]
+    pub fn walk_only(&self, wanted: impl Fn(&OpName) -> bool) -> Vec<NodeId> {
+        let (mut nodes, mut verdicts) = (self.walk(self.main), SideTable::<usize, Option<bool>>::default());
+        nodes.retain(|&node| *verdicts[self.op_number(node)].get_or_insert_with(|| wanted(&self[node].op)));
+        nodes
+    }
+
+    /// The [number](OpName::number) of a node's operator. Reading it does not touch the node.
     #[doc(hidden)]
     #[inline]
-    #[doc(hidden)]
     pub fn op_number(&self, node: NodeId) -> usize {
         self.op_of_node[node] as usize
     }

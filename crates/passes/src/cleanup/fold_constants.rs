@@ -71,8 +71,8 @@ fn weight_bytes(module: &Module) -> u64 {
 
 fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
     let used = || node.outputs().filter(|output| output.use_count() > 0);
-    let mut patch = Patch::new(node);
     if used().all(|output| output.constant().is_some()) {
+        let mut patch = Patch::new(node);
         used().for_each(|output| patch.replace(output, output.constant().cloned()));
         return Some(patch);
     }
@@ -105,6 +105,7 @@ fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
     let added = kept.iter().map(|(_, tensor)| tensor.byte_len() as i64).sum();
     affordable(added)?;
     allowance.left = left.saturating_sub(added - freed);
+    let mut patch = Patch::new(node);
     kept.into_iter().for_each(|(output, tensor)| patch.replace(output, tensor));
     Some(patch)
 }

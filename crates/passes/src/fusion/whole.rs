@@ -35,25 +35,33 @@ impl RuntimePatterns {
 }
 
 fn search(view: View) -> FxHashSet<NodeId> {
-    let nodes = view.module().walk(view.module().main());
-    nodes.into_iter().filter_map(|node| pattern_at(view.node(node))).flatten().collect()
+    let anchors = view.module().walk_only(|op| finder(op.kind()).is_some()).into_iter().map(|node| view.node(node));
+    anchors.filter_map(|node| finder(node.kind())?(node)).flatten().collect()
 }
 
-fn pattern_at(node: NodeRef) -> Option<Vec<NodeId>> {
-    match node.kind() {
-        "Erf" | "Tanh" => Some(find_gelu(node)?.nodes),
-        "Sigmoid" => Some(find_swish(node)?.0.nodes),
-        "Sqrt" => Some(Norm::around(node)?.nodes),
-        "MatMul" if node.inputs().all(|input| input.producer().is_some() && input.constant().is_none()) => {
-            let scale = node.follower().filter(|scale| matches!(scale.kind(), "Mul" | "Div"))?;
-            with_scalar(scale).map(|_| vec![scale.id()])
-        }
-        "MatMulInteger" | "ConvInteger" => {
-            let rescale = node.follower()?.follower().filter(|rescale| rescale.kind() == "Mul")?;
-            let scales = rescale.inputs().filter_map(|input| input.made_by("Mul"));
-            let has_bias = |add: &NodeRef| add.kind() == "Add" && add.inputs().any(|input| input.stored().is_some());
-            Some(scales.chain([rescale]).chain(rescale.follower().filter(has_bias)).map(NodeRef::id).collect())
-        }
-        _ => None,
-    }
+type Finder = fn(NodeRef) -> Option<Vec<NodeId>>;
+
+/// What finds the pattern around a node of this operator.
+fn finder(kind: &str) -> Option<Finder> {
+    Some(match kind {
+        "Erf" | "Tanh" => |node| Some(find_gelu(node)?.nodes),
+        "Sigmoid" => |node| Some(find_swish(node)?.0.nodes),
+        "Sqrt" => |node| Some(Norm::around(node)?.nodes),
+        "MatMul" => attention_scale,
+        "MatMulInteger" | "ConvInteger" => integer_rescale,
+        _ => return None,
+    })
+}
+
+fn attention_scale(product: NodeRef) -> Option<Vec<NodeId>> {
+    product.inputs().all(|input| input.producer().is_some() && input.constant().is_none()).then_some(())?;
+    let scale = product.follower().filter(|scale| matches!(scale.kind(), "Mul" | "Div"))?;
+    with_scalar(scale).map(|_| vec![scale.id()])
+}
+
+fn integer_rescale(product: NodeRef) -> Option<Vec<NodeId>> {
+    let rescale = product.follower()?.follower().filter(|rescale| rescale.kind() == "Mul")?;
+    let scales = rescale.inputs().filter_map(|input| input.made_by("Mul"));
+    let has_bias = |add: &NodeRef| add.kind() == "Add" && add.inputs().any(|input| input.stored().is_some());
+    Some(scales.chain([rescale]).chain(rescale.follower().filter(has_bias)).map(NodeRef::id).collect())
 }

@@ -2,7 +2,7 @@ use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use surgec_analysis::NodeRef;
-use surgec_ir::{Array, Module, Node, NodeId, ValueId};
+use surgec_ir::{Array, Module, Node, NodeId, OpName, ValueId};
 
 use crate::framework::{Context, Effect, Pass, Patch, Rule};
 
@@ -95,10 +95,11 @@ pub(crate) fn point_to_strip_training(cx: &mut Context) {
 
 fn training_nodes(module: &Module) -> impl Iterator<Item = NodeId> {
     let may_be_true = |mode: ValueId| module[mode].constant().and_then(|mode| mode.to_vec::<i64>()) != Some(vec![0]);
-    module.walk(module.main()).into_iter().filter(move |&node| match module[node].kind() {
+    let suspects = module.walk_only(|op| matches!(op.kind(), "Dropout" | "BatchNormalization") || is_loss(op));
+    suspects.into_iter().filter(move |&node| match module[node].kind() {
         "Dropout" => module[node].input(2).is_some_and(may_be_true),
         "BatchNormalization" => batchnorm_trains(&module[node]),
-        _ => is_loss(&module[node]),
+        _ => true,
     })
 }
 
@@ -106,9 +107,8 @@ fn batchnorm_trains(node: &Node) -> bool {
     node.flag("training_mode") || node.outputs().iter().skip(1).any(Option::is_some)
 }
 
-fn is_loss(node: &Node) -> bool {
-    matches!(node.kind(), "SoftmaxCrossEntropyLoss" | "NegativeLogLikelihoodLoss")
-        || node.op().domain() == "ai.onnx.preview.training"
+fn is_loss(op: &OpName) -> bool {
+    matches!(op.kind(), "SoftmaxCrossEntropyLoss" | "NegativeLogLikelihoodLoss") || op.domain() == "ai.onnx.preview.training"
 }
 
 fn dropout(node: NodeRef) -> Option<Patch> {
@@ -141,7 +141,7 @@ fn remove_losses(cx: &mut Context) -> anyhow::Result<Vec<String>> {
     let (mut tainted, mut nodes, mut scores) = (FxHashSet::<ValueId>::default(), Vec::new(), Vec::new());
     for node in module.nodes(main) {
         let follows = module.operands(node).any(|operand| tainted.contains(&operand));
-        if follows || is_loss(&module[node]) {
+        if follows || is_loss(module[node].op()) {
             tainted.extend(module[node].outputs().iter().flatten());
             nodes.push(node);
             scores.extend(module[node].input(0).filter(|_| !follows && module[node].op().domain().is_empty()));

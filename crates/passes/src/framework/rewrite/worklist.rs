@@ -1,8 +1,9 @@
 //! The worklist: tries rules on nodes in order, commits their patches, and queues what that may affect.
 
-use std::rc::Rc;
+use std::ops::Range;
 
 use anyhow::Context as _;
+use smallvec::SmallVec;
 use surgec_analysis::{Facts, Operators, View};
 use surgec_ir::{Module, NodeId, SideTable, Use, ValueId};
 
@@ -34,8 +35,9 @@ pub(crate) struct Rewriter<'a> {
     /// The next node is the last.
     pending: Vec<NodeId>,
     marks: SideTable<NodeId, Mark>,
-    /// By the number of an operator, the rules that it roots.
-    rules_by_root: SideTable<usize, Option<Rc<[usize]>>>,
+    /// By the number of an operator, where `rooted` lists the rules that it roots.
+    rules_by_root: SideTable<usize, Option<Range<usize>>>,
+    rooted: Vec<usize>,
 }
 
 impl<'a> Rewriter<'a> {
@@ -47,8 +49,8 @@ impl<'a> Rewriter<'a> {
         tally: Tally<'a>,
         keeps_types: bool,
     ) -> Self {
-        let (pending, marks, rules_by_root) = Default::default();
-        Self { module, facts, operators, protected, tally, keeps_types, pending, marks, rules_by_root }
+        let (pending, marks, rules_by_root, rooted) = Default::default();
+        Self { module, facts, operators, protected, tally, keeps_types, pending, marks, rules_by_root, rooted }
     }
 
     pub(crate) fn run(mut self, rules: &mut [Rule]) -> anyhow::Result<()> {
@@ -91,26 +93,28 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    fn rules_for(&mut self, node: NodeId, rules: &[Rule]) -> Rc<[usize]> {
-        let number = self.module.op_number(node);
-        if let Some(indices) = &self.rules_by_root[number] {
-            return indices.clone();
-        }
+    fn rules_for(&mut self, node: NodeId, rules: &[Rule]) -> Range<usize> {
+        self.rules_by_root[self.module.op_number(node)].clone().unwrap_or_else(|| self.list_rules(node, rules))
+    }
+
+    #[cold]
+    fn list_rules(&mut self, node: NodeId, rules: &[Rule]) -> Range<usize> {
         let op = self.module[node].op();
         let operator = self.operators.of(self.module, node).map(|(operator, _)| operator);
         // A standard name without its standard meaning, as in too old an opset, must not be taken for it.
         let kind = if operator.is_none() && self.operators.get(op.kind()).is_some() { "" } else { op.kind() };
-        let indices = (0..rules.len()).filter(|&index| rules[index].is_rooted_at(kind, operator)).collect();
-        self.rules_by_root[number].insert(indices).clone()
+        let start = self.rooted.len();
+        self.rooted.extend((0..rules.len()).filter(|&index| rules[index].is_rooted_at(kind, operator)));
+        self.rules_by_root[op.number()].insert(start..self.rooted.len()).clone()
     }
 
     /// Applies the first rule that fires on a node, and gives its name.
     fn visit(&mut self, node: NodeId, rules: &mut [Rule]) -> anyhow::Result<Option<&'static str>> {
-        for &index in self.rules_for(node, rules).iter() {
-            let root = View::new(self.module, self.facts, self.operators).protecting(self.protected).node(node);
-            if !root.is_rewritable() {
-                break;
-            }
+        if !self.view().node(node).is_rewritable() {
+            return Ok(None);
+        }
+        for place in self.rules_for(node, rules) {
+            let (index, root) = (self.rooted[place], self.view().node(node));
             let (name, apply) = (rules[index].name(), &mut rules[index].apply);
             let patch = tracing::trace_span!("rule", name).in_scope(|| apply.as_mut()?(root));
             let Some(patch) = patch.filter(|_| !self.module.is_unused(node)) else { continue };
@@ -122,13 +126,17 @@ impl<'a> Rewriter<'a> {
         Ok(None)
     }
 
+    fn view(&self) -> View<'_> {
+        View::new(self.module, self.facts, self.operators).protecting(self.protected)
+    }
+
     fn is_protected(&self, node: NodeId) -> bool {
         self.protected.binary_search(&node).is_ok()
     }
 
     /// A node of the patch that the rule must not add.
     fn unwelcome(&self, rule: &Rule, root: NodeId, staged: &Staged) -> Option<NodeId> {
-        let view = View::new(self.module, self.facts, self.operators).protecting(self.protected);
+        let view = self.view();
         let mut new = staged.nodes.iter().copied();
         // Inlining only moves nodes.
         if staged.inlines {
@@ -214,7 +222,7 @@ impl<'a> Rewriter<'a> {
             if self.module[node].is_removed() || !self.module.is_unused(node) || self.is_protected(node) {
                 continue;
             }
-            let operands: Vec<ValueId> = self.module.operands(node).collect();
+            let operands: SmallVec<[ValueId; 8]> = self.module.operands(node).collect();
             self.module.remove_node(node)?;
             for operand in operands {
                 match self.module[operand].uses().len() {
