@@ -2,6 +2,8 @@
 
 /// Bodies within bodies, and calls within calls.
 pub const NESTING: usize = 64;
+/// Attributes of one node or function, and bodies of one node. They are searched one by one.
+pub const ATTRIBUTES: usize = 1024;
 /// Axes of one tensor.
 pub const RANK: usize = 64;
 /// Elements of a sparse constant that passes may read. A small file can claim any size for one.

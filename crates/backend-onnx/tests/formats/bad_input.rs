@@ -47,6 +47,26 @@ fn broken_graphs_are_refused() {
 }
 
 #[test]
+fn a_node_has_a_limited_number_of_attributes() {
+    let graph = |count: usize| {
+        let attributes: Vec<_> = (0..count).map(|index| format!("a{index}=1")).collect();
+        format!("g (x) => (y) {{ y = Op<{}>(x) }}", attributes.join(","))
+    };
+    parse(&format!("{HEADER}{}", graph(limits::ATTRIBUTES))).unwrap();
+    assert_says(refusal(&graph(limits::ATTRIBUTES + 1)), "1025 attributes, and the limit is 1024");
+}
+
+#[test]
+fn a_node_has_a_limited_number_of_bodies() {
+    let mut module = parse(&format!("{HEADER}g (x) => (y) {{ y = Op(x) }}")).unwrap();
+    let node = module.walk(module.main())[0];
+    for index in 0..limits::ATTRIBUTES {
+        module.add_body(node, &format!("case{index}")).unwrap();
+    }
+    assert_says(module.add_body(node, "last").unwrap_err(), "more than 1024 bodies");
+}
+
+#[test]
 fn broken_tensors_are_refused_without_allocating_them() {
     for (data_type, dims, message) in [
         (1, vec![1 << 40], "needs 4398046511104 bytes, but has 4"),

@@ -4,7 +4,7 @@ use std::slice::from_ref;
 
 use bytes::Bytes;
 use smallvec::SmallVec;
-use surgec_ir::{Array, AttrValue, Attribute, Tensor};
+use surgec_ir::{Array, AttrValue, Attribute, Tensor, limits};
 
 use super::notes::text;
 use super::tensor::Tensors;
@@ -80,7 +80,10 @@ pub(super) fn read(
     Ok(attribute)
 }
 
-pub(super) fn check_distinct(attributes: &[Attribute]) -> Result<()> {
+pub(super) fn check_list(attributes: &[Attribute]) -> Result<()> {
+    if attributes.len() > limits::ATTRIBUTES {
+        refuse!("it has {} attributes, and the limit is {}", attributes.len(), limits::ATTRIBUTES);
+    }
     if attributes.len() > 1 {
         let mut names: SmallVec<[_; 8]> = attributes.iter().map(|attribute| &attribute.name).collect();
         names.sort_unstable();

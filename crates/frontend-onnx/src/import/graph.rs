@@ -101,6 +101,7 @@ impl<'a> Importer<'a> {
             }
             defaults.push(read);
         }
+        attribute::check_list(&defaults)?;
         let (opsets, parameters) = (opsets(&proto.opset_import)?, proto.attribute.iter().map(text).collect());
         let graph = self.module.add_function(op, opsets, parameters, defaults.into_iter().collect())?;
         self.enter(graph, notes(&proto.doc_string, &proto.metadata_props, unmodelled));
@@ -264,7 +265,7 @@ impl<'a> Importer<'a> {
                 with_bodies.push(proto);
             }
         }
-        attribute::check_distinct(&attributes)?;
+        attribute::check_list(&attributes)?;
         Ok((attributes, with_bodies))
     }
 

@@ -64,6 +64,9 @@ impl Module {
         if std::iter::successors(Some(self[node].graph), |&graph| self.parent(graph)).count() > limits::NESTING {
             return Err(IrError::TooDeep);
         }
+        if self[node].bodies().count() >= limits::ATTRIBUTES {
+            return Err(IrError::Misuse(format!("a node cannot have more than {} bodies", limits::ATTRIBUTES)));
+        }
         let body = self.graphs.alloc(Graph::new(Owner::Node(node)));
         let value = match self[node].attr(attribute) {
             Some(AttrValue::Graphs(bodies)) => AttrValue::Graphs([bodies.as_slice(), &[body]].concat()),
