@@ -27,8 +27,7 @@ pub(super) struct Sum(pub(super) SmallVec<[(Product, i64); 2]>);
 
 impl Sum {
     pub(super) fn of(dim: Dim) -> Self {
-        let mut terms: SmallVec<[_; 2]> =
-            dim.summands().map(|(product, factor)| (Product(product), factor)).collect();
+        let mut terms: SmallVec<[_; 2]> = dim.summands().map(|(product, factor)| (Product(product), factor)).collect();
         terms.sort_unstable();
         Self(terms)
     }
@@ -61,7 +60,9 @@ impl Sum {
     /// `None` on overflow.
     pub(super) fn times(&self, dim: Dim) -> Option<Self> {
         let mut scaled = self.0.iter().map(|&(product, factor)| product.0 * factor * dim);
-        scaled.try_fold(Self(SmallVec::new()), |sum, term| sum.plus(&Self::of(Some(term).filter(|term| term.is_known())?)))
+        scaled.try_fold(Self(SmallVec::new()), |sum, term| {
+            sum.plus(&Self::of(Some(term).filter(|term| term.is_known())?))
+        })
     }
 
     /// Whether `self >= other` for all sizes, by the bounds of each product.

@@ -7,6 +7,7 @@
 //! | `FUZZ_SECONDS` | Run for this long, in place of the fixed count |
 //! | `FUZZ_SEED` | A number that chooses the cases; 0 if unset |
 //! | `FUZZ_MODELS` | A folder of small models to mutate, in place of `tests/filetests` |
+//! | `FUZZ_FOLDER` | Where `pipeline` keeps each model that may run and that changed, with its result |
 //!
 //! Cases run in child processes with capped memory and CPU time, so a hang or an abort is a finding like any other.
 //! The first input of each kind of finding is saved under `target/tmp/fuzz`.

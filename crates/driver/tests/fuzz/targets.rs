@@ -1,7 +1,10 @@
 //! What is fuzzed, and what counts as a finding.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, anyhow, ensure};
 use fastrand::Rng;
+use surgec_analysis::Facts;
 use surgec_backend_onnx::{to_bytes, to_text};
 use surgec_frontend_onnx::{decode, parse};
 use surgec_ir::Module;
@@ -37,14 +40,14 @@ pub(crate) static TARGETS: [Target; 3] = [
 
 pub(crate) struct Judge {
     registry: Registry,
-    pipelines: [(&'static str, Pipeline); 3],
+    pipelines: [(&'static str, Pipeline); 5],
 }
 
 impl Judge {
     pub(crate) fn new() -> Self {
         let registry = surgec::standard_registry();
         let load = |name| (name, surgec::testing::load_pipeline(name, &registry).unwrap());
-        Self { pipelines: ["simplify", "tensorrt", "profile"].map(load), registry }
+        Self { pipelines: ["simplify", "modernize", "tensorrt", "tensorrt-fp16", "profile"].map(load), registry }
     }
 
     fn protobuf(&self, input: Vec<u8>, _: u64) -> anyhow::Result<bool> {
@@ -65,12 +68,19 @@ impl Judge {
     }
 
     fn pipeline(&self, input: Vec<u8>, case: u64) -> anyhow::Result<bool> {
-        let Ok(mut module) = decode(input.into()) else { return Ok(false) };
-        let (name, pipeline) = &self.pipelines[[0, 0, 0, 0, 1, 2][case as usize % 6]];
+        let Ok(mut module) = decode(input.clone().into()) else { return Ok(false) };
+        let (name, pipeline) = &self.pipelines[[0, 0, 0, 0, 0, 1, 2, 2, 3, 4][case as usize % 10]];
+        let may_run = |_: &PathBuf| Facts::infer(&module, self.registry.operators()).faults().next().is_none();
+        let folder = std::env::var_os("FUZZ_FOLDER").map(PathBuf::from).filter(may_run);
         let manager = Manager::new(pipeline, self.registry.operators());
         let outcome = manager.instrument(&mut Verifier::default()).run(&mut module).context(*name)?;
         outcome.report_fields().context(*name)?;
-        write_and_read(&module).context(*name).map(|()| true)
+        write_and_read(&module).context(*name)?;
+        if let Some(folder) = folder.filter(|_| outcome.rewrites() > 0) {
+            std::fs::write(folder.join(format!("{case}.original.onnx")), input)?;
+            std::fs::write(folder.join(format!("{case}.{name}.onnx")), to_bytes(&module)?)?;
+        }
+        Ok(true)
     }
 }
 

@@ -108,7 +108,8 @@ fn batchnorm_trains(node: &Node) -> bool {
 }
 
 fn is_loss(op: &OpName) -> bool {
-    matches!(op.kind(), "SoftmaxCrossEntropyLoss" | "NegativeLogLikelihoodLoss") || op.domain() == "ai.onnx.preview.training"
+    matches!(op.kind(), "SoftmaxCrossEntropyLoss" | "NegativeLogLikelihoodLoss")
+        || op.domain() == "ai.onnx.preview.training"
 }
 
 fn dropout(node: NodeRef) -> Option<Patch> {
