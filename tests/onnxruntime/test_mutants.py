@@ -20,18 +20,20 @@ TOLERANCES = {"simplify": 1e-3, "modernize": 1e-3}
 def is_ordinary(result):
     if isinstance(result, list):
         return all(map(is_ordinary, result))
-    return result is None or result.dtype.kind != "f" or bool(np.all(np.abs(result) < ORDINARY))
+    return result is None or result.dtype.kind != "f" or bool(np.all(np.abs(result.astype(np.float64)) < ORDINARY))
 
 
 def is_usable(model):
     """Whether it is valid, and gives ordinary results that do not change from run to run."""
+    if not passes_checker(model):
+        return False
     try:
         runner, feed = session(model), random_feed(model, 1)
         results = runner.run(None, feed)
         np.testing.assert_equal(results, runner.run(None, feed))
     except Exception:  # noqa: BLE001 (ONNX Runtime's errors share no base class)
         return False
-    return passes_checker(model) and is_ordinary(results)
+    return is_ordinary(results)
 
 
 def judge(path, pipe):

@@ -37,7 +37,7 @@ const DIM_PARAM: u32 = 2;
 pub(crate) fn model(seeds: &Seeds, rng: &mut Rng) -> Message {
     let (mut model, donor) = (seeds.model(rng).clone(), seeds.model(rng));
     let draw: Vec<_> = MUTATIONS.iter().flat_map(|entry| std::iter::repeat_n(entry, entry.2)).collect();
-    for _ in 0..[2, 3, 5, 12][rng.usize(..4)] {
+    for _ in 0..[1, 2, 3, 5, 12][rng.usize(..5)] {
         let (mutate, kind, _) = draw[rng.usize(..draw.len())];
         model.any_mut(Some(*kind), rng).and_then(|message| mutate(message, donor, rng));
     }
