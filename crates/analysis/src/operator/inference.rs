@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use surgec_ir::{Dim, ElemType, GraphId, Module, limits};
 
+use super::flags::check_flags;
 use super::{Call, OpError, OpResult, Operator};
 use crate::fact::{Fact, MAX_CONTENTS};
 use crate::require;
@@ -45,7 +46,7 @@ pub struct Infer<'a> {
 impl Operator {
     /// Runs the shape rule, which fills in the call's outputs.
     pub(crate) fn infer<'a>(&self, mut call: Call<'a>, solver: &'a mut dyn Solver) -> (Call<'a>, OpResult) {
-        if let Err(error) = call.check_arity(self) {
+        if let Err(error) = call.check_arity(self).and_then(|()| check_flags(&call)) {
             return (call, Err(error));
         }
         let elem = call.elem(0).ok();

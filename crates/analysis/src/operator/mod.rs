@@ -4,6 +4,7 @@ mod call;
 mod error;
 mod evaluation;
 mod expansion;
+mod flags;
 mod inference;
 mod moved;
 mod row;
