@@ -153,6 +153,8 @@ fn common_formulas_are_short() {
     let strided = |size: Dim| (size + 2 - 3).floor_div(2) + 1;
     assert_eq!(strided(strided(strided(h))).to_string(), "(h + 7)//8");
     assert_eq!((n * h * 12).floor_div(h * 4).to_string(), "3*n");
+    assert_eq!(((n - 2).max(0) - 3).max(0), (n - 5).max(0));
+    assert_ne!(((n - 2).max(0) + 3).max(1), (n + 1).max(1));
     assert_eq!(n.broadcast(h).to_string(), "max(h, n)*min(h, n, 1)");
     assert_eq!(n.broadcast(n.min(512)), n);
     assert_eq!(strided(h).broadcast(h), h.broadcast(strided(h)));

@@ -66,8 +66,8 @@ impl Term {
 pub(super) struct Poly {
     terms: &'static [Term],
     size: u32,
-    pub(super) symbols: Vec<Symbol>,
-    pub(super) ranges: Vec<(Symbol, i64, i64)>,
+    pub(super) symbols: Box<[Symbol]>,
+    pub(super) ranges: Box<[(Symbol, i64, i64)]>,
     pub(super) bounds: Bounds,
     products: OnceLock<Box<[Dim]>>,
 }
@@ -167,7 +167,7 @@ impl Poly {
         ranges.dedup();
         let mut symbols: Vec<Symbol> = ranges.iter().map(|range| range.0).collect();
         symbols.dedup();
-        let terms = &*terms.leak();
+        let (terms, symbols, ranges) = (&*Box::leak(terms.into_boxed_slice()), symbols.into(), ranges.into());
         let (bounds, products) = (bounds_of(terms, &[]), OnceLock::new());
         let poly = Interned(Box::leak(Box::new(Self { terms, size, symbols, ranges, bounds, products })));
         polys.insert(terms, poly);

@@ -133,9 +133,21 @@ impl Dim {
             other if other.at_least(self) => other,
             other => {
                 let (a, b) = sorted(self, other);
-                Atom::Max(a, b).dim()
+                self.max_unnested(other).or_else(|| other.max_unnested(self)).unwrap_or_else(|| Atom::Max(a, b).dim())
             }
         }
+    }
+
+    /// `max(max(a, b) + c, d)` is `max(a + c, d)` if `b + c <= d`, so a stack of crops stays one maximum.
+    fn max_unnested(self, other: Self) -> Option<Self> {
+        self.terms().iter().find_map(|term| match term.atoms[..] {
+            [inner @ Atom::Max(a, b)] if term.factor == 1 => {
+                let [a, b] = [a, b].map(|side| self - inner.dim() + Self(side));
+                let kept = [(a, b), (b, a)].into_iter().find(|(_, dropped)| dropped.at_most(other))?.0;
+                Some(kept.max(other)).filter(|result| result.is_known())
+            }
+            _ => None,
+        })
     }
 
     /// The size to which two sizes broadcast, given that they do.
