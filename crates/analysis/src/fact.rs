@@ -1,9 +1,12 @@
 //! What is known of a value before the model runs ([`Fact`]), and what it is when it does ([`Datum`]).
 
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
 
 use surgec_ir::{Array, Dim, ElemType, Extent, Tensor, Text, Type, TypeKind, limits};
+
+use crate::recent::Recent;
 
 /// An integer tensor with more elements than this carries no symbolic contents.
 pub(crate) const MAX_CONTENTS: usize = 64;
@@ -119,6 +122,18 @@ impl Fact {
     pub(crate) fn sequence_of(elem: Option<ElemType>, items: Vec<Self>) -> Self {
         let any = items.iter().cloned().reduce(|any, item| any.either(&item)).unwrap_or_default();
         Container::Sequence { item: Self { elem, ..any }, items: (items.len() <= MAX_ITEMS).then_some(items) }.into()
+    }
+
+    /// The same fact, with a shape whose memory it shares with recent ones. For facts that are stored.
+    pub(crate) fn compact(mut self) -> Self {
+        thread_local! {
+            static SHAPES: RefCell<Recent<[Dim]>> = const { RefCell::new(Recent::new()) };
+        }
+        let is_own = |shape: &mut Arc<[Dim]>| Arc::strong_count(shape) == 1;
+        if let Some(shape) = self.shape.take_if(is_own) {
+            self.shape = Some(SHAPES.with_borrow_mut(|recent| recent.share(shape)));
+        }
+        self
     }
 
     /// The same fact with this as its element, if it has exactly one.

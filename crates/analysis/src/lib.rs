@@ -12,6 +12,7 @@ mod interpreter;
 mod memory;
 mod operator;
 mod ops;
+mod recent;
 mod samples;
 mod suggest;
 mod target;

@@ -1,6 +1,7 @@
 //! Counts of bytes and operations that may be symbolic or unknown.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
@@ -9,6 +10,7 @@ use surgec_ir::{Dim, Symbol};
 
 use super::Figure;
 use super::sum::{Product, Sum};
+use crate::recent::Recent;
 
 /// Terms of one sum.
 const MAX_TERMS: usize = 256;
@@ -19,6 +21,10 @@ static TOO_LONG: LazyLock<Amount> = LazyLock::new(|| {
     Amount::unknown("its formula is too long, since too many sizes are dynamic or depend on the data")
 });
 static TOO_LARGE: LazyLock<Amount> = LazyLock::new(|| Amount::unknown("the number does not fit in 64 bits"));
+
+thread_local! {
+    static FORMULAS: RefCell<Recent<Sums>> = const { RefCell::new(Recent::new()) };
+}
 
 /// A count of bytes or operations: a number, a formula of the inputs' dims, or unknown for a stated cause.
 ///
@@ -137,7 +143,8 @@ impl Amount {
             }
         }
         let number = if let [only] = &kept[..] { only.as_number() } else { None };
-        Self(number.map_or_else(|| Repr::Largest(Arc::new(kept)), Repr::Number))
+        let formula = || Repr::Largest(FORMULAS.with_borrow_mut(|recent| recent.share(Arc::new(kept))));
+        Self(number.map_or_else(formula, Repr::Number))
     }
 }
 

@@ -203,7 +203,7 @@ impl<'a> Engine<'a> {
         if fact.constant.is_none() {
             fact.constant = values::spelled_constant(&fact);
         }
-        self.facts.values[value] = fact;
+        self.facts.values[value] = fact.compact();
     }
 
     fn settle(&mut self, value: ValueId, dims: &mut Option<Arc<[Dim]>>, fresh: &dyn Fn(u32) -> Dim) {

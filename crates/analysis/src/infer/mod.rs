@@ -52,7 +52,7 @@ impl Facts {
     #[doc(hidden)]
     pub fn note_constant(&mut self, module: &Module, value: ValueId) {
         if let Some(tensor) = module[value].constant() {
-            self.values[value] = Fact::of_constant(tensor);
+            self.values[value] = Fact::of_constant(tensor).compact();
         }
     }
 
