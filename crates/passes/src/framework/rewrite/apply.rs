@@ -1,8 +1,9 @@
 //! The first half of applying a patch: its nodes go into the graph, where nothing reads them yet.
 
 use anyhow::{Context as _, ensure};
-use surgec_analysis::{Facts, Operators};
-use surgec_ir::{Module, NewNode, NodeId, Position, Text, ValueId};
+use rustc_hash::FxHashSet;
+use surgec_analysis::{Container, Fact, Facts, Operators};
+use surgec_ir::{Module, NewNode, NodeId, Position, Text, Use, ValueId};
 
 use super::operand::{Operand, Slot};
 use super::patch::{Patch, Planned, Step};
@@ -83,6 +84,24 @@ impl Staged {
         }
     }
 
+    /// Whether a graph would return a container that it can only copy to that output with an Identity, which the opset
+    /// does not define for it.
+    pub(super) fn copies_container(&self, module: &Module, facts: &Facts) -> bool {
+        let returned_by = |value: ValueId| {
+            module[value]
+                .uses()
+                .iter()
+                .filter_map(|site| if let Use::Output(graph, _) = *site { Some(graph) } else { None })
+        };
+        let mut returned = FxHashSet::default();
+        let mut lacking = self.replacements.iter().filter(|&&(old, _)| !has_identity(&facts[old], module.opset()));
+        lacking.any(|&(old, new)| {
+            let home = module[new].producer().map(|producer| module[producer].graph());
+            returned_by(old).any(|graph| Some(graph) != home)
+                || (returned_by(old).next().is_some() && (returned_by(new).next().is_some() || !returned.insert(new)))
+        })
+    }
+
     /// Why the patch cannot be right, as far as inference can tell.
     pub(super) fn flaw(&self, module: &Module, facts: &Facts, keeps_types: bool) -> Option<String> {
         let faulty = |&node: &NodeId| Some(format!("its {} cannot run: {}", module[node].op(), facts.fault(node)?));
@@ -91,6 +110,16 @@ impl Staged {
                 .then(|| format!("it gives {}, not {}", facts[new], facts[old]))
         };
         self.nodes.iter().find_map(faulty).or_else(|| self.replacements.iter().find_map(changed))
+    }
+}
+
+/// Identity takes sequences of tensors from opset 14 on, optionals from 16 on, and never a map.
+fn has_identity(fact: &Fact, opset: i64) -> bool {
+    match fact.container() {
+        None => true,
+        Some(Container::Sequence { item, .. }) => opset >= 14 && item.container().is_none(),
+        Some(Container::Optional { item, .. }) => opset >= 16 && has_identity(item, opset),
+        Some(_) => false,
     }
 }
 

@@ -171,9 +171,15 @@ impl<'a> Rewriter<'a> {
             self.module.take_back(&staged.nodes, revision)?;
             return Ok(false);
         }
-        if let Some(node) = self.unwelcome(own, root, &staged) {
-            let (place, op) = (self.module.describe_node(root), self.module[node].op());
-            tracing::trace!("{rule} declined at {place}: the target would refuse its {op}");
+        let refused = self.unwelcome(own, root, &staged);
+        let objection =
+            refused.map(|node| format!("the target would refuse its {}", self.module[node].op())).or_else(|| {
+                staged
+                    .copies_container(self.module, self.facts)
+                    .then(|| "no Identity could copy it to an output".into())
+            });
+        if let Some(objection) = objection {
+            tracing::trace!("{rule} declined at {}: {objection}", self.module.describe_node(root));
             self.module.take_back(&staged.nodes, revision)?;
             return Ok(false);
         }
