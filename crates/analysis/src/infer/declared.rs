@@ -41,11 +41,14 @@ pub(super) fn input_facts(module: &Module) -> (Vec<Fact>, InputDims) {
     (facts.collect(), dims)
 }
 
-/// The type that the model gives a value, in `value_info` or as an output.
+/// The type that the model gives a value, in `value_info` or as an output of its own graph. What a body declares of an
+/// outer value holds only when that body runs.
 fn declaration(module: &Module, value: ValueId) -> Option<&Type> {
     let as_outputs = module[value].uses().iter().filter_map(|site| match *site {
-        Use::Output(graph, index) => module[graph].outputs()[index as usize].declared.as_deref(),
-        Use::Node(..) => None,
+        Use::Output(graph, index) if module.graph_of(value) == Some(graph) => {
+            module[graph].outputs()[index as usize].declared.as_deref()
+        }
+        _ => None,
     });
     let mut all = module[value].declared().map(|declared| &**declared).into_iter().chain(as_outputs);
     all.clone().find(|declared| declared.shape().is_some()).or_else(|| all.next())

@@ -1,9 +1,11 @@
 //! Copying nodes, within a module or into another: for inlining, unrolling and cutting a model into parts.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::{Graph, Module, NewNode, Node, Origin, Owner, Position, Value};
-use crate::{AttrValue, Attributes, GraphId, IrError, NodeId, ValueId, limits};
+use crate::{AttrValue, Attributes, DeclaredDim, Extent, GraphId, IrError, NodeId, Type, TypeKind, ValueId, limits};
 
 /// A snapshot of some nodes with their bodies, which [`Module::splice`] copies into a graph.
 #[derive(Clone, Debug, Default)]
@@ -49,10 +51,29 @@ impl Fragment {
         });
     }
 
-    /// Resolves the attribute references of a function's nodes, in bodies too.
+    /// Makes a function's nodes those of one call, in bodies too: resolves their attribute references, and forgets the
+    /// declared shapes, which need not hold for each call.
     pub fn bind(&mut self, arguments: &Attributes) {
         self.nodes.iter_mut().for_each(|node| node.attributes = node.attributes.bound(arguments));
-        self.bodies.values_mut().for_each(|(_, body)| body.bind(arguments));
+        for value in self.values.values_mut().filter(|value| matches!(value.origin, Origin::Node(..))) {
+            edit_shape(&mut value.declared, |shape| *shape = None);
+        }
+        for (graph, body) in self.bodies.values_mut() {
+            // A Loop without trips takes its results' shape from here. But a name could mean a dim of the caller.
+            for output in &mut graph.outputs {
+                edit_shape(&mut output.declared, |shape| {
+                    let named = shape.iter_mut().flatten().filter(|dim| matches!(dim.extent, Extent::Named(_)));
+                    named.for_each(|dim| dim.extent = Extent::Unknown);
+                });
+            }
+            body.bind(arguments);
+        }
+    }
+}
+
+fn edit_shape(declared: &mut Option<Arc<Type>>, edit: impl FnOnce(&mut Option<Vec<DeclaredDim>>)) {
+    if let Some(TypeKind::Tensor { shape, .. }) = declared.as_mut().map(|declared| &mut Arc::make_mut(declared).kind) {
+        edit(shape);
     }
 }
 
