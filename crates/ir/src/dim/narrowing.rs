@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use smallvec::SmallVec;
+
 use super::bounds::{Bounds, bounds_of};
 use super::memo::{Operation, remembered_truth};
 use super::{Dim, Symbol};
@@ -23,6 +25,16 @@ impl Dim {
     pub(super) fn bounds_given(self, given: &[(Symbol, Bounds)]) -> Bounds {
         let affected = given.iter().any(|(symbol, _)| self.symbols().contains(symbol));
         if affected { bounds_of(&self.terms(), given) } else { self.bounds() }
+    }
+
+    /// Like [`Dim::bounds`], for when no axis is longer than `longest`, unless it must be. Only for a formula of sizes.
+    #[doc(hidden)]
+    pub fn bounds_up_to(self, longest: i64) -> Option<(i128, i128)> {
+        let shortened = |(symbol, range): (Symbol, RangeInclusive<i64>)| {
+            let (low, high) = range.into_inner();
+            (!matches!(symbol, Symbol::Entry(..))).then(|| (symbol, (low.into(), longest.clamp(low, high).into())))
+        };
+        Some(self.bounds_given(&self.ranges().map(shortened).collect::<Option<SmallVec<[_; 4]>>>()?))
     }
 
     /// The range that is left to one of the formula's symbols if the formula's value is in `allowed`, unless none is.

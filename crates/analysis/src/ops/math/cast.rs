@@ -3,7 +3,7 @@
 use surgec_ir::{Array, ElemType, Text};
 
 use super::contents::{self, decided, fits, followed_sizes, unwrapped};
-use super::fraction;
+use super::fraction::{self, Fraction};
 use super::lanes::require_defined;
 use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::missing;
@@ -54,22 +54,23 @@ fn cast_shape(cx: &mut Infer, to: Option<ElemType>) -> OpResult {
 fn follow_sizes(cx: &mut Infer, to: Option<ElemType>) -> Option<()> {
     let (from, to, input) = (cx.elem(0).ok()?, to?, cx.input(0).ok()?.clone());
     followed_sizes(cx)?;
-    let entries = fraction::computed(&input)?.into_iter();
+    let fractions = fraction::computed(&input)?.into_iter();
+    let very_value = |&entry| if from.is_float() { Some(entry) } else { unwrapped(entry, from) };
+    let wholes = input.contents().map(|entries| entries.iter().map(very_value));
     if from == to {
-        cx.set(0, input);
-    } else if to.is_float() {
-        return fraction::set(cx, entries.map(|entry| entry.exact()));
+        cx.set(0, input.clone());
     } else if to == ElemType::Bool {
-        let entries =
-            input.contents()?.iter().map(|&entry| if from.is_float() { Some(entry) } else { unwrapped(entry, from) });
-        contents::set(cx, entries.map(|entry| decided(entry?.differs_from(0), entry? == 0)));
+        contents::set(cx, wholes?.map(|entry| decided(entry?.differs_from(0), entry? == 0)));
+    } else if from.is_float() && to.is_float() {
+        return fraction::set(cx, fractions.map(Fraction::exact));
     } else if from.is_float() {
-        contents::set(cx, entries.map(|entry| entry.truncated().filter(|&whole| fits(whole, to))));
+        contents::set(cx, fractions.map(|entry| entry.truncated().filter(|&whole| fits(whole, to))));
+    } else if to.is_float() {
+        return fraction::set(cx, wholes?.map(|entry| entry.map(Fraction::from)));
     } else {
         let (source, target) = from.int_range().zip(to.int_range())?;
         let widens = target.0 <= source.0 && source.1 <= target.1;
-        let entries = input.contents()?.iter().map(|&entry| unwrapped(entry, from));
-        contents::set(cx, entries.map(|entry| entry.filter(|&entry| widens || fits(entry, to))));
+        contents::set(cx, wholes?.map(|entry| entry.filter(|&entry| widens || fits(entry, to))));
     }
     Some(())
 }

@@ -3,13 +3,13 @@
 //! Sums and products of formulas are right even if the tensor's type wraps, up to that wrapping. Whatever compares,
 //! divides or widens asks [`unwrapped`] first.
 
-use surgec_ir::{Dim, ElemType, Symbol, element_count};
+use surgec_ir::{Dim, ElemType, element_count};
 
 use super::elementwise::zip;
 use crate::fact::{Fact, MAX_CONTENTS};
 use crate::operator::{Call, Infer, OpResult};
 
-/// A formula of sizes that overflows when every axis is this short is no size: it is meant to wrap.
+/// A formula of sizes that can overflow when no axis is longer than this is no size: it is meant to wrap.
 const SHORT_AXIS: i64 = 64;
 
 /// The shape of output 0, if its elements are worth following. Constants are left to the evaluator.
@@ -24,21 +24,16 @@ pub(super) fn spread<T: Copy>(entries: &[T], input: &Fact, sizes: &[usize]) -> O
     Some(zip((entries, &input.sizes()?), (&[()], &[]), sizes, |entry, ()| entry))
 }
 
-/// The value of a formula of sizes when every axis is `size` long.
-pub(super) fn at_size(formula: Dim, size: i64) -> Option<i64> {
-    formula.evaluate(&|symbol| (!matches!(symbol, Symbol::Entry(..))).then_some(size))
-}
-
 /// Whether the formula's value is in the type's range. A formula of sizes is taken to fit 32 bits.
 pub(super) fn fits(formula: Dim, elem: ElemType) -> bool {
     let Some((least, most)) = elem.int_range() else { return false };
     let within = |(low, high)| least <= low && high <= most;
-    let ordinary = || at_size(formula, SHORT_AXIS).is_some_and(|value| within((value.into(), value.into())));
+    let ordinary = || formula.bounds_up_to(SHORT_AXIS).is_some_and(within);
     within(formula.bounds()) || (matches!(elem, ElemType::I32 | ElemType::I64) && ordinary())
 }
 
 /// An entry of a tensor of this type, if it is the element's very value.
-pub(super) fn unwrapped(entry: Dim, elem: ElemType) -> Option<Dim> {
+pub(in crate::ops) fn unwrapped(entry: Dim, elem: ElemType) -> Option<Dim> {
     (entry.as_symbol().is_some() || fits(entry, elem)).then_some(entry)
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use surgec_ir::{Dim, ElemType, limits};
 
-use super::contents::{at_size, followed_sizes, spread, truncated_quotient};
+use super::contents::{followed_sizes, spread, truncated_quotient};
 use crate::fact::Fact;
 use crate::operator::{Infer, OpResult};
 
@@ -52,8 +52,8 @@ impl Fraction {
             ElemType::F64 => (limits::DYNAMIC_DIM, f64::MANTISSA_DIGITS),
             _ => return false,
         };
-        let held = |size| at_size(self.numerator, size).is_some_and(|value| value.unsigned_abs() < 1 << (digits - 1));
-        held(1) && held(axis - 1)
+        let held = |value: i128| value.unsigned_abs() < 1 << (digits - 1);
+        self.numerator.bounds_up_to(axis - 1).is_some_and(|(low, high)| held(low) && held(high))
     }
 
     /// A rounded quotient may only move by a whole number, since two rounding errors need not cancel.

@@ -7,7 +7,7 @@ mod activation;
 mod approximate;
 mod arithmetic;
 mod cast;
-mod contents;
+pub(super) mod contents;
 mod cumulative;
 mod determinant;
 mod elementwise;

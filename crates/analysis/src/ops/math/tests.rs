@@ -84,6 +84,16 @@ fn a_cast_keeps_only_what_fits() {
 }
 
 #[test]
+fn a_formula_must_fit_where_sizes_differ_too() {
+    let scaled = |factor: i64| sizes(&[(named("n") - named("m")) * factor]);
+    assert_eq!(cast(&scaled(3), ElemType::F32).contents(), scaled(3).contents());
+    assert_eq!(cast(&scaled(1 << 30), ElemType::I32).contents(), None);
+    assert_eq!(cast(&scaled((1 << 24) + 1), ElemType::F32).contents(), None);
+    let wrapped = infer("Add", &[&cast(&sizes(&[named("n")]), ElemType::I32), &constant(i32::MAX)]);
+    assert_eq!(cast(&wrapped, ElemType::F64).contents(), None);
+}
+
+#[test]
 fn sizes_pass_through_floats_only_where_that_is_exact() {
     let size = cast(&sizes(&[named("n")]), ElemType::F32);
     let whole = |fact: &Fact| cast(fact, ElemType::I64).contents().map(|entries| entries[0]);

@@ -1,10 +1,11 @@
 //! Slice, and the legacy Crop.
 
-use surgec_ir::{Dim, Symbol, limits, strides_of};
+use surgec_ir::{Dim, ElemType, Symbol, limits, strides_of};
 
 use super::common::{axes_or_first, entries, entries_from, number, one};
 use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::missing;
+use crate::ops::math::contents::unwrapped;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -94,9 +95,12 @@ impl Call<'_> {
         let same_length = [ends.len(), axes.len(), steps.len()] == [starts.len(); 3];
         require!(same_length, "its starts, ends, axes and steps differ in length");
         require!(!steps.contains(&Dim::ZERO), "a step is 0");
+        // A sum with the greatest integer, which means "to the end", wraps.
+        let elem = self.elem(1).unwrap_or(ElemType::I64);
+        let bound = |entry: Dim| unwrapped(entry, elem).unwrap_or(Dim::UNKNOWN);
+        let written = |at: usize| (bound(starts[at]), bound(ends[at]));
         let each = axes.into_iter().enumerate();
-        each.map(|(at, axis)| Ok(AxisSlice::new(axis, shape[axis], (starts[at], ends[at]), number(steps[at])?)))
-            .collect()
+        each.map(|(at, axis)| Ok(AxisSlice::new(axis, shape[axis], written(at), number(steps[at])?))).collect()
     }
 }
 
