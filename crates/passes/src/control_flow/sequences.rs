@@ -60,6 +60,8 @@ fn position(operand: ValueRef, length: usize) -> Option<usize> {
 fn split(node: NodeRef) -> Option<Patch> {
     node.output(0)?.users().find(|&user| is_reader(user) || is_edit(user))?;
     let (call, input) = (node.call(), node.input(0)?);
+    let drops_axis = node.int("keepdims") == Some(0) && node.input(1).is_none_or(|sizes| sizes.rank() == Some(0));
+    node.require(!drops_axis || node.input(1).is_none(), "runtimes disagree on whether its pieces keep the axis")?;
     let (axis, sizes) = (call.axis(0).ok()?, call.piece_sizes(LONGEST).ok().filter(|sizes| !sizes.is_empty())?);
     let mut patch = Patch::new(node);
     let split = patch.node("Split", [input]).attr("axis", axis);
@@ -72,7 +74,7 @@ fn split(node: NodeRef) -> Option<Patch> {
         }
     };
     let mut pieces = split.many(sizes.len());
-    for piece in pieces.iter_mut().filter(|_| node.input(1).is_none() && node.int("keepdims") == Some(0)) {
+    for piece in pieces.iter_mut().filter(|_| drops_axis) {
         *piece = patch.node("Squeeze", [*piece]).list("axes", &[axis as i64]).one();
     }
     let sequence = patch.op("SequenceConstruct", pieces);
