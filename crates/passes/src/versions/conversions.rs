@@ -137,6 +137,10 @@ fn with_moved_attributes<'a>(node: NodeRef, mut copy: PatchNode<'a>, to: i64) ->
             Some(&AttrValue::Int(value)) => Some(Tensor::vector(&[value])),
             Some(&AttrValue::Float(ratio)) if node.kind() == "Dropout" => Some(Tensor::scalar(ratio)),
             Some(&AttrValue::Float(value)) => Tensor::scalar(value).cast(node.input(0)?.elem()?).ok(),
+            // A bound that was left out was the last float, also for doubles.
+            None if node.kind() == "Clip" && node.input(0)?.elem() == Some(ElemType::F64) => {
+                Some(Tensor::scalar(f64::from(if moved.name == "min" { f32::MIN } else { f32::MAX })))
+            }
             _ => None,
         };
         copy = copy.without(moved.name).input(moved.input, tensor);
@@ -175,8 +179,15 @@ fn softmax(node: NodeRef, mut patch: Patch) -> Option<Patch> {
         return patch.finish(result);
     }
     let (shape, rows) = (patch.op("Shape", [data]), patch.node("Flatten", [data]).attr("axis", axis).one());
-    let flat = patch.copy(node).input(0, rows).attr("axis", -1).one();
+    let mut flat = patch.copy(node).input(0, rows).attr("axis", -1).one();
     let has_allowzero = patch.opset() >= 14;
+    // Without `allowzero`, a size of 0 copies the axis at its place. That must be empty too, as the first one is.
+    let later = node.call().axis(1).ok().and_then(|axis| data.shape()?.get(axis.min(1)..));
+    if !has_allowzero && !later.is_some_and(|dims| dims.iter().all(|&dim| node.view().facts().is_positive(dim))) {
+        let signs = patch.op("Sign", [shape]);
+        let stack = patch.node("Concat", (signs, Tensor::vector(&[1i64, 1]))).attr("axis", 0).one();
+        flat = patch.op("Expand", [flat, stack]);
+    }
     let reshape = patch.node("Reshape", [flat, shape]);
     let result = if has_allowzero { reshape.attr("allowzero", 1) } else { reshape }.one();
     patch.finish(result)
