@@ -17,9 +17,11 @@ pub(super) fn output<T: Lane>(cx: &Eval, values: Vec<T>) -> Outputs {
 }
 
 /// The spec leaves a float outside an integer type's range undefined. For the types narrower than a byte, runtimes
-/// disagree about fractions too.
+/// disagree about fractions too. Below the range of int64, processors agree on the least value, and T5's
+/// position buckets convert `Log(0)`.
 pub(super) fn require_defined<T: Lane>(floats: &[T], to: ElemType) -> OpResult {
     let (least, most) = to.int_range().unwrap_or_default();
+    let least = if to == ElemType::I64 { i128::MIN } else { least };
     let defined = |x: f64| !x.is_nan() && (least..=most).contains(&(x as i128)) && (to.bits() >= 8 || x.fract() == 0.0);
     match floats.iter().find(|x| !defined(x.to_f64())) {
         Some(x) => Err(OpError::Unsupported(format!("the conversion of {x:?} to {to} is undefined"))),
