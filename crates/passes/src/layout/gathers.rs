@@ -25,8 +25,8 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
             .on(&["Reshape"]),
         Rule::new("shuffle-to-gather", "Reshape(Transpose(Reshape(x))) within one axis is a Gather", shuffle)
             .on(&["Reshape"]),
-        Rule::new("unbind-to-split", "Gathers of each index of a transposed axis are one Split", unbind)
-            .on(&["Gather"]),
+        Rule::new("unbind-to-split", "the entries of a transposed axis, each without that axis, are one Split", unbind)
+            .on(&["Gather", "Split"]),
     ]
 }
 
@@ -102,25 +102,44 @@ fn shuffle(node: NodeRef) -> Option<Patch> {
     let (groups, members) = (parts[axis].as_size()?, parts[axis + 1].as_size()?);
     let total = shape.get(axis)?.as_size().filter(|&total| total <= MOST_INDICES)?;
     (perm.is_sorted() && shape[..axis] == parts[..axis] && groups.checked_mul(members) == Some(total)).then_some(())?;
-    node.require(gathers_fast(shape, axis), "a Gather of such small blocks is slow")?;
+    let moves_images = shape[axis + 1..].iter().filter(|dim| dim.as_int().is_none()).count() > 1;
+    node.require(moves_images || gathers_fast(shape, axis), "a Gather of such small blocks is slow")?;
     gather(node, source, axis, (0..total).map(|at| at % groups * members + at / groups).collect(), &[total])
+}
+
+/// The axis, and for each of its indices the Gather that takes it, if the node is one of those and nothing else reads.
+fn gathered_entries(node: NodeRef<'_>) -> Option<(usize, Vec<NodeRef<'_>>)> {
+    let (source, (axis, _)) = (node.input(0)?, gathered(node)?);
+    let count = source.shape()?[axis].as_size().filter(|&count| count == source.use_count())?;
+    let takes = |user: &NodeRef, index: usize| {
+        let scalar = user.kind() == "Gather" && user.input(1).and_then(ValueRef::rank) == Some(0);
+        scalar && gathered(*user) == Some((axis, Entries::Run(index..index + 1)))
+    };
+    Some((axis, (0..count).map(|at| siblings(node).find(|user| takes(user, at))).collect::<Option<_>>()?))
+}
+
+/// The axis of a Split into single entries, and for each of them the reshape that drops the axis.
+fn squeezed_entries(split: NodeRef<'_>) -> Option<(usize, Vec<NodeRef<'_>>)> {
+    let (shape, axis) = (split.input(0).filter(|source| source.use_count() == 1)?.shape()?, split.call().axis(0).ok()?);
+    let entry = [&shape[..axis], &shape[axis + 1..]].concat();
+    let squeezes = split.outputs().map(|part| {
+        let squeeze = part.sole_user().filter(|user| RESHAPES.contains(&user.kind()) && user.input(0) == Some(part))?;
+        (squeeze.node().graph() == split.node().graph()).then_some(())?;
+        (part.shape()?[axis] == 1 && squeeze.output(0)?.shape()? == entry).then_some(squeeze)
+    });
+    let squeezes: Vec<NodeRef> = squeezes.collect::<Option<_>>()?;
+    (shape[axis].as_size()? == squeezes.len()).then_some((axis, squeezes))
 }
 
 /// `q, k, v = x.reshape(b, n, 3, heads, d).permute(2, 0, 3, 1, 4)`. With the axis of 3 merged into the next one of the
 /// Reshape, the three are parts of that axis.
 fn unbind(node: NodeRef) -> Option<Patch> {
-    let moved = node.input(0)?;
-    let (permute, (axis, _)) = (moved.made_by("Transpose")?, gathered(node)?);
+    let permute = node.input(0)?.made_by("Transpose")?;
     let stacked = permute.input(0).filter(|stacked| stacked.use_count() == 1)?;
     let (source, perm) = (reshaper(stacked)?.input(0)?, permute.call().permutation().ok()?);
+    let (axis, users) = if node.kind() == "Split" { squeezed_entries(node)? } else { gathered_entries(node)? };
     let (outer, shape) = (perm[axis], stacked.shape()?);
-    let (count, part) = (shape[outer].as_size()?, shape.get(outer + 1)?.as_int().filter(|&part| part > 0)?);
-    (count == moved.use_count()).then_some(())?;
-    let takes = |user: &NodeRef, index: usize| {
-        let scalar = user.kind() == "Gather" && user.input(1).and_then(ValueRef::rank) == Some(0);
-        scalar && gathered(*user) == Some((axis, Entries::Run(index..index + 1)))
-    };
-    let users: Vec<_> = (0..count).map(|at| siblings(node).find(|user| takes(user, at))).collect::<Option<_>>()?;
+    let (count, part) = (users.len(), shape.get(outer + 1)?.as_int().filter(|&part| part > 0)?);
 
     let merged = [&shape[..outer], &[shape[outer] * part], &shape[outer + 2..]].concat();
     let perm: Vec<usize> =

@@ -89,6 +89,9 @@ fn to_split(node: NodeRef) -> Option<Patch> {
     while let Some(end) = tiles.last().map(|(_, run)| run.end).filter(|&end| end < size) {
         tiles.push(runs.iter().filter(|(_, run)| run.start == end).min_by_key(|(user, _)| user.id())?.clone());
     }
+    // A Split would add to the Slices that these can merge into.
+    let merges = |tile: NodeRef| tile.follower().is_some_and(|next| next.kind() == "Slice" && of_slice(next).is_some());
+    node.require(!tiles.iter().all(|&(tile, _)| merges(tile)), "each Slice merges with the next")?;
     let mut patch = Patch::new(node);
     patch.place_at(Position::Before(earliest(tiles.iter().map(|(user, _)| *user)).filter(|_| tiles.len() > 1)?.id()));
     let sizes = signed(tiles.iter().map(|(_, run)| run.len()));
