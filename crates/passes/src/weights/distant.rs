@@ -68,6 +68,10 @@ impl<'a> Search<'a, '_> {
             }
             "Mul" | "MatMul" | "Div" => {
                 self.patterns.spare(node)?;
+                // A number can always take the factor, while weights further away may be shared.
+                if node.kind() == "Mul" && node.input(1)?.stored().is_some_and(|factor| factor.len() == 1) {
+                    return self.input(node, 1);
+                }
                 let first = self.attempt(|search| search.input(node, 0));
                 first.or_else(|| (node.kind() != "Div").then(|| self.input(node, 1))?)
             }

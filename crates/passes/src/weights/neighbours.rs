@@ -7,13 +7,20 @@ use super::layer::{Layer, is_quantized};
 use super::scaling::{Channels, finite_tensor, scaled};
 use crate::framework::Patch;
 
-/// `step(layer(x))` becomes one layer.
+/// `step(layer(x))` becomes one layer. A Transpose may stand between the two.
 pub(super) fn into_previous_layer(step: Step) -> Option<Patch> {
-    let layer =
-        Layer::ending_at(step.node.feeder(step.input)?).filter(|layer| !step.shifts() || layer.takes_shift())?;
+    let feeder = step.node.feeder(step.input)?;
+    let transpose = Some(feeder).filter(|node| node.kind() == "Transpose");
+    let last = transpose.map_or(Some(feeder), |node| node.feeder(node.input(0)?))?;
+    let layer = Layer::ending_at(last).filter(|layer| !step.shifts() || layer.takes_shift())?;
+    let mut channels = layer.outputs.channels;
+    if let Some(transpose) = transpose {
+        channels.axis = transpose.call().permutation().ok()?.iter().position(|&old| old == channels.axis)?;
+    }
     let mut patch = Patch::new(step.node);
-    let fused = layer.then(&step.along(layer.outputs.channels)?, &mut patch)?;
-    patch.finish(fused)
+    let fused = layer.then(&step.along(channels)?, &mut patch)?;
+    let result = transpose.map_or(fused, |node| patch.copy(node).input(0, fused).one());
+    patch.finish(result)
 }
 
 /// The step that makes the first input of a node, for that node alone.

@@ -5,7 +5,7 @@ use surgec_ir::{Array, Position, Tensor};
 
 use super::layer::Layer;
 use crate::framework::{Operand, Patch};
-use crate::matching::earliest;
+use crate::matching::{among, earliest};
 
 /// An input with more readers, such as an encoder's result, would keep too many projections alive at once.
 const READERS: usize = 8;
@@ -65,10 +65,17 @@ fn own_matrix(product: NodeRef<'_>) -> Option<&Tensor> {
     weight.stored().filter(|weight| weight.as_sparse().is_none())
 }
 
+/// Whether an activation reads the layer, as in a feed-forward block that runs beside the attention.
+fn is_activated(product: NodeRef) -> bool {
+    let activates = |user: NodeRef| among(user.kind(), "Relu Gelu Sigmoid Swish Erf Pow");
+    let users = Layer::starting_at(product).and_then(Layer::output).into_iter().flat_map(ValueRef::users);
+    users.take(READERS).any(|user| activates(user) || user.follower().is_some_and(activates))
+}
+
 pub(super) fn join_projections(node: NodeRef) -> Option<Patch> {
     let x = node.input(0).filter(|x| (2..=READERS).contains(&x.use_count()))?;
     let projects = |user: &NodeRef| user.kind() == "MatMul" && user.input(1).is_some_and(|w| w.constant().is_some());
-    let mut products: Vec<NodeRef> = x.users().filter(projects).collect();
+    let mut products: Vec<NodeRef> = x.users().filter(|user| projects(user) && !is_activated(*user)).collect();
     products
         .iter()
         .all(|product| product.is_rewritable() && product.node().graph() == node.node().graph())
