@@ -46,7 +46,7 @@ fn norm_rules() -> Vec<Rule<'static>> {
     let rules = [
         Rule::new(
             "instance-norm",
-            "(x - mean)/sqrt(var + e) over an image = InstanceNormalization",
+            "(x - mean)/sqrt(var + e) over an image or a signal = InstanceNormalization",
             norms::instance_norm,
         ),
         Rule::new("layer-norm", "(x - mean)/sqrt(var + e)*g + b = LayerNormalization (opset 17)", norms::layer_norm),

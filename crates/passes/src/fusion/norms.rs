@@ -161,8 +161,10 @@ pub(super) fn rms_norm(root: NodeRef) -> Option<Patch> {
 }
 
 pub(super) fn instance_norm(root: NodeRef) -> Option<Patch> {
-    root.input(0)?.rank().filter(|&rank| rank >= 4)?;
+    root.input(0)?.rank().filter(|&rank| rank >= 3)?;
     let norm = Norm::around(root).filter(|norm| norm.centers && norm.axis == 2 && norm.gain.or(norm.bias).is_none())?;
+    let over_features = matches!(norm.dims()?, [size] if size.as_int().is_some());
+    root.require(!over_features, "over one axis of fixed size it is a layer normalization")?;
     let (mut patch, channels) = (norm.patch(root)?, &norm.x.shape()?[1..2]);
     (norm.x.elem()? != ElemType::BF16).then_some(())?;
     let inputs = (norm.x, norm.filled(channels, 1.0)?, norm.filled(channels, 0.0)?);
