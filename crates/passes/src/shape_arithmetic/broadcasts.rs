@@ -8,18 +8,27 @@ use surgec_analysis::{Budget, NodeRef, Traits, ValueRef};
 use surgec_ir::{Array, Dim, ElemType, ValueId};
 
 use crate::framework::{Operand, Patch, Rule};
+use crate::matching::{among, fed_by};
 
 /// Operators with more inputs than this are left alone.
 const MOST_OPERANDS: usize = 8;
+/// A constant with more elements is not read to see whether they are all the same.
+const LARGEST_TABLE: usize = 1 << 16;
 
 pub(super) fn rules() -> Vec<Rule<'static>> {
     let fills = Rc::new(RefCell::new(Fills::default()));
-    let states = fills.clone();
+    let (states, indices) = (fills.clone(), fills.clone());
     vec![
         Rule::new("filled-operand", "f(x, a tensor filled with c) = f(x, c), if x has the shape", move |node| {
             fills.borrow_mut().note(node);
             filled_operand(node, &fills.borrow())
         }),
+        Rule::new(
+            "repeated-lookup",
+            "f(x, Gather(w, Expand(i))) = f(x, Gather(w, i)), if x has the shape",
+            move |node| repeated_lookup(node, &indices.borrow()),
+        )
+        .on(&["Add", "Sub", "Mul"]),
         Rule::new("zero-initial-state", "a recurrent layer's initial state of zeros is left out", move |node| {
             zero_state(node, &states.borrow())
         })
@@ -31,6 +40,8 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
             expanded_operand,
         )
         .on_traits(Traits::ELEMENTWISE),
+        Rule::new("expanded-matrices", "MatMul(x, Expand(y)) = MatMul(x, y), if x has the batch", expanded_matrices)
+            .on(&["MatMul"]),
         Rule::new("expand-last", "f(Expand(x), c) = Expand(f(x, c))", expand_last).on_traits(Traits::ELEMENTWISE),
     ]
 }
@@ -62,6 +73,9 @@ impl Fills {
                 if node.input(1)?.uniform().is_some_and(|bound| bound <= 0.0) && counts_up(node.input(0)?) =>
             {
                 Some(Array::of_bools(&[], [true]))
+            }
+            "Slice" if node.input(0)?.constant().is_some() => {
+                node.input(0)?.constant().filter(|table| table.len() <= LARGEST_TABLE)?.uniform()
             }
             _ if !self.is_read_by(node) => None,
             "Resize" if node.text("mode").is_none_or(|mode| mode == "nearest") => {
@@ -100,6 +114,12 @@ fn broadcast_operands(node: NodeRef<'_>) -> Option<Vec<ValueRef<'_>>> {
     (fits && !restricted && node.is(Traits::ELEMENTWISE)).then(|| node.inputs().collect())
 }
 
+fn broadcast_to(shapes: &[&[Dim]], result: &[Dim]) -> bool {
+    let dim =
+        |back: usize| shapes.iter().filter_map(|shape| shape.iter().rev().nth(back).copied()).reduce(Dim::broadcast);
+    result.iter().rev().enumerate().all(|(back, &wanted)| dim(back) == Some(wanted))
+}
+
 /// The node with one operand replaced by a smaller one, if its result keeps its shape.
 fn with_smaller(
     node: NodeRef,
@@ -111,10 +131,7 @@ fn with_smaller(
     let shapes =
         operands.iter().enumerate().map(|(at, operand)| if at == index { Some(shape) } else { operand.shape() });
     let shapes: Vec<&[Dim]> = shapes.collect::<Option<_>>()?;
-    let dim =
-        |back: usize| shapes.iter().filter_map(|shape| shape.iter().rev().nth(back).copied()).reduce(Dim::broadcast);
-    let keeps_shape = result.iter().rev().enumerate().all(|(back, &wanted)| dim(back) == Some(wanted));
-    node.require(keeps_shape, "the other operands may not have the whole shape")?;
+    node.require(broadcast_to(&shapes, result), "the other operands may not have the whole shape")?;
     let mut patch = Patch::new(node);
     let smaller = smaller(&mut patch);
     let result = patch.copy(node).input(index, smaller).one();
@@ -137,6 +154,39 @@ fn expanded_operand(node: NodeRef) -> Option<Patch> {
         (maker.kind() == "Expand" || (matches!(maker.kind(), "Unsqueeze" | "Reshape") && adds_leading_axes()?))
             .then_some(())?;
         with_smaller(node, index, source.shape()?, |_| source.into())
+    })
+}
+
+/// Embeddings of positions or token types that are the same for the whole batch.
+fn repeated_lookup(node: NodeRef, fills: &Fills) -> Option<Patch> {
+    node.inputs().take(MOST_OPERANDS).enumerate().find_map(|(index, input)| {
+        let lookup = fed_by(node, input, "Gather").filter(|lookup| lookup.int("axis").unwrap_or(0) == 0)?;
+        let [table, indices] = lookup.operands()?;
+        let row = table.shape()?.get(1..)?;
+        // The look-up of one index runs even if the batch is empty, so that index must be valid.
+        let is_valid = |fill: &&Array| {
+            let (index, rows) = (fill.values::<i64>().ok().map(|list| list[0]), table.shape().map(|dims| dims[0]));
+            index.zip(rows).is_some_and(|(index, rows)| index >= 0 && rows.at_least(index.saturating_add(1)))
+        };
+        if let Some(fill) = fills.0.get(&indices.id()).filter(is_valid) {
+            return with_smaller(node, index, row, |patch| patch.copy(lookup).input(1, fill.clone()).one());
+        }
+        let few = indices.made_by("Expand")?.input(0)?;
+        with_smaller(node, index, &[few.shape()?, row].concat(), |patch| patch.copy(lookup).input(1, few).one())
+    })
+}
+
+fn expanded_matrices(node: NodeRef) -> Option<Patch> {
+    (0..2).find_map(|index| {
+        let (expanded, other) = (node.input(index)?, node.input(1 - index)?);
+        let source = expanded.made_by("Expand")?.input(0)?;
+        let [small, large, other, result] =
+            [source, expanded, other, node.output(0)?].map(|value| value.shape()?.split_last_chunk::<2>());
+        node.require(small?.1 == large?.1, "the matrices themselves are expanded")?;
+        node.require(broadcast_to(&[small?.0, other?.0], result?.0), "the other operand may not have the whole batch")?;
+        let mut patch = Patch::new(node);
+        let product = patch.copy(node).input(index, source).one();
+        patch.finish(product)
     })
 }
 
@@ -169,14 +219,18 @@ fn tile_to_expand(node: NodeRef) -> Option<Patch> {
 
 /// This computes less, and brings the Expand to a reader that may not need it.
 fn expand_last(node: NodeRef) -> Option<Patch> {
-    let expanded = node.input(0).filter(|input| input.use_count() == 1)?;
-    let expand = expanded.made_by("Expand").filter(|expand| expand.node().graph() == node.node().graph())?;
+    let mut operands = 0..node.node().inputs().len().min(MOST_OPERANDS);
+    let (index, expand) = operands.find_map(|index| Some((index, fed_by(node, node.input(index)?, "Expand")?)))?;
+    let (expanded, source) = (expand.output(0)?, expand.input(0)?);
     let is_scalar = |input: ValueRef| input.constant().is_some_and(|tensor| tensor.len() == 1 && tensor.rank() <= 1);
-    node.inputs().skip(1).all(is_scalar).then_some(())?;
+    let is_small = |input: ValueRef| is_scalar(input) || input.same_shape(source);
+    node.inputs().filter(|&input| input != expanded).all(is_small).then_some(())?;
+    // A divisor of 0 does no harm while the result has no elements.
+    node.require(!among(node.kind(), "Div Mod") || node.input(1).is_some_and(is_scalar), "the divisor may be 0")?;
     let result = node.output(0).filter(|&result| expanded.same_shape(result))?;
     node.require(can_expand(result), "runtimes have no Expand for this type")?;
     let mut patch = Patch::new(node);
-    let small = patch.copy(node).input(0, expand.input(0)?).one();
+    let small = patch.copy(node).input(index, source).one();
     let result = patch.copy(expand).input(0, small).one();
     patch.finish(result)
 }

@@ -6,6 +6,7 @@ mod logic;
 mod no_ops;
 mod operands;
 mod recipe;
+mod scatters;
 mod sharing;
 mod sources;
 
@@ -19,7 +20,8 @@ pub(crate) use casts::{cast_like, same_type};
 struct SimplifyShapes;
 
 fn local_rules() -> Vec<Rule<'static>> {
-    let families = [no_ops::rules(), operands::rules(), casts::rules(), logic::rules(), broadcasts::rules()];
+    let families =
+        [no_ops::rules(), operands::rules(), casts::rules(), logic::rules(), broadcasts::rules(), scatters::rules()];
     families.into_iter().flatten().collect()
 }
 
