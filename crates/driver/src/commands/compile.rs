@@ -66,7 +66,7 @@ pub(super) fn run_job(
     let is_taken = output.iter().any(|path| path == Path::new("/dev/stdout"));
     let mut out: Box<dyn Write> = if is_taken { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
     report.summarize(&mut out)?;
-    verified.iter().try_for_each(|agreement| writeln!(out, "Verified: {agreement}"))?;
+    verified.iter().try_for_each(|verdict| writeln!(out, "{verdict}"))?;
     output.iter().try_for_each(|path| writeln!(out, "Wrote {}", path.display()))?;
     // Freeing a million nodes one by one takes longer than ending the process.
     std::mem::forget(module);

@@ -9,6 +9,7 @@ use surgec_ir::{ElemType, Module, NodeId, Text};
 
 use super::difference::difference;
 use super::runnable::Runnable;
+use super::samples::Samples;
 
 const SAMPLES: usize = 3;
 
@@ -21,6 +22,7 @@ pub(crate) struct Comparison<'a> {
     reference: &'a Runnable,
     operators: &'a Operators,
     samples: Vec<(Feed, Feed)>,
+    blank: Vec<Text>,
     seed: u64,
     tolerance: f64,
 }
@@ -28,6 +30,8 @@ pub(crate) struct Comparison<'a> {
 /// Two models agree.
 pub(crate) struct Agreement {
     samples: Vec<String>,
+    /// The outputs that had no finite element to compare.
+    blank: Vec<Text>,
     error: f64,
     tolerance: f64,
     near_ties: bool,
@@ -48,23 +52,14 @@ impl<'a> Comparison<'a> {
         sampler: &Sampler,
         tolerance: f64,
     ) -> anyhow::Result<Self> {
-        let seed = sampler.seed;
-        let run = |feed: &Feed| reference.run(operators, feed, seed);
-        let mut samples = sampler.draw(reference.interface(), operators, SAMPLES, run)?;
-        // Results that are all NaN would agree with anything.
-        if samples.iter().all(|(_, outputs)| says_nothing(outputs)) {
-            let telling = |feed: &Feed| match run(feed)? {
-                outputs if says_nothing(&outputs) => Err(RunError::new("the model", "its outputs are all NaN")),
-                outputs => Ok(outputs),
-            };
-            samples = sampler.draw(reference.interface(), operators, SAMPLES, telling)?;
-        }
-        Ok(Self { reference, operators, samples, seed, tolerance })
+        let Samples { runs, blank } = Samples::draw(reference, operators, sampler, SAMPLES)?;
+        Ok(Self { reference, operators, samples: runs, blank, seed: sampler.seed, tolerance })
     }
 
     pub(crate) fn check(&self, model: &Runnable) -> Result<Agreement, Mismatch> {
         let samples = self.samples.iter().map(|(feed, _)| describe_feed(feed)).collect();
-        let mut agreement = Agreement { samples, error: 0.0, tolerance: self.tolerance, near_ties: false };
+        let mut agreement =
+            Agreement { samples, blank: self.blank.clone(), error: 0.0, tolerance: self.tolerance, near_ties: false };
         for sample in 0..self.samples.len() {
             let (error, near_tie) = self.check_sample(model, sample)?;
             (agreement.error, agreement.near_ties) = (agreement.error.max(error), agreement.near_ties || near_tie);
@@ -165,14 +160,6 @@ impl<'a> Comparison<'a> {
     }
 }
 
-fn says_nothing(outputs: &Feed) -> bool {
-    let all_nan = |datum: &Datum| {
-        let values = datum.as_array().and_then(|array| array.values::<f64>().ok());
-        values.is_some_and(|values| !values.is_empty() && values.iter().all(|value| value.is_nan()))
-    };
-    !outputs.is_empty() && outputs.iter().all(|(_, datum)| all_nan(datum))
-}
-
 fn inputs_of_jumps(module: &Module) -> impl Iterator<Item = &Text> {
     let jumps = |&node: &NodeId| match module[node].kind() {
         "Cast" => !module[node].int("to").and_then(ElemType::from_code).is_some_and(ElemType::is_float),
@@ -188,7 +175,8 @@ impl fmt::Display for Agreement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ties = if self.near_ties { ", apart from near-ties that rounding tips" } else { "" };
         write!(f, "the largest error is {:.1e}, where {:.0e} is allowed{ties}", self.error, self.tolerance)?;
-        self.samples.iter().try_for_each(|sample| write!(f, "\n  on {sample}"))
+        self.samples.iter().try_for_each(|sample| write!(f, "\n  on {sample}"))?;
+        self.blank.iter().try_for_each(|name| write!(f, "\n  but the output `{name}` was only empty, NaN or infinite"))
     }
 }
 

@@ -4,6 +4,10 @@ use surgec_analysis::Datum;
 use surgec_ir::{Array, ElemType, Module};
 use surgec_passes::Effect;
 
+/// An element below this is a mask, such as -1e9, if the others are all of ordinary size.
+const MASK: f64 = -1e8;
+const ORDINARY: f64 = 1e6;
+
 /// The error that passes of this effect may cause in a model, as a share of an output's largest value.
 pub(crate) fn tolerance_for(effect: Effect, module: &Module) -> f64 {
     let of_passes: f64 = match effect {
@@ -24,7 +28,8 @@ pub(crate) fn tolerance_for(effect: Effect, module: &Module) -> f64 {
     of_types.fold(of_passes, f64::max)
 }
 
-/// The largest error as a share of the largest wanted value, or in words what else differs.
+/// The largest error as a share of the largest wanted value, or in words what else differs. A mask would drown the
+/// errors of the other elements, so it is measured against itself.
 pub(crate) fn difference(wanted: &Datum, got: &Datum) -> Result<f64, String> {
     match (wanted, got) {
         (Datum::Tensor(wanted), Datum::Tensor(got)) => between_arrays(wanted, got),
@@ -47,14 +52,18 @@ fn between_arrays(wanted: &Array, got: &Array) -> Result<f64, String> {
     let (Ok(wanted_values), Ok(got_values)) = (wanted.values::<f64>(), got.values::<f64>()) else {
         return Err("has other elements".into());
     };
-    let (mut largest, mut error) = (f64::MIN_POSITIVE, 0.0f64);
+    let may_mask = wanted_values.iter().all(|want| *want < MASK || want.abs() < ORDINARY || !want.is_finite());
+    let (mut largest, mut error, mut of_masks) = (f64::MIN_POSITIVE, 0.0f64, 0.0f64);
     for (index, (&want, &have)) in wanted_values.iter().zip(got_values.iter()).enumerate() {
         if wanted.elem().is_float() && want.is_finite() && have.is_finite() {
-            (largest, error) = (largest.max(want.abs()), error.max((want - have).abs()));
+            match may_mask && want < MASK {
+                true => of_masks = of_masks.max((have / want - 1.0).abs()),
+                false => (largest, error) = (largest.max(want.abs()), error.max((want - have).abs())),
+            }
         } else if want != have && !(want.is_nan() && have.is_nan()) {
             return Err(format!("has {have}, not {want}, at element {index}"));
         }
     }
     // Integers past 2^53 can differ although their doubles do not.
-    if wanted.elem().is_float() { Ok(error / largest) } else { Err("has other elements".into()) }
+    if wanted.elem().is_float() { Ok(of_masks.max(error / largest)) } else { Err("has other elements".into()) }
 }

@@ -41,6 +41,47 @@ fn a_model_that_cannot_run_is_not_verified() {
 }
 
 #[test]
+fn results_without_a_finite_element_verify_nothing() {
+    for body in ["y = Slice(x, zero, zero)", "d = Sub(x, x) y = Div(d, d)", "d = Sub(x, x) y = Log(d)"] {
+        let model = |outputs| format!("(float[2] x) => ({outputs}) <int64[1] zero = {{0}}> {{ {body} z = Neg(x) }}");
+        Sandbox::with_model(&model("float[?] y")).fails("m.onnxtxt --verify", 1, &["not verified", "empty, NaN"]);
+        let report = Sandbox::with_model(&model("float[?] y, float[2] z")).ok("m.onnxtxt --verify");
+        assert!(report.contains("the output `y` was only") && !report.contains("`z`"), "{report}");
+    }
+}
+
+#[test]
+fn an_output_that_is_nan_beside_a_sound_one_gets_other_inputs() {
+    let model = "(float[64] x) => (float[1] y, float[64] z) { r = Sqrt(x) y = ReduceSum(r) z = Neg(x) }";
+    let sandbox = Sandbox::with_model(model);
+    other(&sandbox, &model.replace("Sum", "Mean"));
+    sandbox.fails("compare m.onnxtxt other.onnxtxt", 1, &["the output `y` is off"]);
+}
+
+#[test]
+fn a_mask_hides_no_error() {
+    let model = "(float[2] x) => (float[2] y) <float[2] mask = {0, -1e9}> { a = Tanh(x) y = Add(a, mask) }";
+    let sandbox = Sandbox::with_model(model);
+    for wrong in [model.replace("Tanh", "Sigmoid"), model.replace("-1e9", "-2e9")] {
+        other(&sandbox, &wrong);
+        sandbox.fails("compare m.onnxtxt other.onnxtxt", 1, &["the output `y` is off"]);
+    }
+}
+
+#[test]
+fn surgery_is_not_called_verified() {
+    let sandbox = Sandbox::with_model("(float[2] x) => (float[2] y) { a = Identity(x) b = Relu(a) y = Neg(b) }");
+    let verdict = |rest: &str| {
+        let pipeline = format!(r#"{{"version": 1, "passes": [{{"pass": "extract", "outputs": ["b"]}}{rest}]}}"#);
+        std::fs::write(sandbox.path("p.json"), pipeline).unwrap();
+        sandbox.ok("m.onnxtxt -p p.json --verify")
+    };
+    let alone = verdict("");
+    assert!(alone.contains("nothing to compare") && !alone.contains("Verified"), "{alone}");
+    assert!(verdict(r#", "remove-identities""#).contains("Verified after `extract`"));
+}
+
+#[test]
 fn random_operators_draw_alike() {
     let sandbox =
         Sandbox::with_model("(float[N] x) => (float[N] y) { a = Identity(x) r = RandomNormalLike(a) y = Add(r, a) }");
