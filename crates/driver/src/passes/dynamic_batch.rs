@@ -10,7 +10,7 @@ use surgec_ir::{Array, Module, Text};
 use surgec_passes::surgery::{Batch, make_batch_dynamic, operate};
 use surgec_passes::{Context, Effect, Pass};
 
-use crate::verify::{Runnable, difference, tolerance_for};
+use crate::verify::{Runnable, Samples, difference, tolerance_for};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
@@ -47,6 +47,7 @@ impl Pass for DynamicBatch {
             let Some(original) = original else { return Ok(()) };
             let doubled = batch.size.saturating_mul(2);
             check(original, cx.module().clone(), operators, &batch)
+                .and_then(|()| batch.check_bodies(cx.module(), operators, fixed, doubled))
                 .with_context(|| format!("the check at a batch of {doubled} failed (`check: false` leaves it out)"))?;
             cx.outcome().remark(format!("At a batch of {doubled}, each row is the original's."));
             Ok(())
@@ -59,8 +60,9 @@ fn check(original: Module, dynamic: Module, operators: &Operators, batch: &Batch
         batch.axes.iter().map(|&(input, axis)| (original[input].name().clone(), axis)).collect();
     let (tolerance, original) = (tolerance_for(Effect::Rounding, &original), Runnable::whole(original));
     let draw = |sampler: &Sampler| {
-        let runs = sampler.draw(original.interface(), operators, 1, |feed| original.run(operators, feed, 0));
-        runs.context("the original does not run")?.pop().context("the original does not run")
+        let samples =
+            Samples::draw(&original, operators, sampler, 1).and_then(|mut own| own.runs.pop().context("no sample"));
+        samples.context("the original gives nothing to compare with")
     };
     let mut sampler = Sampler::default();
     let (first, first_results) = draw(&sampler)?;
@@ -76,22 +78,33 @@ fn check(original: Module, dynamic: Module, operators: &Operators, batch: &Batch
     });
     let results = Runnable::whole(dynamic).run(operators, &both.collect::<Result<_>>()?, 0)?;
     for (((name, got), (_, a)), (_, b)) in results.iter().zip(&first_results).zip(&second_results) {
-        let shapes = got.as_array().zip(a.as_array()).map(|(got, a)| got.shape().iter().zip(a.shape()));
-        let wanted = match shapes.and_then(|mut sizes| sizes.position(|(got, own)| got != own)) {
-            Some(axis) => vec![joined(a, b, axis)?],
-            None => vec![a.clone(), b.clone()],
-        };
-        for wanted in wanted {
-            let error = difference(&wanted, got).map_err(|how| anyhow!("the output `{name}` {how}"))?;
-            ensure!(error <= tolerance, "the output `{name}` is off by {error:.1e}, so the model mixes its rows");
-        }
+        compare_rows(got, a, b, tolerance).map_err(|how| anyhow!("the output `{name}` {how}"))?;
     }
     Ok(())
+}
+
+/// Fails unless `got` is the two results joined along the axis that has grown or, if none has, each of them.
+fn compare_rows(got: &Datum, a: &Datum, b: &Datum, tolerance: f64) -> Result<()> {
+    if let (Datum::Sequence(got), Datum::Sequence(a), Datum::Sequence(b)) = (got, a, b) {
+        ensure!(got.len() == a.len() && a.len() == b.len(), "is a sequence of another length");
+        let mut items = got.iter().zip(a).zip(b).map(|((got, a), b)| [got, a, b].map(|item| item.clone().into()));
+        return items.try_for_each(|[got, a, b]| compare_rows(&got, &a, &b, tolerance));
+    }
+    let shapes = got.as_array().zip(a.as_array()).map(|(got, a)| got.shape().iter().zip(a.shape()));
+    let wanted = match shapes.and_then(|mut sizes| sizes.position(|(got, own)| got != own)) {
+        Some(axis) => vec![joined(a, b, axis)?],
+        None => vec![a.clone(), b.clone()],
+    };
+    wanted.iter().try_for_each(|wanted| {
+        let error = difference(wanted, got).map_err(anyhow::Error::msg)?;
+        ensure!(error <= tolerance, "is off by {error:.1e}, so the model mixes its rows");
+        Ok(())
+    })
 }
 
 fn joined(a: &Datum, b: &Datum, axis: usize) -> Result<Datum> {
     let (a, b) = a.as_array().zip(b.as_array()).context("only tensors have rows")?;
     let fits = a.shape() == b.shape() && axis < a.rank();
-    ensure!(fits, "the rows cannot be compared, since their shapes depend on the data");
+    ensure!(fits, "has rows that cannot be compared, since their shapes depend on the data");
     Ok(Array::concat(&[a, b], axis)?.into())
 }

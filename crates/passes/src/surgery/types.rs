@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use surgec_analysis::{Facts, Operators, SymbolNames, did_you_mean};
-use surgec_ir::{ElemType, Extent, Module, NodeId, Text, Type, ValueId, limits};
+use surgec_analysis::{Container, Fact, Facts, Operators, SymbolNames, did_you_mean};
+use surgec_ir::{DeclaredDim, Dim, ElemType, Extent, Module, NodeId, Text, Type, TypeKind, ValueId, limits};
 
 use crate::shapes::Declarer;
 
@@ -61,9 +61,23 @@ pub fn redeclare(module: &mut Module, operators: &Operators) -> Facts {
         for index in 0..module[graph].outputs().len() {
             let Some(output) = module.output_mut(graph, index) else { continue };
             let fact = &facts[output.value()];
-            output.declared.take_if(|old| old.elem().zip(fact.elem()).is_some_and(|(old, new)| old != new));
+            output.declared.take_if(|old| is_stale(old, fact));
             output.declared = declarer.boundary(fact, output.declared.as_ref());
         }
     }
     facts
+}
+
+/// Whether an output's declaration must be made afresh. Only that of a plain tensor can have its dims mended.
+fn is_stale(declared: &Type, fact: &Fact) -> bool {
+    match (&declared.kind, fact.container()) {
+        (TypeKind::Sequence(Some(old)), Some(Container::Sequence { item, .. }))
+        | (TypeKind::Optional(Some(old)), Some(Container::Optional { item, .. })) => {
+            let differs = |(old, new): (&DeclaredDim, &Dim)| matches!(old.extent, Extent::Fixed(size) if *new != size);
+            let shapes = old.shape().zip(item.shape());
+            is_stale(old, item)
+                || shapes.is_some_and(|(old, new)| old.len() != new.len() || old.iter().zip(new).any(differs))
+        }
+        _ => declared.elem().zip(fact.elem()).is_some_and(|(old, new)| old != new),
+    }
 }

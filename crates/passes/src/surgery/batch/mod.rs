@@ -7,7 +7,7 @@ mod repair;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use surgec_analysis::{Facts, Operators, is_anonymous_dim};
+use surgec_analysis::{Facts, Operators, ValueRef, View, is_anonymous_dim};
 use surgec_ir::{DeclaredDim, Extent, Module, Text, Type, TypeKind, ValueId};
 
 use super::names::find_inputs;
@@ -46,6 +46,45 @@ impl Batch {
             }
         }
     }
+
+    /// Fails if a body cannot take a batch of `size`, which no run shows unless it enters that body. `fixed` are the
+    /// facts from before the batch was made dynamic.
+    pub fn check_bodies(&self, module: &Module, operators: &Operators, fixed: &Facts, size: i64) -> Result<()> {
+        let mut module = module.clone();
+        self.declare(&mut module, &Extent::Fixed(size));
+        let facts = Facts::infer(&module, operators);
+        let view = View::new(&module, &facts, operators);
+        let mut graphs = vec![module.main()];
+        while let Some(graph) = graphs.pop() {
+            for node in module.nodes(graph).map(|node| view.node(node)) {
+                let shown = || module.describe_node(node.id());
+                if let Some(cause) = facts.fault(node.id()).filter(|_| fixed.fault(node.id()).is_none()) {
+                    bail!("{} cannot run: {cause}", shown());
+                }
+                let Some(branches) = node.body("then_branch").zip(node.body("else_branch")) else {
+                    graphs.extend(node.bodies());
+                    continue;
+                };
+                if let Some(condition) = node.input(0).and_then(ValueRef::uniform) {
+                    graphs.push(if condition == 0.0 { branches.1 } else { branches.0 });
+                    continue;
+                }
+                for (a, b) in module[branches.0].outputs().iter().zip(module[branches.1].outputs()) {
+                    let differ = |facts: &Facts| facts[a.value()].contradicts(&facts[b.value()]);
+                    ensure!(differ(fixed) || !differ(&facts), "only one branch of {} follows the batch", shown());
+                }
+                graphs.extend(node.bodies());
+            }
+        }
+        Ok(())
+    }
+
+    fn declare(&self, module: &mut Module, extent: &Extent) {
+        for &(input, axis) in &self.axes {
+            let declared = module[input].declared().map(|old| edited(old, |dims| dims[axis].extent = extent.clone()));
+            module.declare(input, declared);
+        }
+    }
 }
 
 /// Names the batch axes, and repairs the nodes that hard-code their size. `fixed` are the facts from before.
@@ -59,11 +98,7 @@ pub fn make_batch_dynamic(
     let (main, name) = (module.main(), Text::from(name.trim()));
     ensure!(!is_anonymous_dim(&name), "`{name}` is no name for a dim");
     forget_declared_batches(module, batch.size);
-    for &(input, axis) in &batch.axes {
-        let named =
-            module[input].declared().map(|old| edited(old, |dims| dims[axis].extent = Extent::Named(name.clone())));
-        module.declare(input, named);
-    }
+    batch.declare(module, &Extent::Named(name));
     // Inference of the whole graph would learn from the first Reshape that the batch has its old size.
     let (nodes, mut bare) = (Vec::from_iter(module.nodes(main)), module.clone());
     bare.retain_outputs(main, |_| false);

@@ -1,6 +1,6 @@
 //! Following the batch through the graph, and repairing each node that hard-codes it.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
 use surgec_analysis::{Facts, Operators, Traits};
 use surgec_ir::{Dim, Module, NewNode, NodeId, Position, Symbol, Tensor, ValueId};
@@ -156,6 +156,9 @@ impl<'a> Repairer<'a> {
         let size = |input: &ValueId| self.facts[*input].shape()?.get(axis)?.as_int();
         match self.module[node].input(index).filter(|input| size(input) == Some(self.batch.size)) {
             Some(input) if self.batch.size > 1 => {
+                // A run would not notice if only a branch that it does not take reads the result.
+                let is_repeated = self.facts[input].constant().is_none_or(|tensor| has_equal_rows(tensor, axis));
+                ensure!(is_repeated, "{} differs from row to row of the batch", self.module.describe_value(input));
                 let first = self.constant(&[0]);
                 self.add(node, NewNode::new("Gather", [input, first]).attr("axis", axis)).map(Some)
             }
@@ -211,4 +214,10 @@ impl<'a> Repairer<'a> {
         tracing::debug!("input {index} of {} hard-coded the batch", self.module.describe_node(node));
         Ok(self.module.set_input(node, index, Some(value))?)
     }
+}
+
+fn has_equal_rows(tensor: &Tensor, axis: usize) -> bool {
+    let width = tensor.shape()[axis + 1..].iter().product::<usize>().max(1);
+    let repeats = |block: &[f64]| block.iter().zip(&block[width..]).all(|(a, b)| a.to_bits() == b.to_bits());
+    tensor.to_vec::<f64>().is_none_or(|values| values.chunks(width * tensor.shape()[axis]).all(repeats))
 }
