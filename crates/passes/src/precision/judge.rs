@@ -46,6 +46,9 @@ fn by_operator(node: NodeRef, max_reduction: u64) -> Option<Reason> {
         "ReduceL2" | "ReduceSumSquare" => Some(Reason::Norm),
         _ if is_power && is_summed() => Some(Reason::Norm),
         "CumSum" | "LogCumSumExp" => Some(Reason::LongReduction),
+        "ScatterElements" | "ScatterND" if node.text("reduction").is_some_and(|how| how != "none") => {
+            Some(Reason::LongReduction)
+        }
         _ if among(kind, SUMS) && terms(node).is_none_or(|terms| terms > max_reduction) => Some(Reason::LongReduction),
         _ if among(kind, GROWING) => Some(Reason::Growth),
         _ if among(kind, DECIDING) => Some(Reason::Decision),
