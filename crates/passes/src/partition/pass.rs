@@ -63,7 +63,8 @@ impl Pass for PartitionPass {
             let count = partition.vague_results().count();
             cx.outcome().remark(format!(
                 "Tensors between parts whose type or rank is not known, which ONNX's checker objects to: {count}, such \
-                 as {vague}. Pin the inputs, or declare them in `value_info`."
+                 as {vague}. Without a type, no runtime loads the part that reads it. Pin the inputs, or declare them in \
+                 `value_info`."
             ));
         }
         cx.outcome().report("partition", summary);
