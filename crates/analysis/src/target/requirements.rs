@@ -30,6 +30,7 @@ const ALL: &[Requirement] = &[
     Requirement { name: "mask-spans-keys", breach: short_mask },
     Requirement { name: "no-vector-times-batch", breach: vector_times_batch },
     Requirement { name: "whole-bytes", breach: half_byte_left },
+    Requirement { name: "whole-blocks", breach: partial_block },
 ];
 
 impl<'de> Deserialize<'de> for Requirement {
@@ -141,4 +142,10 @@ fn half_byte_left(node: NodeRef, _: &Attributes) -> Option<String> {
         [node.input(0)?, node.output(0)?].iter().any(|value| value.elem().is_some_and(|elem| elem.bits() == 4));
     (is_packed && node.input(0)?.fact().count()?.as_int()? % 2 == 1)
         .then(|| "a tensor of 4-bit elements must have an even number of them".into())
+}
+
+fn partial_block(node: NodeRef, attributes: &Attributes) -> Option<String> {
+    let (block, shape) = (attributes.int("block_size").filter(|&block| block > 0)?, node.input(0)?.shape()?);
+    let length = shape[normal_axis(attributes.int("axis").unwrap_or(1), shape.len()).ok()?].as_int()?;
+    (length % block != 0).then(|| format!("its axis of {length} must divide into blocks of {block}"))
 }

@@ -4,7 +4,6 @@ use surgec_analysis::{Budget, Expansion, OpError, OpResult, Term, normal_axis, s
 use surgec_ir::{Array, Dim, ElemType};
 
 use super::constants::admit_table;
-use super::pools::entry;
 use super::repair::Repair;
 
 const SPREADS_NAN: &str = "an infinity or NaN in its input now spreads to other elements";
@@ -48,14 +47,17 @@ pub(super) fn repairs() -> Vec<Repair> {
 }
 
 fn compress(e: &Expansion) -> OpResult {
+    let x = if e.int("axis").is_some() { e.term(0)? } else { e.term(0)?.reshape(&[-1]) };
+    let axis = e.int("axis").unwrap_or(0);
+    let excess = e.term(1)?.dim(0).and_then(|length| Ok(length - x.dim(axis)?));
+    e.only_if(!excess.is_ok_and(|excess| excess.at_least(1)), "its condition is longer than its axis")?;
     let positions = match e.input_ints(1) {
         Ok(chosen) => {
             e.vector(&(0..).zip(chosen).filter(|&(_, chosen)| chosen != 0).map(|(at, _)| at).collect::<Vec<_>>())
         }
         Err(_) => e.term(1)?.unary("NonZero").squeeze(&[0]),
     };
-    let x = if e.int("axis").is_some() { e.term(0)? } else { e.term(0)?.reshape(&[-1]) };
-    e.give(0, x.gather(positions, e.int("axis").unwrap_or(0)))
+    e.give(0, x.gather(positions, axis))
 }
 
 fn crop_pad(e: &Expansion) -> OpResult {
@@ -97,10 +99,10 @@ fn columns(e: &Expansion) -> OpResult {
     e.only_if(x.elem().is_float() && image.len() == block.len(), "it is not on floats")?;
     let (mut places, mut spare) = (Vec::new(), Vec::new());
     for (at, (&size, &kernel)) in image.iter().zip(&block).enumerate() {
-        let padded = Dim::from(size) + entry(e, "pads", at, 0) + entry(e, "pads", image.len() + at, 0);
+        let padded = Dim::from(size) + e.entry("pads", at, 0) + e.entry("pads", image.len() + at, 0);
         let room =
-            (padded - Dim::from(kernel - 1) * entry(e, "dilations", at, 1) - 1).as_int().filter(|&room| room >= 0);
-        let (room, stride) = (room.ok_or(OpError::Unknown)?, entry(e, "strides", at, 1).max(1));
+            (padded - Dim::from(kernel - 1) * e.entry("dilations", at, 1) - 1).as_int().filter(|&room| room >= 0);
+        let (room, stride) = (room.ok_or(OpError::Unknown)?, e.entry("strides", at, 1).max(1));
         places.push(room / stride + 1);
         spare.push(room % stride);
     }
@@ -132,7 +134,7 @@ fn scatter(e: &Expansion) -> OpResult {
     let table = data.apply("Flatten", &[], &[("axis", depth.into())]);
     e.give(
         0,
-        e.node("ScatterElements", &[Some(table), others[0], others[1]], e.attributes_but(&[])).binary("Reshape", shape),
+        e.node("ScatterElements", &[Some(table), others[0], others[1]], e.attributes_but(&[])).reshape_to(&[shape]),
     )
 }
 

@@ -152,17 +152,12 @@ fn sum_pool(e: &Expansion) -> OpResult {
     e.give(0, (sum(x) / count).cast(e.elem(0)?))
 }
 
-/// One entry of an attribute such as `strides`.
-pub(super) fn entry(e: &Expansion, name: &str, at: usize, default: i64) -> i64 {
-    e.ints(name).and_then(|list| list.get(at).copied()).unwrap_or(default)
-}
-
 fn unpool(e: &Expansion) -> OpResult {
     let (x, kernel) = (e.term(0)?, e.ints("kernel_shape").unwrap_or_default());
     let mut sizes = vec![x.size(0), x.size(1)];
     for (at, &size) in kernel.iter().enumerate() {
-        let (axis, stride) = (at as i64 + 2, entry(e, "strides", at, 1));
-        let rest = [stride, entry(e, "pads", at, 0), entry(e, "pads", kernel.len() + at, 0)]
+        let (axis, stride) = (at as i64 + 2, e.entry("strides", at, 1));
+        let rest = [stride, e.entry("pads", at, 0), e.entry("pads", kernel.len() + at, 0)]
             .into_iter()
             .fold(size, i64::saturating_sub);
         let is_natural = !e.has_input(2) || e.contents(2)?.get(at + 2) == Some(&(x.dim(axis)? * stride + rest));

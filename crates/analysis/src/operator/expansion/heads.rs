@@ -47,7 +47,7 @@ impl<'a> Term<'a> {
         let (own, heads, e) = (self.fixed(1)?, queries.fixed(1)?, self.expansion);
         require!(own > 0 && heads % own == 0, "{heads} heads cannot share {own}");
         let repeated = self.unsqueeze(&[2]).binary("Expand", e.vector(&[1, 1, heads / own, 1, 1]));
-        Ok(repeated.reshape_to(&[e.vector(&[0, heads]), self.size(2), self.size(3)]))
+        Ok(repeated.binary("Reshape", e.vector(&[0, heads]).concat(&[self.size(2), self.size(3)], 0)))
     }
 
     /// Attention of these queries. They are scaled before the product, which is the form that TensorRT fuses.

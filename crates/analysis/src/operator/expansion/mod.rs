@@ -86,6 +86,18 @@ impl<'a> Expansion<'a> {
         if holds { Ok(()) } else { Err(OpError::Unsupported(otherwise.into())) }
     }
 
+    /// The node's attributes, without those named.
+    pub fn attributes_but(&self, names: &[&str]) -> Attributes {
+        let mut attributes = self.call.attributes.clone();
+        names.iter().for_each(|name| attributes.remove(name));
+        attributes
+    }
+
+    /// One entry of an attribute such as `strides`.
+    pub fn entry(&self, name: &str, at: usize, default: i64) -> i64 {
+        self.ints(name).and_then(|list| list.get(at).copied()).unwrap_or(default)
+    }
+
     /// An input that must be there.
     pub fn term(&'a self, index: usize) -> OpResult<Term<'a>> {
         Ok(self.add(Step::Input(index), self.input(index)?.clone()))

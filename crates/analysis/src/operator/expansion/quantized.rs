@@ -90,11 +90,4 @@ impl<'a> Expansion<'a> {
         self.only_if(scale.is_single(), "its output has several scales")?;
         self.give(0, result.apply("QuantizeLinear", &[scale.reshape(&[]), zero.reshape(&[])], &[]))
     }
-
-    /// The node's attributes, without those named.
-    pub fn attributes_but(&self, names: &[&str]) -> surgec_ir::Attributes {
-        let mut attributes = self.call.attributes.clone();
-        names.iter().for_each(|name| attributes.remove(name));
-        attributes
-    }
 }

@@ -145,9 +145,11 @@ impl<'a> Term<'a> {
         }
     }
 
-    /// A Reshape to sizes that are computed. Each part is a vector.
+    /// A Reshape to sizes that are computed. Each part is a vector. From opset 14 on, a size may be 0 on any axis.
     pub fn reshape_to(self, parts: &[Self]) -> Self {
-        parts.split_first().map_or_else(|| self.reshape(&[]), |(a, b)| self.binary("Reshape", a.concat(b, 0)))
+        let Some((first, others)) = parts.split_first() else { return self.reshape(&[]) };
+        let literal = (self.expansion.standard_opset() >= 14).then(|| ("allowzero", true.into()));
+        self.apply("Reshape", &[first.concat(others, 0)], literal.as_slice())
     }
 
     /// A Transpose, which takes no node if it changes nothing.

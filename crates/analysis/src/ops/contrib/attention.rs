@@ -45,7 +45,9 @@ fn attend<'a>(
     bias: usize,
 ) -> OpResult {
     let filter = queries.number(e.float("mask_filter_value").unwrap_or(-10000.0).into());
-    let mask = e.optional(mask).map(|mask| unpadded(e, mask, keys)).transpose()?;
+    // One entry for all keys shifts all scores alike, and ONNX Runtime ignores it.
+    let tells_keys_apart = |mask: &Term| !matches!(mask.fact().shape(), Some(&[_, keys]) if keys == 1);
+    let mask = e.optional(mask).filter(tells_keys_apart).map(|mask| unpadded(e, mask, keys)).transpose()?;
     let penalty = mask.map(|mask| queries.number(0.0).where_(mask, filter));
     let ahead = e.flag("unidirectional").then_some(0);
     let scores = Scores {
@@ -84,6 +86,8 @@ fn multi_head(e: &Expansion) -> OpResult {
     let (width, heads, by_head) = (e.term(0)?.fixed(2)?, e.required_int("num_heads")?, e.rank(1)? == 4);
     // Keys and values that come by head are a cache of their own, and have had their bias.
     e.only_if(!(by_head && e.has_input(6)), "it has two caches")?;
+    let gives_cache = e.has_output(1) && e.has_output(2);
+    e.only_if(!e.has_input(6) || gives_cache, "ONNX Runtime misreads a cache that is not given back")?;
     let part = |index: usize| {
         let start = width.saturating_mul(index as i64);
         let end = if index == 2 { i64::MAX } else { start.saturating_add(width) };

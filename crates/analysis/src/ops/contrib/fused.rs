@@ -40,6 +40,7 @@ fn matmul(e: &Expansion) -> OpResult {
         perm[last - 1..].rotate_left(e.flag(trans).into());
         Ok(term.transpose(&perm))
     };
+    e.only_if(!e.flag("transA") || e.rank(0)? < 2 || e.rank(1)? > 1, "it is a transposed matrix times a vector")?;
     let product = operand(0, "transA", "transBatchA")?.binary("MatMul", operand(1, "transB", "transBatchB")?);
     e.give(0, product.scaled(e.float("alpha").unwrap_or(1.0).into()))
 }

@@ -77,6 +77,7 @@ fn grouped(e: &Expansion) -> OpResult {
         && ["k_quant_type", "v_quant_type"].iter().all(|name| e.text(name).is_none_or(|kind| kind == "NONE"))
         && e.int("causal") != Some(0);
     e.only_if(is_plain, "it has sinks, norms, no causal mask, or a cache that is quantized or slides")?;
+    e.only_if(e.int("local_window_size") != Some(0), "its window is empty")?;
     let (heads, shared) = (e.required_int("num_heads")?, e.required_int("kv_num_heads")?);
     let [mut queries, mut keys, values] = if e.has_input(1) {
         e.only_if(!e.term(0)?.dim(1)?.differs_from(e.term(1)?.dim(1)?), "its keys are of another sequence")?;

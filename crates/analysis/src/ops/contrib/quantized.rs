@@ -33,12 +33,22 @@ fn typed_as(cx: &mut Infer, input: usize) -> OpResult {
 /// A standard operator between a DequantizeLinear and a QuantizeLinear.
 fn between(e: &Expansion, kind: &'static str) -> OpResult {
     let (x, attributes) = (e.dequantized(0, 1)?, e.attributes_but(&["channels_last"]));
-    let channels = if e.flag("channels_last") {
-        x.rank()?.saturating_sub(1)
-    } else {
-        return e.give_quantized(e.node(kind, &[Some(x)], attributes), 3);
-    };
-    e.give_quantized(e.node(kind, &[Some(x.move_axis(channels, 1)?)], attributes).move_axis(1, channels)?, 3)
+    let channels = if e.flag("channels_last") { Some(x.rank()?.saturating_sub(1)) } else { None };
+    let x = channels.map_or(Ok(x), |axis| x.move_axis(axis, 1))?;
+    let counts_overhang = e.flag("ceil_mode") && e.flag("count_include_pad") && may_overhang(e, x);
+    e.only_if(!counts_overhang, "ONNX Runtime counts what its last window sees past the padding")?;
+    let result = e.node(kind, &[Some(x)], attributes);
+    e.give_quantized(channels.map_or(Ok(result), |axis| result.move_axis(1, axis))?, 3)
+}
+
+/// Whether `ceil_mode` may give a pool a further window, which reaches past the padding.
+fn may_overhang(e: &Expansion, x: Term) -> bool {
+    let kernel = e.ints("kernel_shape").unwrap_or_default();
+    kernel.iter().enumerate().any(|(at, &size)| {
+        let (stride, pads) = (e.entry("strides", at, 1), [at, kernel.len() + at].map(|at| e.entry("pads", at, 0)));
+        let room = x.dim(at as i64 + 2).ok().and_then(|length| (length + pads[0] + pads[1] - size).as_int());
+        stride > 1 && room.is_none_or(|room| room % stride != 0)
+    })
 }
 
 fn concat(e: &Expansion) -> OpResult {
@@ -59,13 +69,21 @@ fn gemm(e: &Expansion) -> OpResult {
     if e.has_input(7) { e.give_quantized(sum, 7) } else { e.give(0, sum) }
 }
 
+/// A vector's product lacks the axis of rows that the scales of a batch of matrices have.
+fn require_rows(e: &Expansion) -> OpResult {
+    let is_vector = e.rank(0).is_ok_and(|rank| rank == 1);
+    e.only_if(!is_vector || e.rank(1)? <= 2, "it multiplies a vector by a batch of matrices")
+}
+
 fn dynamic_matmul(e: &Expansion) -> OpResult {
+    require_rows(e)?;
     let [values, scale, zero] = e.term(0)?.dynamically_quantized();
     let product = (values - zero).binary("MatMul", e.term(1)?.centred(e.optional(3), -1, 0)?);
     e.give(0, (product * (scale * e.term(2)?)).plus(e.optional(4)))
 }
 
 fn to_float(e: &Expansion) -> OpResult {
+    require_rows(e)?;
     let (a_scale, b_scale) = (e.term(2)?, e.term(3)?);
     e.only_if(a_scale.fact().small_count(1) == Some(1), "its first input has several scales")?;
     let [a, b] = [0, 1].map(|index| e.term(index)?.centred(e.optional(4 + index), -1, 0));
