@@ -15,6 +15,7 @@ pub(super) enum Operation {
     FloorDiv,
     AtLeast,
     IsOneIf,
+    Summand,
 }
 
 type Entry = Option<((Operation, Repr, Repr), Dim)>;

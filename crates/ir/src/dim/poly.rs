@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
-use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::bounds::{Bounds, bounds_of};
+use super::memo::{Operation, remembered};
 use super::{Dim, Repr, Symbol};
 use crate::limits;
 
@@ -69,7 +70,6 @@ pub(super) struct Poly {
     pub(super) symbols: Box<[Symbol]>,
     pub(super) ranges: Box<[(Symbol, i64, i64)]>,
     pub(super) bounds: Bounds,
-    products: OnceLock<Box<[Dim]>>,
 }
 
 /// Equal formulas are one allocation. They order by structure, so the output does not depend on addresses.
@@ -138,12 +138,6 @@ impl Poly {
         }
     }
 
-    /// Each term without its factor.
-    fn products(&self) -> &[Dim] {
-        let product = |term: &Term| Self::dim(vec![Term { atoms: term.atoms.clone(), factor: 1 }]);
-        self.products.get_or_init(|| self.terms.iter().map(product).collect())
-    }
-
     fn intern(terms: Vec<Term>) -> Dim {
         let mut polys = POLYS.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(&known) = polys.get(terms.as_slice()) {
@@ -168,8 +162,8 @@ impl Poly {
         let mut symbols: Vec<Symbol> = ranges.iter().map(|range| range.0).collect();
         symbols.dedup();
         let (terms, symbols, ranges) = (&*Box::leak(terms.into_boxed_slice()), symbols.into(), ranges.into());
-        let (bounds, products) = (bounds_of(terms, &[]), OnceLock::new());
-        let poly = Interned(Box::leak(Box::new(Self { terms, size, symbols, ranges, bounds, products })));
+        let bounds = bounds_of(terms, &[]);
+        let poly = Interned(Box::leak(Box::new(Self { terms, size, symbols, ranges, bounds })));
         polys.insert(terms, poly);
         Dim(Repr::Poly(poly))
     }
@@ -185,12 +179,11 @@ impl Dim {
     /// The formula as a sum of products, each with its factor. The product of the constant term is 1.
     #[doc(hidden)]
     pub fn summands(self) -> impl Iterator<Item = (Dim, i64)> {
-        let (terms, number) = match self.0 {
-            Repr::Poly(Interned(poly)) => (Some(poly.terms.iter().zip(poly.products())), None),
-            Repr::Int(0) | Repr::Unknown => (None, None),
-            Repr::Int(number) => (None, Some((Self::ONE, number))),
-        };
-        terms.into_iter().flatten().map(|(term, &product)| (product, term.factor)).chain(number)
+        let terms = self.terms();
+        (0..terms.len()).map(move |index| {
+            let product = || Poly::dim(vec![Term { atoms: terms[index].atoms.clone(), factor: 1 }]);
+            (remembered(Operation::Summand, self, index.into(), product), terms[index].factor)
+        })
     }
 
     /// An order of formulas by their structure, the same in every run. It says nothing of their values.
