@@ -28,6 +28,12 @@ fn axis_of(node: NodeRef) -> Option<usize> {
     surgec_analysis::normal_axis(node.int("axis").unwrap_or(0), node.outputs().next()?.rank()?).ok()
 }
 
+/// What an input adds to a Concat's axis. An empty one may have another rank, and then no such axis.
+fn length_in(concat: NodeRef, input: ValueRef) -> Option<Dim> {
+    let rank = concat.output(0)?.rank()?;
+    Some(input.shape().filter(|shape| shape.len() == rank)?[axis_of(concat)?])
+}
+
 fn rejoin(node: NodeRef, mut patch: Patch, inputs: Vec<Operand>) -> Option<Patch> {
     let joined = match inputs[..] {
         [only] => only,
@@ -145,7 +151,7 @@ fn piece_of_concat(node: NodeRef) -> Option<Patch> {
     };
     let mut offset = Dim::ZERO;
     for source in concat.inputs() {
-        let (size, within) = (source.shape()?[axis], start - offset);
+        let (size, within) = (length_in(concat, source)?, start - offset);
         if within == 0 && count == size {
             return Patch::forward(node, source);
         }
@@ -163,9 +169,8 @@ fn piece_of_concat(node: NodeRef) -> Option<Patch> {
 
 fn split_of_concat(node: NodeRef) -> Option<Patch> {
     let concat = node.input(0)?.made_by("Concat")?;
-    let axis = axis_of(node).filter(|&axis| axis_of(concat) == Some(axis))?;
-    (concat.node().inputs().len() == node.node().outputs().len()).then_some(())?;
-    let sizes: Vec<Dim> = concat.inputs().map(|input| Some(input.shape()?[axis])).collect::<Option<_>>()?;
+    (axis_of(node)? == axis_of(concat)? && concat.node().inputs().len() == node.node().outputs().len()).then_some(())?;
+    let sizes: Vec<Dim> = concat.inputs().map(|input| length_in(concat, input)).collect::<Option<_>>()?;
     (node.call().split_sizes().ok()? == sizes).then_some(())?;
     Patch::new(node).finish_all(node, concat.inputs().collect::<Vec<_>>())
 }
