@@ -136,6 +136,9 @@ impl Window {
                 let agreed = extent.at_least(stride - 1) || total.at_least(-1);
                 self.pads[axis] = auto_pad.split(if agreed { total.max(0) } else { Dim::UNKNOWN });
                 output
+            } else if is_pool && call.flag("ceil_mode") && stride > 1 && room.at_most(-stride) {
+                // ONNX's own inference finds a place for the window here, and runtimes find none.
+                Dim::UNKNOWN
             } else if is_pool && call.flag("ceil_mode") {
                 // The last window may hang over the end, but it must start before the padding there.
                 (input + before + (after - extent + stride).min(0)).ceil_div(stride)
