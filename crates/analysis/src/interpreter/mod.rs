@@ -30,6 +30,8 @@ impl RunError {
 
 /// How often one interpreter runs bodies and functions, beyond once for each node. A Loop may have no end.
 const MAX_REPEATS: usize = 1 << 20;
+/// What it costs to read one element of a sequence. A Loop that grows one would else take quadratic time unnoticed.
+const WORK_PER_ITEM: u64 = 256;
 
 /// The nodes of a graph in order, each with the values that are dead after it.
 type Schedule = Rc<[(NodeId, Vec<ValueId>)]>;
@@ -114,7 +116,13 @@ impl<'a> Interpreter<'a> {
     fn read(&mut self, value: ValueId) -> OpResult<Option<Datum>> {
         match self.module[value].constant() {
             Some(tensor) => self.budget.reserve(tensor.shape()).and_then(|_| Ok(Some(tensor.load()?.into()))),
-            None => self.live.get(&value).cloned().ok_or(OpError::Unknown),
+            None => {
+                let datum = self.live.get(&value).ok_or(OpError::Unknown)?;
+                if let Some(Datum::Sequence(items)) = datum {
+                    self.budget.spend(WORK_PER_ITEM * items.len() as u64)?;
+                }
+                Ok(datum.clone())
+            }
         }
     }
 

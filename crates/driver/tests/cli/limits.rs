@@ -192,3 +192,12 @@ fn an_endless_loop_with_a_costly_body_stops_sooner() {
             t = LRN<size = 100000000>(s) }> }";
     refuses(&with_text(text), "run m.onnxtxt", "has not ended after 4096 trips");
 }
+
+#[test]
+fn an_endless_loop_that_grows_a_sequence_stops_sooner() {
+    let text = "main (float[1] x) => (seq(float[1]) y) <bool yes = {1}> {
+        none = SequenceEmpty()
+        y = Loop(, yes, none) <body = b (int64 i, bool c, seq(float[1]) s) => (bool c, seq(float[1]) t) {
+            t = SequenceInsert(s, x) }> }";
+    refuses(&with_text(text), "run m.onnxtxt", "has not ended after");
+}

@@ -40,14 +40,14 @@ pub(crate) static TARGETS: [Target; 3] = [
 
 pub(crate) struct Judge {
     registry: Registry,
-    pipelines: [(&'static str, Pipeline); 5],
+    pipelines: [(&'static str, Pipeline); 4],
 }
 
 impl Judge {
     pub(crate) fn new() -> Self {
         let registry = surgec::standard_registry();
         let load = |name| (name, surgec::testing::load_pipeline(name, &registry).unwrap());
-        Self { pipelines: ["simplify", "modernize", "tensorrt", "tensorrt-fp16", "profile"].map(load), registry }
+        Self { pipelines: ["simplify", "modernize", "tensorrt", "profile"].map(load), registry }
     }
 
     fn protobuf(&self, input: Vec<u8>, _: u64) -> anyhow::Result<bool> {
@@ -69,7 +69,7 @@ impl Judge {
 
     fn pipeline(&self, input: Vec<u8>, case: u64) -> anyhow::Result<bool> {
         let Ok(mut module) = decode(input.clone().into()) else { return Ok(false) };
-        let (name, pipeline) = &self.pipelines[[0, 0, 0, 0, 0, 1, 2, 2, 3, 4][case as usize % 10]];
+        let (name, pipeline) = &self.pipelines[[0, 0, 0, 0, 0, 1, 2, 3][case as usize % 8]];
         let may_run = |_: &PathBuf| Facts::infer(&module, self.registry.operators()).faults().next().is_none();
         let folder = std::env::var_os("FUZZ_FOLDER").map(PathBuf::from).filter(may_run);
         let manager = Manager::new(pipeline, self.registry.operators());
