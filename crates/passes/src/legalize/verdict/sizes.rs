@@ -51,8 +51,8 @@ impl Profile {
         }
         let computed =
             module.nodes(module.main()).flat_map(|node| view.node(node).outputs()).filter_map(|value| value.shape());
-        let formulas: FxHashSet<Dim> = computed.flatten().copied().filter(|dim| dim.as_int().is_none()).collect();
-        let chooser = Chooser { view, dims, formulas };
+        let formulas = computed.flatten().copied().filter(|dim| dim.as_int().is_none());
+        let chooser = Chooser { view, dims, formulas: formulas.collect() };
         let [least, usual, most] = [0, 1, 2].map(|point| chooser.choose(point, &fixed[point]));
         // Each point is searched for on its own, and may pass its neighbour.
         let is_below =
