@@ -27,7 +27,7 @@ pub(super) fn changes(kind: &str) -> impl Iterator<Item = i64> + use<> {
         "Upsample" | "Dropout" => &[10],
         "Scatter" => &[11],
         "Resize" => &[11, 13],
-        "Softmax" | "LogSoftmax" | "Hardmax" | "Erf" => &[13],
+        "Softmax" | "LogSoftmax" | "Hardmax" | "Erf" | "MeanVarianceNormalization" => &[13],
         "RoiAlign" => &[16],
         "Split" => &[18],
         "GridSample" => &[20],
@@ -114,6 +114,8 @@ pub(super) fn convert(node: NodeRef, to: i64) -> Option<Patch> {
             return patch.finish_all(node, [result]);
         }
         "Attention" => return None,
+        // From opset 13 on, ONNX's checker does not find the default.
+        "MeanVarianceNormalization" => patch.copy(node).attr("axes", node.ints("axes").unwrap_or(&[0, 2, 3])),
         "HammingWindow" => patch.copy(node).attr("alpha", 25f32 / 46.0).attr("beta", 21f32 / 46.0),
         "RoiAlign" => patch.copy(node).attr("coordinate_transformation_mode", "output_half_pixel"),
         "GridSample" => patch.copy(node).attr("mode", node.text("mode")?.trim_start_matches("bi")),
