@@ -122,7 +122,7 @@ impl<'a> Layer<'a> {
         weight.map_or_else(|reason| self.node.decline(reason), Some)
     }
 
-    /// Adds the layer that computes `affine(self(x))`. If there is a shift, the layer must take one.
+    /// Adds the layer that computes `affine(self(x))`. A shift needs a layer that takes one, or a MatMul.
     pub(super) fn then(self, affine: &Affine, patch: &mut Patch) -> Option<Operand> {
         let mut bias = self.bias()?;
         bias.iter_mut().zip(affine.scale.iter().flatten()).for_each(|(bias, scale)| *bias *= scale);
@@ -181,6 +181,10 @@ impl<'a> Layer<'a> {
                 let product = patch.copy(node).input(0, input).input(1, weight).one();
                 let side = usize::from(add.input(1) == old_bias);
                 patch.copy(add).input(1 - side, product).input(side, bias).one()
+            }
+            ("MatMul", None) if changes_bias && !self.takes_shift() => {
+                let product = patch.copy(node).input(0, input).input(1, weight).one();
+                patch.op("Add", (product, bias))
             }
             ("MatMul", None) if changes_bias => patch.node("Gemm", (input, weight, bias)).like(node).one(),
             _ => {

@@ -1,25 +1,40 @@
 //! Rules that fold an affine step into the layer next to it.
 
 use surgec_analysis::NodeRef;
+use surgec_ir::Dim;
 
 use super::affine::{ChannelAxis, Step};
 use super::layer::{Layer, is_quantized};
 use super::scaling::{Channels, finite_tensor, scaled};
 use crate::framework::Patch;
+use crate::matching::rearranges;
 
-/// `step(layer(x))` becomes one layer. A Transpose may stand between the two.
+/// Where a Transpose or a reshape puts the channels of its input, if they stay one axis.
+fn moved_channels(node: NodeRef, channels: ChannelAxis) -> Option<ChannelAxis> {
+    let to = node.output(0)?.shape()?;
+    let axis = if node.kind() == "Transpose" {
+        node.call().permutation().ok()?.iter().position(|&old| old == channels.axis)?
+    } else {
+        let inner = |dims: &[Dim], axis: usize| dims[axis + 1..].iter().copied().product::<Dim>();
+        let stride = inner(node.input(0)?.shape()?, channels.axis);
+        (0..to.len()).find(|&axis| to[axis] == channels.count as i64 && inner(to, axis) == stride)?
+    };
+    Some(ChannelAxis { rank: to.len(), axis, ..channels })
+}
+
+/// `step(layer(x))` becomes one layer. A Transpose or a reshape may stand between the two.
 pub(super) fn into_previous_layer(step: Step) -> Option<Patch> {
     let feeder = step.node.feeder(step.input)?;
-    let transpose = Some(feeder).filter(|node| node.kind() == "Transpose");
-    let last = transpose.map_or(Some(feeder), |node| node.feeder(node.input(0)?))?;
-    let layer = Layer::ending_at(last).filter(|layer| !step.shifts() || layer.takes_shift())?;
-    let mut channels = layer.outputs.channels;
-    if let Some(transpose) = transpose {
-        channels.axis = transpose.call().permutation().ok()?.iter().position(|&old| old == channels.axis)?;
-    }
+    let mover = Some(feeder).filter(|&node| rearranges(node));
+    let last = mover.map_or(Some(feeder), |node| node.feeder(node.input(0)?))?;
+    // A new Add is a gain only in place of a BatchNormalization.
+    let takes = |layer: &Layer| layer.takes_shift() || (step.is_batchnorm() && last.kind() == "MatMul");
+    let layer = Layer::ending_at(last).filter(|layer| !step.shifts() || takes(layer))?;
+    let channels =
+        mover.into_iter().try_fold(layer.outputs.channels, |channels, node| moved_channels(node, channels))?;
     let mut patch = Patch::new(step.node);
     let fused = layer.then(&step.along(channels)?, &mut patch)?;
-    let result = transpose.map_or(fused, |node| patch.copy(node).input(0, fused).one());
+    let result = mover.map_or(fused, |node| patch.copy(node).input(0, fused).one());
     patch.finish(result)
 }
 
