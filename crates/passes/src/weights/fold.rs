@@ -7,7 +7,7 @@ use super::affine::Step;
 use super::distant::{scale_into_distant_weight, scale_into_other_factor};
 use super::gemm::{product_plus_addend, zero_bias};
 use super::neighbours::{into_next_batchnorm, into_next_layer, into_previous_layer, step_before};
-use super::padding::pad_into_window;
+use super::padding::{pad_into_window, same_padding};
 use super::projections::{heads_before_split, join_projections, transpose_before_split};
 use crate::framework::{Pass, Patch, Rule};
 use crate::fusion::RuntimePatterns;
@@ -59,6 +59,12 @@ impl Pass for FoldWeights {
                 "MaxPool",
                 "LpPool",
             ]),
+            Rule::new(
+                "same-padding",
+                "a Pad by computed amounts that are those of SAME_UPPER is `auto_pad`",
+                same_padding,
+            )
+            .on(&["Conv"]),
             Rule::new("heads-before-split", "the parts of a Split are cut into heads together", heads_before_split)
                 .on(&["Split"]),
             Rule::new("transpose-before-split", "the parts of a Split are transposed together", transpose_before_split)

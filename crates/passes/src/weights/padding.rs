@@ -14,10 +14,34 @@ fn is_never_negative(value: ValueRef) -> bool {
     })
 }
 
-pub(super) fn pad_into_window(node: NodeRef) -> Option<Patch> {
+/// The Pad that makes the node's first input, and the value that it fills in.
+fn filling_pad(node: NodeRef<'_>) -> Option<(NodeRef<'_>, f64)> {
     let pad = node.input(0)?.made_by("Pad").filter(|pad| pad.text("mode").is_none_or(|mode| mode == "constant"))?;
+    Some((pad, pad.call().floats_from("value", 2).ok()?.map_or(Some(0.0), |fill| fill.first().copied())?))
+}
+
+/// Ports of TensorFlow models compute its SAME padding from the image's size.
+pub(super) fn same_padding(node: NodeRef) -> Option<Patch> {
+    let (pad, _) = filling_pad(node).filter(|&(pad, fill)| fill == 0.0 && !is_quantized(pad))?;
+    let (x, amounts, window) = (pad.input(0)?, pad.call().pad_amounts().ok()?, node.call().window().ok()?);
+    let (outer, spatial) = amounts.split_at_checked(2)?;
+    (outer == [(Dim::ZERO, Dim::ZERO); 2] && window.pads()?.iter().all(|&own| own == 0)).then_some(())?;
+    let is_same = |(axis, &amount): (usize, &(Dim, Dim))| {
+        let (size, kernel, stride) = (*x.shape()?.get(axis + 2)?, window.kernel()[axis], window.strides()[axis]);
+        let total = ((size.ceil_div(stride) - 1) * stride + kernel - size).max(0);
+        // Runtimes differ about SAME padding with gaps between the windows or within them.
+        let is_dense = kernel >= stride && window.dilations()[axis] == 1;
+        (is_dense && amount == (total.floor_div(2), total - total.floor_div(2))).then_some(())
+    };
+    spatial.iter().enumerate().try_for_each(is_same).or_else(|| node.decline("the amounts are not those of SAME"))?;
+    let mut patch = Patch::new(node);
+    let fused = patch.copy(node).input(0, x).without("pads").attr("auto_pad", "SAME_UPPER").one();
+    patch.finish(fused)
+}
+
+pub(super) fn pad_into_window(node: NodeRef) -> Option<Patch> {
+    let (pad, fill) = filling_pad(node)?;
     let (x, call) = (pad.input(0)?, pad.call());
-    let fill = call.floats_from("value", 2).ok()?.map_or(Some(0.0), |fill| fill.first().copied())?;
     let amounts = call.pad_amounts().ok()?.into_iter().map(|(begin, end)| Some([begin.as_int()?, end.as_int()?]));
     let amounts: Vec<[i64; 2]> = amounts.collect::<Option<_>>()?;
     let (outer, spatial) = amounts.split_at_checked(2)?;

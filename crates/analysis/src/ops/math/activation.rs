@@ -4,9 +4,9 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use surgec_ir::{Dim, ElemType, Lane};
 
-use super::contents;
 use super::elementwise::{binary, map, map_f64, pairs, row, unary};
 use super::lanes::{Number, Real, output};
+use super::{contents, fraction};
 use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::{expect_count, same_elem};
 use crate::ops::costs::per_output;
@@ -60,6 +60,10 @@ fn clip_shape(cx: &mut Infer) -> OpResult {
     if cx.opset() < 11 {
         return Ok(());
     }
+    fraction::derive(cx, |x| {
+        let raised = if has_min { x[0].picked(x[1], Dim::max)? } else { x[0] };
+        if has_max { raised.picked(*x.last()?, Dim::min) } else { Some(raised) }
+    })?;
     contents::derive(cx, &|operands| {
         let operand = |index: usize| contents::unwrapped(operands[index], elem);
         let raised = if has_min { operand(0)?.max(operand(1)?) } else { operand(0)? };

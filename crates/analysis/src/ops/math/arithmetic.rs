@@ -86,6 +86,7 @@ fn pow_shape(cx: &mut Infer) -> OpResult {
 
 fn extreme_shape(cx: &mut Infer, pick: fn(Dim, Dim) -> Dim) -> OpResult {
     same_type(cx)?;
+    fraction::derive(cx, |x| x[1..].iter().try_fold(x[0], |best, &next| best.picked(next, pick)))?;
     contents::derive_unwrapped(cx, &|x| x.iter().copied().reduce(pick))
 }
 

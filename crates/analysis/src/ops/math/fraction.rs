@@ -82,6 +82,11 @@ impl Fraction {
         Self::new(self.exact()?.numerator * other.denominator, self.denominator.checked_mul(divisor)?)
     }
 
+    /// The lesser or the greater of two whole numbers.
+    pub(super) fn picked(self, other: Self, pick: fn(Dim, Dim) -> Dim) -> Option<Self> {
+        (self.denominator == 1 && other.denominator == 1).then(|| pick(self.numerator, other.numerator).into())
+    }
+
     pub(super) fn floor(self) -> Dim {
         self.numerator.floor_div(self.denominator)
     }
@@ -119,17 +124,16 @@ pub(super) fn set(cx: &mut Infer, entries: impl Iterator<Item = Option<Fraction>
     Some(())
 }
 
-/// Gives each element of a float output as `rule` of the inputs' elements at its position.
-pub(super) fn derive(cx: &mut Infer, rule: fn(&[Fraction]) -> Option<Fraction>) -> OpResult {
+/// Gives each element of a float output as `rule` of the elements at its position in the inputs that are given.
+pub(super) fn derive(cx: &mut Infer, rule: impl Fn(&[Fraction]) -> Option<Fraction>) -> OpResult {
     let follow = |cx: &mut Infer| {
         let from_sizes = cx.inputs.iter().flatten().any(|input| input.contents.is_some() || input.fractions.is_some());
         let sizes = (from_sizes && cx.elem(0).ok()?.is_float()).then(|| followed_sizes(cx))??;
-        let column = |input: &Option<Fact>| {
-            let input = input.as_ref()?;
+        let column = |input: &Fact| {
             let constant = || input.constant()?.to_vec()?.into_iter().map(Fraction::of_constant).collect();
             spread(&computed(input).or_else(constant)?, input, &sizes)
         };
-        let columns: Vec<Vec<Fraction>> = cx.inputs.iter().map(column).collect::<Option<_>>()?;
+        let columns: Vec<Vec<Fraction>> = cx.inputs.iter().flatten().map(column).collect::<Option<_>>()?;
         set(cx, (0..columns[0].len()).map(|at| rule(&columns.iter().map(|column| column[at]).collect::<Vec<_>>())))
     };
     follow(cx);
