@@ -11,8 +11,7 @@ const FLAGS: &[&str] = &[
     "align_corners", "allowzero", "antialias", "ceil_mode", "center_point_box", "count_include_pad", "exclude_outside",
     "exclusive", "fmod", "input_forget", "interleaved", "inverse", "is_case_sensitive", "is_causal", "keepdims",
     "largest", "linear_before_reset", "new_axis", "noop_with_empty_axes", "onesided", "periodic", "reverse", "saturate",
-    "select_last_index", "sorted", "spatial", "storage_order", "training_mode", "transA", "transB", "unidirectional",
-    "upper",
+    "select_last_index", "sorted", "spatial", "storage_order", "training_mode", "unidirectional", "upper",
 ];
 
 pub(super) fn check_flags(attributes: &Attributes) -> OpResult {
