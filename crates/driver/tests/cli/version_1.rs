@@ -75,6 +75,13 @@ fn every_command_keeps_its_flags() {
 }
 
 #[test]
+fn every_rule_can_still_be_skipped() {
+    let sandbox = with_samples();
+    let skips: String = sandbox.read("rules.txt").split_whitespace().map(|rule| format!(" --skip {rule}")).collect();
+    sandbox.fails(&format!("-p pipeline.json none.onnx{skips}"), 1, &["cannot read none.onnx"]);
+}
+
+#[test]
 fn a_newer_file_is_refused_for_its_version_whatever_it_holds() {
     let sandbox = with_samples();
     for (file, arguments, code) in [

@@ -1,6 +1,6 @@
 //! A seeded mutation fuzzer for the protobuf importer, the text parser and the pipelines.
 //!
-//! `cargo test` runs a few fixed cases of each. `FUZZ_SECONDS=1200 cargo test --test fuzz -- pipeline` runs one for long.
+//! `cargo test` runs a few fixed cases of each. For a long run: `FUZZ_SECONDS=1200 cargo test --profile fuzz --test fuzz`.
 //!
 //! | Variable | Meaning |
 //! |---|---|
