@@ -6,6 +6,8 @@ pub const NESTING: usize = 64;
 pub const ATTRIBUTES: usize = 1024;
 /// Axes of one tensor.
 pub const RANK: usize = 64;
+/// The product of the static dims of a node's output, other than 0. Rules can add and multiply dims below it.
+pub const ELEMENTS: i64 = 1 << 56;
 /// Elements of a sparse constant that passes may read. A small file can claim any size for one.
 pub const SPARSE_ELEMENTS: usize = 1 << 16;
 /// Symbols and operations in one dim's formula. A larger formula becomes unknown.

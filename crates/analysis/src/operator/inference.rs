@@ -65,6 +65,8 @@ impl Operator {
         let shapes = infer.call.outputs.iter().flatten().filter_map(Fact::shape).try_for_each(|shape| {
             require!(shape.len() <= limits::RANK, "its output has more than {} axes", limits::RANK);
             require!(shape.iter().all(|dim| dim.bounds().1 >= 0), "its output would have the shape {shape:?}");
+            let sizes = shape.iter().filter_map(|dim| dim.as_int()).filter(|&size| size > 0);
+            require!(sizes.fold(1, i64::saturating_mul) <= limits::ELEMENTS, "its output {shape:?} is too large");
             Ok(())
         });
         (infer.call, shapes.and(result))

@@ -59,6 +59,8 @@ fn array_of(datum: Datum) -> OpResult<Array> {
 fn branch(cx: &mut Infer) -> OpResult {
     forget_outputs(cx);
     let (then, otherwise) = (body_of(cx, "then_branch")?, body_of(cx, "else_branch")?);
+    let takes_inputs = |module: &Module| !(module[then].inputs().is_empty() && module[otherwise].inputs().is_empty());
+    require!(!cx.solver.module().is_some_and(takes_inputs), "a branch cannot have inputs");
     let (then, otherwise) = (cx.solver.body(then, &[])?, cx.solver.body(otherwise, &[])?);
     let count = cx.output_count();
     require!(then.len() == count && otherwise.len() == count, "each branch must give {count} outputs");

@@ -1,12 +1,14 @@
 //! The first half of applying a patch: its nodes go into the graph, where nothing reads them yet.
 
-use anyhow::{Context as _, ensure};
+use anyhow::ensure;
 use rustc_hash::FxHashSet;
 use surgec_analysis::{Container, Fact, Facts, Operators};
 use surgec_ir::{Module, NewNode, NodeId, Position, Text, Use, ValueId};
 
 use super::operand::{Operand, Slot};
 use super::patch::{Patch, Planned, Step};
+
+const GAP: &str = "an operand that is left out cannot replace a value";
 
 /// A patch whose nodes are in the graph.
 #[derive(Default)]
@@ -16,6 +18,8 @@ pub(super) struct Staged {
     pub(super) replacements: Vec<(ValueId, ValueId)>,
     /// Whether it copies a body or a function.
     pub(super) inlines: bool,
+    /// Whether an operand that is left out stands in for a value in use, as when a call omits what its function returns.
+    has_gap: bool,
     constants: Vec<ValueId>,
     results: Vec<Option<ValueId>>,
 }
@@ -31,7 +35,10 @@ impl Staged {
             staged.add(module, at, step)?;
         }
         for (old, new) in patch.replacements {
-            let new = staged.value(new).context("an output that is left out cannot replace a value")?;
+            let Some(new) = staged.value(new) else {
+                staged.has_gap |= !module[old].uses().is_empty();
+                continue;
+            };
             ensure!(old != new, "{} replaces itself", module.describe_value(old));
             staged.replacements.push((old, new));
         }
@@ -104,6 +111,9 @@ impl Staged {
 
     /// Why the patch cannot be right, as far as inference can tell.
     pub(super) fn flaw(&self, module: &Module, facts: &Facts, keeps_types: bool) -> Option<String> {
+        if self.has_gap {
+            return Some(GAP.into());
+        }
         let faulty = |&node: &NodeId| Some(format!("its {} cannot run: {}", module[node].op(), facts.fault(node)?));
         let changed = |&(old, new): &(ValueId, ValueId)| {
             (keeps_types && facts[old].contradicts(&facts[new]))
@@ -128,7 +138,9 @@ pub(crate) fn replace_nodes(module: &mut Module, patches: Vec<Patch>) -> anyhow:
     // Backwards, since a patch reads values that earlier ones replace.
     for patch in patches.into_iter().rev() {
         let root = patch.root;
-        for (old, new) in Staged::new(module, patch)?.replacements {
+        let staged = Staged::new(module, patch)?;
+        ensure!(!staged.has_gap, GAP);
+        for (old, new) in staged.replacements {
             module.rename_value(new, module[old].name().clone());
             module.replace_uses(old, new)?;
         }
