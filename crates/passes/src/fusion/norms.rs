@@ -136,9 +136,12 @@ impl<'a> Norm<'a> {
         Some(patch)
     }
 
+    fn is_never_empty(&self) -> bool {
+        self.dims().is_some_and(|dims| dims.iter().all(|&dim| self.x.view().facts().is_positive(dim)))
+    }
+
     fn fuse(&self, root: NodeRef, kind: &str) -> Option<Patch> {
-        let filled = self.dims()?.iter().all(|&dim| root.view().facts().is_positive(dim));
-        root.require(filled, "the operator refuses an empty axis")?;
+        root.require(self.is_never_empty(), "the operator refuses an empty axis")?;
         let mut patch = self.patch(root)?;
         let gain = match self.gain {
             Some(gain) => self.parameter(&mut patch, gain)?,
@@ -166,7 +169,11 @@ pub(super) fn instance_norm(root: NodeRef) -> Option<Patch> {
     let over_features = matches!(norm.dims()?, [size] if size.as_int().is_some());
     root.require(!over_features, "over one axis of fixed size it is a layer normalization")?;
     let (mut patch, channels) = (norm.patch(root)?, &norm.x.shape()?[1..2]);
-    (norm.x.elem()? != ElemType::BF16).then_some(())?;
+    let has_kernel = match norm.x.elem()? {
+        ElemType::F16 => norm.is_never_empty(),
+        elem => elem == ElemType::F32,
+    };
+    root.require(has_kernel, "ONNX Runtime cannot run it in BF16, nor in FP16 on an empty axis")?;
     let inputs = (norm.x, norm.filled(channels, 1.0)?, norm.filled(channels, 0.0)?);
     let fused = patch.node("InstanceNormalization", inputs).attr("epsilon", norm.epsilon as f32).one();
     patch.replace(norm.last.output(0)?, fused);

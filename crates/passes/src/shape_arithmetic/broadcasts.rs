@@ -8,7 +8,7 @@ use surgec_analysis::{Budget, NodeRef, Traits, ValueRef};
 use surgec_ir::{Array, Dim, ElemType, ValueId};
 
 use crate::framework::{Operand, Patch, Rule};
-use crate::matching::{among, fed_by};
+use crate::matching::{among, fed_by, only_copies};
 
 /// Operators with more inputs than this are left alone.
 const MOST_OPERANDS: usize = 8;
@@ -157,21 +157,38 @@ fn expanded_operand(node: NodeRef) -> Option<Patch> {
     })
 }
 
+/// Whether an Expand from `source` to `expanded` stretches no axis to size 0.
+fn keeps_every_element(source: ValueRef, expanded: ValueRef) -> bool {
+    source.shape().zip(expanded.shape()).is_some_and(|(before, after)| {
+        let mut before = before.iter().rev();
+        after.iter().rev().all(|dim| before.next() == Some(dim) || source.view().facts().is_positive(*dim))
+    })
+}
+
+/// The small constant that every element of a value is copied from.
+fn constant_origin(value: ValueRef) -> Option<Array> {
+    let sources =
+        std::iter::successors(Some(value), |value| value.producer().filter(|&node| only_copies(node))?.input(0));
+    sources.take(MOST_OPERANDS).find_map(ValueRef::constant).filter(|table| table.len() <= LARGEST_TABLE)?.load().ok()
+}
+
 /// Embeddings of positions or token types that are the same for the whole batch.
 fn repeated_lookup(node: NodeRef, fills: &Fills) -> Option<Patch> {
     node.inputs().take(MOST_OPERANDS).enumerate().find_map(|(index, input)| {
         let lookup = fed_by(node, input, "Gather").filter(|lookup| lookup.int("axis").unwrap_or(0) == 0)?;
         let [table, indices] = lookup.operands()?;
-        let row = table.shape()?.get(1..)?;
-        // The look-up of one index runs even if the batch is empty, so that index must be valid.
-        let is_valid = |fill: &&Array| {
-            let (index, rows) = (fill.values::<i64>().ok().map(|list| list[0]), table.shape().map(|dims| dims[0]));
-            index.zip(rows).is_some_and(|(index, rows)| index >= 0 && rows.at_least(index.saturating_add(1)))
+        let (&rows, row) = table.shape()?.split_first()?;
+        // The smaller look-up runs even if the batch is empty, where the original would not notice a bad index.
+        let are_valid = |indices: &Array| {
+            let is_valid = |&index: &i64| index >= 0 && rows.at_least(index.saturating_add(1));
+            indices.values::<i64>().is_ok_and(|indices| indices.iter().all(is_valid))
         };
-        if let Some(fill) = fills.0.get(&indices.id()).filter(is_valid) {
+        if let Some(fill) = fills.0.get(&indices.id()).filter(|fill| are_valid(fill)) {
             return with_smaller(node, index, row, |patch| patch.copy(lookup).input(1, fill.clone()).one());
         }
         let few = indices.made_by("Expand")?.input(0)?;
+        let is_safe = keeps_every_element(few, indices) || constant_origin(few).is_some_and(|all| are_valid(&all));
+        node.require(is_safe, "an empty batch may hide an index that is out of range")?;
         with_smaller(node, index, &[few.shape()?, row].concat(), |patch| patch.copy(lookup).input(1, few).one())
     })
 }
