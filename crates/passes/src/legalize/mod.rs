@@ -8,6 +8,7 @@ mod elementwise;
 mod fourier;
 mod geometry;
 mod integer_products;
+mod layer_names;
 mod loops;
 mod pass;
 mod pools;

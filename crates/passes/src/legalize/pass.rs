@@ -11,7 +11,7 @@ use surgec_ir::{ElemType, Module, Tensor, ValueId};
 
 use super::repair::{Case, Repair, Stage};
 use super::{attention, attributes, casts, constants, elementwise, fourier, geometry};
-use super::{integer_products, loops, pools, quantization, types, vendor};
+use super::{integer_products, layer_names, loops, pools, quantization, types, vendor};
 use crate::framework::{Context, Effect, Pass, Patch, Rule};
 
 /// For one node they are tried in this order.
@@ -117,6 +117,7 @@ impl Pass for Legalize {
             }
         }
         drop_unused_domains(cx.module_mut());
+        layer_names::tell_quantizers_apart(cx.module_mut());
         account(cx);
         Ok(())
     }

@@ -37,6 +37,7 @@ fn between(e: &Expansion, kind: &'static str) -> OpResult {
     let x = channels.map_or(Ok(x), |axis| x.move_axis(axis, 1))?;
     let counts_overhang = e.flag("ceil_mode") && e.flag("count_include_pad") && may_overhang(e, x);
     e.only_if(!counts_overhang, "ONNX Runtime counts what its last window sees past the padding")?;
+    e.only_if(!may_pad_negatively(e), "ONNX Runtime's AveragePool refuses `SAME` padding below 0")?;
     let result = e.node(kind, &[Some(x)], attributes);
     e.give_quantized(channels.map_or(Ok(result), |axis| result.move_axis(1, axis))?, 3)
 }
@@ -49,6 +50,13 @@ fn may_overhang(e: &Expansion, x: Term) -> bool {
         let room = x.dim(at as i64 + 2).ok().and_then(|length| (length + pads[0] + pads[1] - size).as_int());
         stride > 1 && room.is_none_or(|room| room % stride != 0)
     })
+}
+
+/// Whether `SAME` padding may come out below 0, since the window skips elements.
+fn may_pad_negatively(e: &Expansion) -> bool {
+    let mut kernel = e.ints("kernel_shape").unwrap_or_default().iter().enumerate();
+    e.text("auto_pad").is_some_and(|mode| mode.starts_with("SAME"))
+        && kernel.any(|(at, &size)| e.entry("strides", at, 1) > size)
 }
 
 fn concat(e: &Expansion) -> OpResult {
