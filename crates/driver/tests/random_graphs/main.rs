@@ -122,6 +122,11 @@ impl Tester {
             }
             let (twice, _, fired) =
                 compile(pipeline, &once, u64::MAX).map_err(|fault| format!("{name}, run again: {fault}"))?;
+            // The node that held the opset back may be gone now.
+            if fired.contains(&"convert-opset") {
+                check_results(&twice, case, &expected).map_err(|fault| format!("{name}, run again: {fault}"))?;
+                continue;
+            }
             let (once, twice) = (text(&anonymous(once)), text(&anonymous(twice)));
             if once != twice {
                 let diff = similar::TextDiff::from_lines(&once, &twice).unified_diff().to_string();
