@@ -81,10 +81,11 @@ impl Pass for ProfilePass {
             weight_bytes: measured.weight_bytes(),
             coverage: measured.coverage(),
             operators: measured.operator_rows(&mut speller),
+            // Its working memory is free again before the table of nodes is made.
+            groups: Groups::of(&meter, &measured, device, &mut speller),
             nodes: measured.node_rows(&hidden, &mut speller),
             hidden,
             shared_weights: measured.shared_weights(),
-            groups: Groups::of(&meter, &measured, device, &mut speller),
         };
         cx.outcome().report("profile", profile);
         speller.report_symbols(cx);
