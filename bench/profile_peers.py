@@ -1,6 +1,6 @@
 """Compares `surgec -p profile` with onnx-tool in time, and its arena with those of onnx-tool and onnxsim.
 
-    pip install onnx-tool==1.0.1 onnxsim==0.8.1
+    pip install --requirement bench/requirements.txt
     python bench/profile_peers.py time bert_base.onnx --dim batch=1 --dim seq=128
     python bench/profile_peers.py arena resnet50.onnx bert_base.onnx --dim batch=1 --dim seq=128
 
