@@ -27,6 +27,10 @@ pub struct Target {
     pub(super) types: TypeRules,
     pub(super) integer_sizes: bool,
     pub(super) valid_nodes: bool,
+    pub(super) constant_initializers: bool,
+    pub(super) doubles_as_floats: bool,
+    pub(super) build_program: Option<String>,
+    pub(super) build_flags: Vec<String>,
     /// `None` supports every operator that is not `unsupported`.
     pub(super) supported: Option<FxHashSet<String>>,
     pub(super) unsupported: FxHashSet<String>,
@@ -65,6 +69,26 @@ impl Target {
     /// The name in messages.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The program that builds an engine of a model. It takes the options of `trtexec`, which is the default.
+    pub fn build_program(&self) -> &str {
+        self.build_program.as_deref().unwrap_or("trtexec")
+    }
+
+    /// What that program needs besides the files and the sizes, one word each.
+    pub fn build_flags(&self) -> &[String] {
+        &self.build_flags
+    }
+
+    /// Whether the target reads doubles, and computes them as floats without a word.
+    pub fn computes_doubles_as_floats(&self) -> bool {
+        self.doubles_as_floats
+    }
+
+    /// Whether an initializer is a constant to the target, also when it is listed as an input.
+    pub fn has_constant_initializers(&self) -> bool {
+        self.constant_initializers
     }
 
     /// The newest default-domain opset that the target is made for.

@@ -33,6 +33,10 @@ struct File {
     tensors_only: Option<bool>,
     integer_sizes: Option<bool>,
     valid_nodes: Option<bool>,
+    constant_initializers: Option<bool>,
+    doubles_as_floats: Option<bool>,
+    build_program: Option<String>,
+    build_flags: Option<Vec<String>>,
     supported: Option<Vec<String>>,
     unsupported: Vec<String>,
     plugins: Vec<String>,
@@ -104,6 +108,10 @@ impl Target {
         types.tensors_only = file.tensors_only.unwrap_or(types.tensors_only);
         target.integer_sizes = file.integer_sizes.unwrap_or(target.integer_sizes);
         target.valid_nodes = file.valid_nodes.unwrap_or(target.valid_nodes);
+        target.constant_initializers = file.constant_initializers.unwrap_or(target.constant_initializers);
+        target.doubles_as_floats = file.doubles_as_floats.unwrap_or(target.doubles_as_floats);
+        target.build_program = file.build_program.or(target.build_program);
+        target.build_flags = file.build_flags.unwrap_or(target.build_flags);
         target.opset = file.opset.unwrap_or(target.opset);
         Ok(target)
     }
