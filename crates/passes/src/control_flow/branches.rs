@@ -76,7 +76,10 @@ fn one_trip(node: NodeRef) -> Option<Patch> {
 
 /// A Loop as `trips` copies of its body, if its condition does not end it sooner.
 pub(crate) fn unrolled(node: NodeRef, trips: usize) -> Option<Patch> {
-    (trips > 0 && node.input(1).is_none_or(|condition| condition.uniform() == Some(1.0))).then_some(())?;
+    node.require(
+        trips > 0 && node.input(1).is_none_or(|condition| condition.uniform() == Some(1.0)),
+        "it may end before its first trip",
+    )?;
     let (body, module, initial) = (inlinable(node, "body")?, node.view().module(), carried(node));
     // The counter and the condition may be declared as vectors of one element.
     let is_scalar = |input: &surgec_ir::Input| {

@@ -87,7 +87,10 @@ fn edited(node: NodeRef) -> Option<Patch> {
     let earlier = std::iter::successors(Some(node), |edit| edit.input(0)?.producer().filter(|_| is_edit(*edit)));
     let chain: Vec<NodeRef> = earlier.take(LONGEST).collect();
     let (first, edits) = chain.split_last()?;
-    matches!(first.kind(), "SequenceConstruct" | "SequenceEmpty").then_some(())?;
+    node.require(
+        matches!(first.kind(), "SequenceConstruct" | "SequenceEmpty"),
+        "the sequence's first elements are unknown",
+    )?;
     let mut elements: Vec<ValueRef> = first.inputs().take(LONGEST + 1).collect();
     for edit in edits.iter().rev() {
         let length = Some(elements.len()).filter(|&length| length <= LONGEST)?;

@@ -37,21 +37,24 @@ pub(super) fn repairs() -> Vec<Repair> {
 }
 
 fn first_output(Case { node, .. }: Case) -> Option<Patch> {
-    (node.outputs().count() > 1 && node.outputs().skip(1).all(|output| output.use_count() == 0)).then_some(())?;
+    node.require(
+        node.outputs().count() > 1 && node.outputs().skip(1).all(|output| output.use_count() == 0),
+        "it has no other output, or one is in use",
+    )?;
     let mut patch = Patch::new(node);
     let result = patch.copy(node).one();
     patch.finish(result)
 }
 
 fn sorted(Case { node, .. }: Case) -> Option<Patch> {
-    (node.int("sorted") == Some(0)).then_some(())?;
+    node.require(node.int("sorted") == Some(0), "it sorts already")?;
     let mut patch = Patch::new(node);
     let results = patch.copy(node).without("sorted").many(2);
     patch.finish_all(node, results)
 }
 
 fn time_first(Case { node, .. }: Case) -> Option<Patch> {
-    node.flag("layout").then_some(())?;
+    node.require(node.flag("layout"), "time is its first axis already")?;
     let mut patch = Patch::new(node);
     let mut inputs: Vec<Option<Operand>> = node.node().inputs().iter().map(|input| input.map(Operand::from)).collect();
     // The data, and the initial states.

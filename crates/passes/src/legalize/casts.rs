@@ -63,7 +63,10 @@ fn explicit(Case { node, .. }: Case) -> Option<Patch> {
 fn of_constant(Case { node, converted, .. }: Case) -> Option<Patch> {
     let (x, to) = (node.input(0)?, node.output(0)?.elem()?);
     let tensor = x.stored().filter(|_| matches!(to, ElemType::F32 | ElemType::I32 | ElemType::I64) && is_seam(node))?;
-    (tensor.elem().is_int() || (tensor.elem().is_float() && to.is_float())).then_some(())?;
+    node.require(
+        tensor.elem().is_int() || (tensor.elem().is_float() && to.is_float()),
+        "runtimes differ about this conversion",
+    )?;
     Patch::forward(node, converted.borrow_mut().entry((x.id(), to)).or_insert(tensor.cast(to).ok()?).clone())
 }
 
@@ -71,8 +74,10 @@ fn bypassed(case: Case) -> Option<Patch> {
     let (node, between) = (case.node, case.node.input(0)?);
     let x = between.made_by("Cast")?.input(0)?;
     let (from, through, to) = (x.elem()?, between.elem()?, node.output(0)?.elem()?);
-    (case.refused_types().any(|refused| refused == through) && from.bits() > 0 && node.all_attrs().len() == 1)
-        .then_some(())?;
+    node.require(
+        case.refused_types().any(|refused| refused == through) && from.bits() > 0 && node.all_attrs().len() == 1,
+        "the type between the Casts is not what is refused, or cannot be left out",
+    )?;
     let mut patch = Patch::new(node);
     let (value, elem) = if through.is_float() {
         let holds = through == ElemType::F64 && (from.bits() <= 32 || to == ElemType::F32);
@@ -95,7 +100,10 @@ fn bypassed(case: Case) -> Option<Patch> {
 fn by_quantization(Case { node, target, .. }: Case) -> Option<Patch> {
     // Quantization that the target refuses is about to become Casts.
     let stays = |other: NodeRef, kind: &str| other.kind() == kind && target.own_refusals(other).is_empty();
-    (target.has_operator("QuantizeLinear") && target.has_operator("DequantizeLinear")).then_some(())?;
+    node.require(
+        target.has_operator("QuantizeLinear") && target.has_operator("DequantizeLinear"),
+        "the target does not quantize",
+    )?;
     let (x, result) = (node.input(0)?, node.output(0)?);
     let mut patch = Patch::new(node);
     if x.elem() == Some(ElemType::I8) && x.producer().is_some_and(|maker| stays(maker, "QuantizeLinear")) {
@@ -104,11 +112,9 @@ fn by_quantization(Case { node, target, .. }: Case) -> Option<Patch> {
         return patch.finish(converted);
     }
     let is_dequantized = !result.is_output() && result.users().all(|user| stays(user, "DequantizeLinear"));
-    (result.elem() == Some(ElemType::I8)
-        && result.use_count() > 0
-        && is_dequantized
-        && Range::of(x).fits(ElemType::I8))
-    .then_some(())?;
+    node.require(result.elem() == Some(ElemType::I8), "it casts to another type than int8")?;
+    node.require(result.use_count() > 0 && is_dequantized, "its result is not only dequantized")?;
+    node.require(Range::of(x).fits(ElemType::I8), "its input may not fit in int8")?;
     let floats = cast(&mut patch, x.into(), x.elem()?, ElemType::F32);
     let integers = patch.op("QuantizeLinear", (floats, Array::scalar(1f32), Array::scalar(0i8)));
     patch.finish(integers)

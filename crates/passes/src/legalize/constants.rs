@@ -46,7 +46,10 @@ fn known_input(Case { node, refusals, .. }: Case) -> Option<Patch> {
 
 fn computed(Case { node, .. }: Case) -> Option<Patch> {
     let is_plain = node.is_deterministic() && !node.is(Traits::QUANTIZATION) && node.bodies().next().is_none();
-    (is_plain && node.inputs().all(|input| input.stored().is_some())).then_some(())?;
+    node.require(
+        is_plain && node.inputs().all(|input| input.stored().is_some()),
+        "it is random, quantizes, has a body or reads more than constants",
+    )?;
     let budget = Budget::new(LARGEST_TABLE, 1 << 30);
     let results = Interpreter::new(node.view().module(), node.view().operators(), budget).run_node(node.id());
     let results = results.map_or_else(|error| node.decline(&error.cause.to_string()), Some)?;

@@ -20,8 +20,8 @@ pub(super) fn tell_quantizers_apart(module: &mut Module) {
     };
     let renamed = nodes.iter().filter_map(|&node| {
         let kind = module[node].op().name();
-        (matches!(kind, "QuantizeLinear" | "DequantizeLinear") && may_clash(node)).then_some(())?;
-        Some((node, free_name(kind)?))
+        let needs_name = matches!(kind, "QuantizeLinear" | "DequantizeLinear") && may_clash(node);
+        if needs_name { Some((node, free_name(kind)?)) } else { None }
     });
     for (node, name) in renamed.collect::<Vec<_>>() {
         module.rename_node(node, name);

@@ -136,7 +136,8 @@ fn round_trip(e: &Expansion) -> OpResult {
 fn emulated_pair(Case { node, .. }: Case) -> Option<Patch> {
     let quantize = node.input(0)?.made_by("QuantizeLinear").filter(|own| is_per_tensor(own) && is_per_tensor(&node))?;
     let parameters = |node: NodeRef| [1, 2].map(|index| node.input(index).map_or(Some(0.0), ValueRef::uniform));
-    (parameters(quantize) == parameters(node) && node.output(0)?.elem() == Some(ElemType::F32)).then_some(())?;
+    node.require(parameters(quantize) == parameters(node), "the pair has two scales or zero points")?;
+    node.require(node.output(0)?.elem() == Some(ElemType::F32), "its result is not FP32")?;
     let (mut patch, results) = planned(quantize, round_trip)?;
     patch.replace(node.output(0)?, results.first()?.1);
     Some(patch)
@@ -171,7 +172,10 @@ fn signed_weights(Case { node, converted, .. }: Case, symmetric: bool) -> Option
     let (weights, stored) = (node.input(0)?, node.input(0)?.stored()?);
     let (elem, shift) = signed(stored.elem())?;
     let zero = node.input(2).map_or(Some(0.0), ValueRef::uniform);
-    ((zero == Some(shift.into())) == symmetric && (shift > 0.0 || !symmetric)).then_some(())?;
+    node.require(
+        (zero == Some(shift.into())) == symmetric && (shift > 0.0 || !symmetric),
+        "its zero point calls for another repair",
+    )?;
     let (mut patch, offset) = if symmetric { (Patch::new(node), Vec::new()) } else { planned(node, weight_offset)? };
     let mut operand = weights.into();
     if shift > 0.0 {

@@ -106,7 +106,10 @@ impl Repair {
     pub(super) fn attempt(&self, case: Case) -> Option<Patch> {
         let is_for_it = self.kinds.is_empty() || among(case.node.kind(), self.kinds);
         let helps = self.cures_types || case.refused_types().count() < case.refusals.len();
-        (is_for_it && helps && case.node.operator().is_some()).then_some(())?;
+        if !is_for_it || case.node.operator().is_none() {
+            return None;
+        }
+        case.node.require(helps, "only its types are refused, which this repair does not change")?;
         match self.method {
             Method::Expand(expand) => expanded(case.node, expand),
             Method::Patch(patch) => patch(case),

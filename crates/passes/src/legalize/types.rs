@@ -42,7 +42,10 @@ pub(super) fn repairs() -> Vec<Repair> {
 fn integers(case: Case) -> Option<Patch> {
     let (node, narrow) = (case.node, case.refused_types().find(|&elem| is_narrow(elem) || elem == ElemType::Bool)?);
     let computes = among(node.kind(), ARITHMETIC);
-    (computes || only_chooses(node) || among(node.kind(), COMPARING)).then_some(())?;
+    node.require(
+        computes || only_chooses(node) || among(node.kind(), COMPARING),
+        "it may give other results in a wider type",
+    )?;
     node.require(narrow != ElemType::Bool || !among(node.kind(), "Compress Where"), "its condition must stay boolean")?;
     // An int64 has the bits of a uint64, but not its order.
     let keeps_bits = only_copies(node) || among(node.kind(), "Add Concat Equal Mul Shape Size Sub Where");
@@ -58,7 +61,10 @@ fn integers(case: Case) -> Option<Patch> {
 
 fn floats(case: Case, types: &[ElemType]) -> Option<Patch> {
     let (node, own) = (case.node, case.refused_types().find(|elem| types.contains(elem))?);
-    (!among(node.kind(), TYPED) && !node.is(Traits::QUANTIZATION) && node.bodies().next().is_none()).then_some(())?;
+    node.require(
+        !among(node.kind(), TYPED) && !node.is(Traits::QUANTIZATION) && node.bodies().next().is_none(),
+        "its type is part of what it does",
+    )?;
     let reads_it = node.inputs().any(|input| input.elem() == Some(own)) || node.tensor("value").is_some();
     node.require(reads_it, "an attribute names its type")?;
     let overflows = |tensor: &Tensor| {

@@ -75,7 +75,10 @@ impl Pattern {
             None => root,
         };
         let arity = |node: &Node| node.inputs().iter().rposition(Option::is_some).map_or(0, |last| last + 1);
-        (node.node().op() == wanted.op() && node.node().graph() == root.node().graph()).then_some(())?;
+        if node.node().op() != wanted.op() {
+            return None;
+        }
+        node.require(node.node().graph() == root.node().graph(), "it is in another graph than the pattern's end")?;
         node.require(arity(wanted) == arity(node.node()), "it has other inputs than the pattern")?;
         for (index, output) in wanted.outputs().iter().enumerate() {
             output.map_or(Some(()), |output| found.bind(output, node.node().output(index)?))?;
