@@ -96,6 +96,14 @@ impl<'a> NodeRef<'a> {
         self.operator().is_some_and(|operator| operator.is(traits))
     }
 
+    /// Whether the result can jump when a float input moves by one rounding error: the operator is
+    /// [`Traits::DISCONTINUOUS`], a cast to integers or booleans, or a MaxPool that gives indices.
+    pub fn is_discontinuous(self) -> bool {
+        let casts_like_integer =
+            self.kind() == "CastLike" && self.output(0).and_then(ValueRef::elem).is_some_and(|elem| !elem.is_float());
+        casts_like_integer || self.view.operators.is_discontinuous(self.view.module, self.id)
+    }
+
     /// Whether the user has not protected the node, and inference has not found that it cannot run.
     pub fn is_rewritable(self) -> bool {
         self.view.facts.fault(self.id).is_none() && self.view.protected.binary_search(&self.id).is_err()

@@ -29,6 +29,8 @@ bitflags::bitflags! {
         const DATA_DEPENDENT = 1 << 8;
         /// Evaluation can fail on some element values, such as an index out of range, so it is never deferred.
         const FALLIBLE = 1 << 9;
+        /// Its result can jump when a float input moves by one rounding error, as that of Floor or ArgMax does.
+        const DISCONTINUOUS = 1 << 10;
     }
 }
 

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
-use surgec_ir::{Module, NodeId, OpName};
+use surgec_ir::{ElemType, Module, NodeId, OpName};
 
-use super::Operator;
+use super::{Operator, Traits};
 
 /// The operator table. Clones are cheap.
 #[derive(Clone, Debug, Default)]
@@ -40,6 +40,17 @@ impl Operators {
         let mut rows: Vec<_> = self.0.iter().flatten().collect();
         rows.sort_by_key(|row| row.kind);
         rows
+    }
+
+    /// Whether a node's result can jump when a float input moves by one rounding error. That holds for the operators
+    /// with [`Traits::DISCONTINUOUS`], and for two others in some forms.
+    pub(crate) fn is_discontinuous(&self, module: &Module, node: NodeId) -> bool {
+        let Some((row, _)) = self.of(module, node) else { return false };
+        match row.kind {
+            "Cast" => !module[node].int("to").and_then(ElemType::from_code).is_some_and(ElemType::is_float),
+            "MaxPool" => module[node].output(1).is_some(),
+            _ => row.is(Traits::DISCONTINUOUS),
+        }
     }
 
     /// The row for a node, with the version of its domain. A call of a local function has none.

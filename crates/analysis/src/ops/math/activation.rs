@@ -34,8 +34,8 @@ pub(super) fn rows() -> Vec<Operator> {
         unary("Selu")
             .eval(|cx| exponential_unit(cx, attribute(cx, "alpha", 1.673_263_2), attribute(cx, "gamma", 1.050_701))),
         unary("Celu").since(12).eval(celu),
-        unary("ThresholdedRelu").since(10).eval(thresholded_relu),
-        unary("Shrink").since(9).traits(Traits::FALLIBLE).eval(shrink),
+        unary("ThresholdedRelu").since(10).traits(Traits::DISCONTINUOUS).eval(thresholded_relu),
+        unary("Shrink").since(9).traits(Traits::FALLIBLE | Traits::DISCONTINUOUS).eval(shrink),
         unary("Softplus").eval(|cx| map_f64(cx, &softplus)),
         unary("Softsign").eval(|cx| map_f64(cx, &|x| x / (1.0 + x.abs()))),
         unary("Mish").since(18).eval(|cx| map_f64(cx, &|x| x * libm::tanh(softplus(x)))),

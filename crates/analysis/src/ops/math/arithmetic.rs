@@ -23,7 +23,7 @@ pub(super) fn rows() -> Vec<Operator> {
         binary("Sub", sub_shape).eval(pairwise!(minus)),
         binary("Mul", mul_shape).traits(Traits::COMMUTATIVE).eval(pairwise!(times)),
         binary("Div", div_shape).traits(Traits::FALLIBLE).eval(div),
-        binary("Mod", mod_shape).since(10).traits(Traits::FALLIBLE).eval(modulo),
+        binary("Mod", mod_shape).since(10).traits(Traits::FALLIBLE | Traits::DISCONTINUOUS).eval(modulo),
         binary("Pow", pow_shape).traits(Traits::FALLIBLE).eval(pow),
         variadic("Sum", sum_shape).eval(|cx| by_number!(cx.elem(0)?, T => output(cx, fold(cx, T::plus)?))),
         variadic("Min", |cx| extreme_shape(cx, Dim::min))

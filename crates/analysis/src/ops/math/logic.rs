@@ -20,12 +20,15 @@ macro_rules! compare {
 
 pub(super) fn rows() -> Vec<Operator> {
     let symmetric = |kind, shape| binary(kind, shape).traits(Traits::COMMUTATIVE);
+    let comparing = |kind, shape| binary(kind, shape).traits(Traits::DISCONTINUOUS);
     vec![
-        symmetric("Equal", |cx| comparison(cx, |a, b| decided(a == b, a.differs_from(b)))).eval(equal),
-        binary("Less", |cx| comparison(cx, |a, b| at_least(b, a + 1))).eval(compare!(<)),
-        binary("Greater", |cx| comparison(cx, |a, b| at_least(a, b + 1))).eval(compare!(>)),
-        binary("LessOrEqual", |cx| comparison(cx, |a, b| at_least(b, a))).since(12).eval(compare!(<=)),
-        binary("GreaterOrEqual", |cx| comparison(cx, at_least)).since(12).eval(compare!(>=)),
+        comparing("Equal", |cx| comparison(cx, |a, b| decided(a == b, a.differs_from(b))))
+            .traits(Traits::COMMUTATIVE)
+            .eval(equal),
+        comparing("Less", |cx| comparison(cx, |a, b| at_least(b, a + 1))).eval(compare!(<)),
+        comparing("Greater", |cx| comparison(cx, |a, b| at_least(a, b + 1))).eval(compare!(>)),
+        comparing("LessOrEqual", |cx| comparison(cx, |a, b| at_least(b, a))).since(12).eval(compare!(<=)),
+        comparing("GreaterOrEqual", |cx| comparison(cx, at_least)).since(12).eval(compare!(>=)),
         row("IsNaN", predicate).since(9).eval(|cx| test(cx, &f64::is_nan)),
         row("IsInf", predicate).since(10).eval(is_inf),
         row("Not", not_shape).eval(|cx| test(cx, &|x| x == 0.0)),

@@ -11,12 +11,12 @@ use crate::require;
 pub(super) fn rows() -> Vec<Operator> {
     let row = |kind, shape| Operator::new(kind, shape).since(10).inputs(2..=3).traits(Traits::QUANTIZATION);
     vec![
-        row("QuantizeLinear", quantize_shape).cost(per_input::<3>).eval(quantize),
+        row("QuantizeLinear", quantize_shape).traits(Traits::DISCONTINUOUS).cost(per_input::<3>).eval(quantize),
         row("DequantizeLinear", dequantize_shape).cost(per_input::<2>).eval(dequantize),
         Operator::new("DynamicQuantizeLinear", dynamic_shape)
             .since(11)
             .outputs(3..=3)
-            .traits(Traits::QUANTIZATION)
+            .traits(Traits::QUANTIZATION | Traits::DISCONTINUOUS)
             .cost(per_input::<5>)
             .eval(quantize_dynamically),
     ]

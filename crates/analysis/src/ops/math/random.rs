@@ -19,7 +19,7 @@ pub(super) fn rows() -> Vec<Operator> {
         row("RandomNormal", given_shape).inputs(0..=0).eval(normal),
         row("RandomUniformLike", like_shape).eval(uniform),
         row("RandomNormalLike", like_shape).eval(normal),
-        row("Bernoulli", like_shape).since(15).eval(bernoulli),
+        row("Bernoulli", like_shape).since(15).traits(Traits::DISCONTINUOUS).eval(bernoulli),
         row("Multinomial", multinomial_shape).since(7).eval(multinomial),
         // It is random only in training mode, and then the generator of a fold refuses.
         Operator::new("Dropout", dropout_shape).inputs(1..=3).outputs(1..=2).eval(dropout).free(),

@@ -15,9 +15,17 @@ use crate::require;
 pub(super) fn rows() -> Vec<Operator> {
     let row = |kind, shape| Operator::new(kind, shape).traits(Traits::FALLIBLE).cost(per_input::<1>);
     vec![
-        row("ArgMax", arg_shape).eval(|cx| by_number!(cx.elem(0)?, T => arg::<T>(cx, Ordering::Greater))),
-        row("ArgMin", arg_shape).eval(|cx| by_number!(cx.elem(0)?, T => arg::<T>(cx, Ordering::Less))),
-        row("TopK", top_shape).inputs(1..=2).outputs(2..=2).eval(|cx| by_number!(cx.elem(0)?, T => top::<T>(cx))),
+        row("ArgMax", arg_shape)
+            .traits(Traits::DISCONTINUOUS)
+            .eval(|cx| by_number!(cx.elem(0)?, T => arg::<T>(cx, Ordering::Greater))),
+        row("ArgMin", arg_shape)
+            .traits(Traits::DISCONTINUOUS)
+            .eval(|cx| by_number!(cx.elem(0)?, T => arg::<T>(cx, Ordering::Less))),
+        row("TopK", top_shape)
+            .traits(Traits::DISCONTINUOUS)
+            .inputs(1..=2)
+            .outputs(2..=2)
+            .eval(|cx| by_number!(cx.elem(0)?, T => top::<T>(cx))),
     ]
 }
 

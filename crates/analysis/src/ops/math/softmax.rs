@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::lanes::{Real, output};
 use super::ranking::best;
 use super::statistics::{maximum, real_sum};
-use crate::operator::{Call, Eval, OpResult, Operator, Outputs};
+use crate::operator::{Call, Eval, OpResult, Operator, Outputs, Traits};
 use crate::ops::costs::per_input;
 use crate::ops::lines::edit_lines;
 
@@ -14,7 +14,7 @@ pub(super) fn rows() -> Vec<Operator> {
     vec![
         row("Softmax").cost(per_input::<5>).eval(|cx| by_real!(cx.elem(0)?, T => normalize::<T>(cx, &softmax))),
         row("LogSoftmax").cost(per_input::<5>).eval(|cx| by_real!(cx.elem(0)?, T => normalize::<T>(cx, &log_softmax))),
-        row("Hardmax").cost(per_input::<1>).eval(|cx| normalize::<f64>(cx, &hardmax)),
+        row("Hardmax").traits(Traits::DISCONTINUOUS).cost(per_input::<1>).eval(|cx| normalize::<f64>(cx, &hardmax)),
     ]
 }
 

@@ -3,16 +3,16 @@
 use super::elementwise::{map, map_f64, row, unary};
 use super::lanes::{Number, Real};
 use super::{contents, fraction};
-use crate::operator::{Eval, Infer, OpResult, Operator, Outputs};
+use crate::operator::{Eval, Infer, OpResult, Operator, Outputs, Traits};
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
         row("Abs", abs_shape).eval(|cx| by_number!(cx.elem(0)?, T => map(cx, T::magnitude))),
         row("Neg", neg_shape).eval(|cx| by_number!(cx.elem(0)?, T => map(cx, T::negated))),
-        row("Sign", sign_shape).since(9).eval(sign),
-        row("Floor", floor_shape).eval(|cx| map_f64(cx, &f64::floor)),
-        row("Ceil", ceil_shape).eval(|cx| map_f64(cx, &f64::ceil)),
-        unary("Round").since(11).eval(|cx| map_f64(cx, &f64::round_ties_even)),
+        row("Sign", sign_shape).since(9).traits(Traits::DISCONTINUOUS).eval(sign),
+        row("Floor", floor_shape).traits(Traits::DISCONTINUOUS).eval(|cx| map_f64(cx, &f64::floor)),
+        row("Ceil", ceil_shape).traits(Traits::DISCONTINUOUS).eval(|cx| map_f64(cx, &f64::ceil)),
+        unary("Round").since(11).traits(Traits::DISCONTINUOUS).eval(|cx| map_f64(cx, &f64::round_ties_even)),
         unary("Reciprocal").eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::recip))),
         unary("Sqrt").eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::sqrt))),
         unary("Exp").eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::exponential))),

@@ -30,7 +30,7 @@ pub(super) fn rows() -> Vec<Operator> {
         Operator::new("NonMaxSuppression", suppression_shape)
             .since(10)
             .inputs(2..=5)
-            .traits(Traits::DATA_DEPENDENT | Traits::FALLIBLE)
+            .traits(Traits::DATA_DEPENDENT | Traits::FALLIBLE | Traits::DISCONTINUOUS)
             .eval(suppression)
             .cost(|call| Ok(Cost::flops(call.count(1)?))),
     ]

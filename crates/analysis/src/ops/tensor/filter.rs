@@ -11,8 +11,17 @@ use crate::require;
 pub(super) fn rows() -> Vec<Operator> {
     let rows = [
         Operator::new("Compress", compress).since(9).inputs(2..=2).eval(eval_compress).free(),
-        Operator::new("NonZero", non_zero).since(9).eval(eval_non_zero).cost(per_input::<1>),
-        Operator::new("Unique", unique).since(11).outputs(1..=4).eval(eval_unique).cost(per_input::<1>),
+        Operator::new("NonZero", non_zero)
+            .since(9)
+            .traits(Traits::DISCONTINUOUS)
+            .eval(eval_non_zero)
+            .cost(per_input::<1>),
+        Operator::new("Unique", unique)
+            .since(11)
+            .traits(Traits::DISCONTINUOUS)
+            .outputs(1..=4)
+            .eval(eval_unique)
+            .cost(per_input::<1>),
     ];
     rows.map(|row| row.traits(Traits::DATA_DEPENDENT)).into()
 }

@@ -12,7 +12,12 @@ use crate::require;
 pub(super) fn rows() -> Vec<Operator> {
     vec![
         Operator::new("ConstantOfShape", fill).since(9).eval(eval_fill).free(),
-        Operator::new("Range", range).since(11).inputs(3..=3).eval(eval_range).cost(per_output),
+        Operator::new("Range", range)
+            .since(11)
+            .traits(Traits::DISCONTINUOUS)
+            .inputs(3..=3)
+            .eval(eval_range)
+            .cost(per_output),
         Operator::new("EyeLike", eye).since(9).traits(Traits::SHAPE_ONLY).eval(eval_eye).free(),
         Operator::new("OneHot", one_hot).since(9).inputs(3..=3).eval(eval_one_hot).cost(per_output),
         Operator::new("Trilu", trilu).since(14).inputs(1..=2).eval(eval_trilu).free(),
