@@ -17,13 +17,11 @@ pub(crate) struct Verification {
     /// The passes since then that edited the graph.
     edits: Vec<Edit>,
     effect: Effect,
-    rewrites: u64,
 }
 
 impl Instrument for Verification {
     fn after(&mut self, run: &PassRun, module: &Module) -> anyhow::Result<()> {
-        let rewrites = self.rewrites..self.rewrites + run.fired.values().sum::<u64>();
-        self.rewrites = rewrites.end;
+        let rewrites = run.rewrites.clone();
         if run.effect == Effect::Meaning && (run.changed || !rewrites.is_empty()) {
             (self.baseline, self.edits, self.effect) = (Some((run.name, module.clone())), Vec::new(), Effect::Exact);
         } else if run.changed {
@@ -36,7 +34,7 @@ impl Instrument for Verification {
 
 impl Verification {
     pub(crate) fn new(input: &Module) -> Self {
-        Self { input: input.clone(), baseline: None, edits: Vec::new(), effect: Effect::Exact, rewrites: 0 }
+        Self { input: input.clone(), baseline: None, edits: Vec::new(), effect: Effect::Exact }
     }
 
     /// Compares the result with the baseline, and says how that went. An error names the pass and the rewrite that

@@ -1,6 +1,7 @@
 //! Hooks around each pass, and the instruments that need no file.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -20,6 +21,9 @@ pub struct PassRun {
     pub changed: bool,
     /// How often each rule fired; empty before it has run.
     pub fired: BTreeMap<&'static str, u64>,
+    /// How many rewrites the pipeline had made before and after it. `fired` may sum to more, since one rewrite of
+    /// `saturate` applies several laws.
+    pub rewrites: Range<u64>,
 }
 
 /// Watches a pipeline. `after` hooks run in reverse order, so the last instrument is closest to the pass. An error

@@ -138,7 +138,9 @@ impl<'a> Manager<'a> {
 
     fn observed(&mut self, step: &Step, module: &mut Module) -> anyhow::Result<()> {
         let (effect, before) = (step.pass.effect(), module.revision());
-        let mut run = PassRun { name: step.name, effect, index: self.runs, changed: false, fired: Default::default() };
+        let rewrites = self.outcome.rewrites..self.outcome.rewrites;
+        let mut run =
+            PassRun { name: step.name, effect, index: self.runs, changed: false, fired: Default::default(), rewrites };
         self.runs += 1;
         self.instruments.iter_mut().try_for_each(|instrument| instrument.before(&run, module))?;
         let mut cx = Context {
@@ -157,6 +159,7 @@ impl<'a> Manager<'a> {
         })?;
         // A pass may find that what it did costs more than it usually does.
         (run.effect, run.fired, run.changed) = (cx.effect, cx.fired, cx.module.revision() != before);
+        run.rewrites.end = self.outcome.rewrites;
         self.instruments.iter_mut().rev().try_for_each(|instrument| instrument.after(&run, module))
     }
 }

@@ -1,7 +1,9 @@
 use std::any::Any;
 
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 use serde_json::{Map, Value};
+use surgec_ir::GraphId;
 
 /// The name of a report's field, and how to encode a product as it.
 type Field = (&'static str, fn(&dyn Any) -> serde_json::Result<Value>);
@@ -14,6 +16,7 @@ pub struct Outcome {
     remarks: Vec<String>,
     pub(crate) rewrites: u64,
     pub(crate) last_rewrite: Option<String>,
+    pub(crate) rules_by_graph: FxHashSet<(GraphId, &'static str)>,
 }
 
 impl Outcome {
@@ -70,6 +73,12 @@ impl Outcome {
     #[doc(hidden)]
     pub fn rewrites(&self) -> u64 {
         self.rewrites
+    }
+
+    /// Each rule that the rewriter applied, with each graph in which it did, in no order.
+    #[doc(hidden)]
+    pub fn rules_by_graph(&self) -> impl Iterator<Item = (GraphId, &'static str)> {
+        self.rules_by_graph.iter().copied()
     }
 
     /// The rule and node of the rewrite that reached [`Settings::rewrite_limit`](crate::Settings::rewrite_limit).

@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
 
+use surgec_ir::GraphId;
+
 use crate::framework::outcome::Outcome;
 use crate::framework::settings::Settings;
 
@@ -17,6 +19,11 @@ impl Tally<'_> {
 
     pub(crate) fn is_spent(&self) -> bool {
         self.settings.rewrite_limit.is_some_and(|limit| self.outcome.rewrites >= limit)
+    }
+
+    /// Notes in which graph a rule fired, so that `--verify` can tell which rewrites lie in a body that never ran.
+    pub(crate) fn locate(&mut self, rule: &'static str, graph: GraphId) {
+        self.outcome.rules_by_graph.insert((graph, rule));
     }
 
     pub(crate) fn count(&mut self, rule: &'static str, place: impl Fn() -> String) {

@@ -184,6 +184,7 @@ impl<'a> Rewriter<'a> {
             return Ok(false);
         }
         self.tally.count(rule, || self.module.describe_node(root));
+        self.tally.locate(rule, self.module[root].graph());
         for &(old, new) in &staged.replacements {
             self.redirect(&staged, old, new)?;
         }
