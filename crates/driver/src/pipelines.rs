@@ -1,5 +1,6 @@
-//! Finding the pipeline that `-p` names.
+//! Finding the pipeline that `-p` names, and those that it includes.
 
+use std::cell::Cell;
 use std::path::Path;
 
 use surgec_analysis::did_you_mean;
@@ -14,11 +15,17 @@ macro_rules! built_in {
 const BUILT_IN: &[(&str, &str)] = built_in![
     "profile",       //
     "partition",     //
+    "optimize",      //
     "simplify",      //
     "modernize",     //
     "tensorrt",      //
     "tensorrt-fp16", //
 ];
+
+/// Pipelines that include each other in a chain, which ends one that includes itself.
+const MAX_CHAIN: usize = 8;
+/// Files that each include the next many times would otherwise exhaust any memory.
+const MAX_INCLUDES: usize = 256;
 
 fn built_in(name: &str) -> Option<&'static (&'static str, &'static str)> {
     BUILT_IN.iter().find(|(own, _)| own.eq_ignore_ascii_case(name.trim()))
@@ -39,15 +46,57 @@ pub(crate) fn load(name: &str, registry: &Registry) -> anyhow::Result<Pipeline> 
         _ if !path.is_file() && registry.pass(name).is_ok() => {
             return Pipeline::of_pass(name, serde_json::json!({}), registry).map_err(usage);
         }
-        _ => std::fs::read_to_string(path).map_err(|cause| {
-            let names = BUILT_IN.iter().map(|own| own.0).chain(registry.passes().iter().map(|pass| pass.name()));
-            let hint = if path.exists() { String::new() } else { did_you_mean(&stem, names) };
-            usage(format!("cannot read the pipeline {name}: {cause}{hint}"))
-        })?,
+        _ => read(path, registry.passes().iter().map(|pass| pass.name())).map_err(usage)?,
     };
-    let mut pipeline = Pipeline::parse(&text, registry).map_err(|cause| usage(format!("{name}: {cause}")))?;
-    if let Some(target) = pipeline.target() {
-        pipeline.settings_mut().target = Some(crate::target::of_pipeline(target, path, registry)?);
+    parse(&text, path, registry)
+}
+
+/// Reads a pipeline's text. `path` names it in messages, and the files that it mentions start from that folder.
+pub(crate) fn parse(text: &str, path: &Path, registry: &Registry) -> anyhow::Result<Pipeline> {
+    Loader { registry, includes: Cell::new(0) }.parse(text, path, 0).map_err(usage)
+}
+
+/// The text of a file. If it is missing, the message offers the nearest built-in pipeline or other name.
+fn read<'a>(path: &Path, other_names: impl Iterator<Item = &'a str>) -> Result<String, String> {
+    std::fs::read_to_string(path).map_err(|cause| {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let names = BUILT_IN.iter().map(|own| own.0).chain(other_names);
+        let hint = if path.exists() { String::new() } else { did_you_mean(&stem, names) };
+        format!("cannot read the pipeline {}: {cause}{hint}", path.display())
+    })
+}
+
+struct Loader<'a> {
+    registry: &'a Registry,
+    includes: Cell<usize>,
+}
+
+impl Loader<'_> {
+    fn parse(&self, text: &str, path: &Path, depth: usize) -> Result<Pipeline, String> {
+        let folder = path.parent().unwrap_or(path);
+        let parsed = Pipeline::parse_including(text, self.registry, &|name| self.include(name, folder, depth + 1));
+        let mut pipeline = parsed.map_err(|cause| format!("{}: {cause}", path.display()))?;
+        // A target that comes from an included pipeline has been read there.
+        if let Some(target) = pipeline.target().filter(|_| pipeline.settings().target.is_none()) {
+            let target = crate::target::of_pipeline(target, path, self.registry);
+            pipeline.settings_mut().target = Some(target.map_err(|cause| format!("{cause:#}"))?);
+        }
+        Ok(pipeline)
     }
-    Ok(pipeline)
+
+    fn include(&self, name: &str, folder: &Path, depth: usize) -> Result<Pipeline, String> {
+        if depth >= MAX_CHAIN {
+            return Err(format!("`include` goes round in a circle, or through more than {MAX_CHAIN} pipelines"));
+        }
+        if self.includes.replace(self.includes.get() + 1) >= MAX_INCLUDES {
+            return Err(format!("more than {MAX_INCLUDES} pipelines are included"));
+        }
+        match built_in(name) {
+            Some((name, text)) => self.parse(text, Path::new(name), depth),
+            None => {
+                let path = folder.join(name.trim());
+                self.parse(&read(&path, std::iter::empty())?, &path, depth)
+            }
+        }
+    }
 }

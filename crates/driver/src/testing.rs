@@ -76,7 +76,7 @@ impl Header {
             (None, Some(name)) => return pipelines::load(name, registry),
             _ => bail!("the test needs either `# passes:` or `# pipeline:`"),
         };
-        Ok(Pipeline::parse(&format!(r#"{{"version": 1, "passes": {passes}}}"#), registry)?)
+        pipelines::parse(&format!(r#"{{"version": 1, "passes": {passes}}}"#), Path::new("passes"), registry)
     }
 }
 

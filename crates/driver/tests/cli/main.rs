@@ -4,6 +4,7 @@ mod debugging;
 #[cfg(target_os = "linux")]
 mod faults;
 mod generated_files;
+mod includes;
 #[cfg(target_os = "linux")]
 mod limits;
 mod onnx_tool;

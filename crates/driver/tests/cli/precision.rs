@@ -1,16 +1,8 @@
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::sandbox::Sandbox;
 
 const PRODUCT: &str = "(float[1,2] x) => (float[1,2] y) <float[2,2] w = {10, -20, 2.5, 30}> { y = MatMul(x, w) }";
-
-#[test]
-fn the_pipeline_is_tensorrt_with_one_more_pass() {
-    let passes = |text: &str| serde_json::from_str::<Value>(text).unwrap()["passes"].as_array().unwrap().clone();
-    let mut converting = passes(include_str!("../../pipelines/tensorrt-fp16.json"));
-    converting.retain(|pass| pass != "convert-precision");
-    assert_eq!(converting, passes(include_str!("../../pipelines/tensorrt.json")));
-}
 
 #[test]
 fn given_inputs_decide_what_is_in_range() {

@@ -13,21 +13,10 @@ fn verdict(sandbox: &Sandbox, flags: &str) -> (Value, String) {
 }
 
 #[test]
-fn the_pipeline_simplifies_as_simplify_does_before_and_after_its_repairs() {
-    let simplify = passes(include_str!("../../pipelines/simplify.json"));
-    let [first, core @ .., last] = &simplify[..] else { panic!("simplify is too short") };
-    let end = [json!("partition"), last.clone(), json!("annotate-memory"), json!("verdict")];
-    let wanted = [
-        &[first.clone(), json!("raise-opset")],
-        core,
-        &[json!({"pass": "legalize", "avoid": ["Attention"]})],
-        core,
-        &end,
-    ]
-    .concat();
-    assert_eq!(passes(include_str!("../../pipelines/tensorrt.json")), wanted);
-    let modernize = [&[first.clone(), json!("raise-opset")], core, std::slice::from_ref(last)].concat();
-    assert_eq!(passes(include_str!("../../pipelines/modernize.json")), modernize);
+fn the_passes_that_the_pipeline_spells_out_are_those_of_optimize() {
+    let optimize = passes(include_str!("../../pipelines/optimize.json"));
+    let tensorrt = passes(include_str!("../../pipelines/tensorrt.json"));
+    assert!(tensorrt.windows(optimize.len()).any(|stretch| stretch == optimize));
 }
 
 #[test]

@@ -26,10 +26,7 @@ use surgec_passes::{Manager, Outcome, Pipeline, Timing, Verifier, standard_regis
 use expectation::Expected;
 use generate::Case;
 
-const PIPELINES: [(&str, &str); 2] = [
-    ("simplify", include_str!("../../pipelines/simplify.json")),
-    ("modernize", include_str!("../../pipelines/modernize.json")),
-];
+const PIPELINES: [&str; 2] = ["simplify", "modernize"];
 const DEFAULT_COUNT: u64 = 200;
 /// A run of the default length must make this many different rules fire, or the graphs have become too dull.
 const LEAST_RULES: usize = 80;
@@ -101,7 +98,7 @@ fn blame(pipeline: &Pipeline, case: &Case, expected: &[Vec<Expected>], rewrites:
 impl Tester {
     fn new() -> Self {
         let registry = standard_registry();
-        let pipelines = PIPELINES.map(|(name, json)| (name, Pipeline::parse(json, &registry).unwrap()));
+        let pipelines = PIPELINES.map(|name| (name, surgec::testing::load_pipeline(name, &registry).unwrap()));
         Self { pipelines, folder: std::env::var_os("RANDOM_GRAPHS_FOLDER").map(PathBuf::from), fired: BTreeSet::new() }
     }
 

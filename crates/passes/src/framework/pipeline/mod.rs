@@ -1,5 +1,6 @@
 //! Pipelines: which passes run, in what order, with which options.
 
+mod include;
 mod parse;
 mod schema;
 
@@ -103,7 +104,7 @@ impl Pipeline {
         &mut self.settings
     }
 
-    /// The `target` field, as written.
+    /// The `target` field as written, here or else in an included pipeline.
     pub fn target(&self) -> Option<&Value> {
         self.target.as_ref()
     }

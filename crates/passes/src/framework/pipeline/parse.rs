@@ -1,5 +1,6 @@
 //! Reading a pipeline's JSON, with the line of whatever is wrong.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -7,12 +8,14 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use surgec_analysis::{check_version, did_you_mean};
 
+use super::include::group_depth;
 use super::{Entry, Pipeline, PipelineError, Step};
 use crate::framework::registry::Registry;
 use crate::framework::settings::{Float, Settings};
 
 pub(super) const VERSION: u64 = 1;
 const KEYS: [&str; 8] = ["$schema", "version", "description", "target", "float", "protect", "report_only", "passes"];
+const INCLUDE_KEYS: [&str; 5] = ["include", "from", "until", "skip", "set"];
 const MAX_GROUP_DEPTH: usize = 4;
 pub(super) const MAX_ROUNDS: u32 = 100;
 
@@ -22,14 +25,26 @@ type Fields<'a> = BTreeMap<String, &'a RawValue>;
 struct Reader<'a> {
     text: &'a str,
     registry: &'a Registry,
+    load: &'a dyn Fn(&str) -> Result<Pipeline, String>,
+    /// The included pipelines without their entries, each with the name that included it.
+    included: RefCell<Vec<(&'a RawValue, Pipeline)>>,
 }
 
 impl Pipeline {
-    /// Reads a pipeline and checks it against a registry.
+    /// Reads a pipeline that includes no other, and checks it against a registry.
     pub fn parse(text: &str, registry: &Registry) -> Result<Self, PipelineError> {
+        Self::parse_including(text, registry, &|_| Err("this pipeline cannot include another".into()))
+    }
+
+    /// Reads a pipeline and checks it against a registry. `load` gives the pipeline that an `include` names.
+    pub fn parse_including(
+        text: &str,
+        registry: &Registry,
+        load: &dyn Fn(&str) -> Result<Self, String>,
+    ) -> Result<Self, PipelineError> {
         let text = text.trim_start_matches('\u{feff}');
         let root = serde_json::from_str(text).map_err(|cause| PipelineError(format!("not valid JSON: {cause}")))?;
-        Reader { text, registry }.pipeline(root)
+        Reader { text, registry, load, included: RefCell::default() }.pipeline(root)
     }
 }
 
@@ -78,32 +93,90 @@ impl<'a> Reader<'a> {
         let entries = self.entries(fields.get("passes").ok_or_else(|| self.error(root, "`passes` is missing"))?, 0)?;
         let target = self.optional(&fields, "target", "a name or an object")?.flatten();
         let report_only = self.optional(&fields, "report_only", "true or false")?.unwrap_or_default();
-        Ok(Pipeline { entries, settings, target, report_only })
+        let mut pipeline = Pipeline { entries, settings, target, report_only };
+        self.inherit(&mut pipeline, fields.contains_key("target"))?;
+        Ok(pipeline)
+    }
+
+    /// Takes over what the included pipelines protect, and their target unless the pipeline names its own.
+    fn inherit(&self, pipeline: &mut Pipeline, names_target: bool) -> Result<(), PipelineError> {
+        for (name, included) in self.included.take() {
+            pipeline.settings.protect.extend(included.settings.protect);
+            if names_target || included.target.is_none() {
+                continue;
+            }
+            if pipeline.target.is_some() && pipeline.target != included.target {
+                return Err(self.error(name, "the included pipelines have different targets: give this one a `target`"));
+            }
+            pipeline.target = included.target;
+            pipeline.settings.target = included.settings.target;
+        }
+        Ok(())
+    }
+
+    fn check_depth(&self, at: &RawValue, depth: usize) -> Result<(), PipelineError> {
+        match depth > MAX_GROUP_DEPTH {
+            true => Err(self.error(at, format!("groups are nested more than {MAX_GROUP_DEPTH} deep"))),
+            false => Ok(()),
+        }
     }
 
     fn entries(&self, list: &'a RawValue, depth: usize) -> Result<Vec<Entry>, PipelineError> {
-        if depth > MAX_GROUP_DEPTH {
-            return Err(self.error(list, format!("groups are nested more than {MAX_GROUP_DEPTH} deep")));
+        self.check_depth(list, depth)?;
+        let mut entries = Vec::new();
+        for raw in self.read::<Vec<&RawValue>>(list, "a list of passes is needed")? {
+            entries.extend(self.entry(raw, depth)?);
         }
-        let entries: Vec<&RawValue> = self.read(list, "a list of passes is needed")?;
-        entries.into_iter().map(|entry| self.entry(entry, depth)).collect()
+        Ok(entries)
     }
 
-    fn entry(&self, raw: &'a RawValue, depth: usize) -> Result<Entry, PipelineError> {
-        const FORMS: &str = r#"an entry is a name, {"pass": NAME, ...} or {"repeat": [...], "at_most": N}"#;
+    fn entry(&self, raw: &'a RawValue, depth: usize) -> Result<Vec<Entry>, PipelineError> {
+        const FORMS: &str =
+            r#"an entry is a name, {"pass": NAME, ...}, {"include": PIPELINE} or {"repeat": [...], "at_most": N}"#;
         if raw.get().starts_with('"') {
-            return self.step(raw, &Fields::new());
+            return Ok(vec![self.step(raw, &Fields::new())?]);
         }
         let mut fields: Fields = self.read(raw, FORMS)?;
         if let Some(name) = fields.remove("pass") {
-            return self.step(name, &fields);
+            return Ok(vec![self.step(name, &fields)?]);
         }
-        self.only(&fields, &["pass", "repeat", "at_most"])?;
+        if let Some(name) = fields.get("include") {
+            return self.include(name, &fields, depth);
+        }
+        self.only(&fields, &["pass", "include", "repeat", "at_most"])?;
         let entries = self.entries(fields.get("repeat").ok_or_else(|| self.error(raw, FORMS))?, depth + 1)?;
         let at_most =
             self.optional(&fields, "at_most", "a whole number")?.filter(|rounds| (1..=MAX_ROUNDS).contains(rounds));
         let unbounded = || self.error(raw, format!("a group needs `at_most`, from 1 to {MAX_ROUNDS}"));
-        Ok(Entry::Repeat { entries, at_most: at_most.ok_or_else(unbounded)? })
+        Ok(vec![Entry::Repeat { entries, at_most: at_most.ok_or_else(unbounded)? }])
+    }
+
+    fn include(&self, name: &'a RawValue, fields: &Fields<'a>, depth: usize) -> Result<Vec<Entry>, PipelineError> {
+        self.only(fields, &INCLUDE_KEYS)?;
+        let source: String = self.read(name, "`include` takes the name of a pipeline or of a file")?;
+        let mut included = (self.load)(&source).map_err(|cause| self.error(name, cause))?;
+        let blame = |key: &'static str| move |cause| self.error(fields[key], format!("`{key}`: {cause}"));
+        if let Some(pass) = self.optional::<String>(fields, "from", "the name of a pass")? {
+            included.start_at(self.registry, &pass).map_err(blame("from"))?;
+        }
+        if let Some(pass) = self.optional::<String>(fields, "until", "the name of a pass")? {
+            included.end_before(self.registry, &pass).map_err(blame("until"))?;
+        }
+        for pass in self.optional::<Vec<String>>(fields, "skip", "a list of passes")?.unwrap_or_default() {
+            included.leave_out(self.registry, &pass).map_err(blame("skip"))?;
+        }
+        let options = self.optional::<Map<String, Value>>(fields, "set", r#"an object: {"PASS.OPTION": VALUE}"#)?;
+        for (key, value) in options.unwrap_or_default() {
+            let assignment = match value.as_str().filter(|_| !key.contains('.')) {
+                Some(word) => format!("{key}={word}"),
+                None => format!("{key}={value}"),
+            };
+            included.set(self.registry, &assignment).map_err(blame("set"))?;
+        }
+        let entries = included.take_entries();
+        self.check_depth(name, depth + group_depth(&entries))?;
+        self.included.borrow_mut().push((name, included));
+        Ok(entries)
     }
 
     fn step(&self, name: &'a RawValue, fields: &Fields<'a>) -> Result<Entry, PipelineError> {

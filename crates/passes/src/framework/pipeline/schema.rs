@@ -16,7 +16,21 @@ impl Pipeline {
             "required": ["repeat", "at_most"],
             "additionalProperties": false,
         });
-        let forms: Vec<Value> = [names, group].into_iter().chain(registry.passes().iter().map(with_options)).collect();
+        let include = json!({
+            "description": "The passes of another pipeline",
+            "type": "object",
+            "properties": {
+                "include": {"description": "A built-in pipeline, or a file from this one's folder", "type": "string"},
+                "from": {"description": "Start at this pass", "type": "string"},
+                "until": {"description": "End before this pass", "type": "string"},
+                "skip": {"description": "Passes to leave out", "type": "array", "items": {"type": "string"}},
+                "set": {"description": "Options to change, each by PASS.OPTION", "type": "object"},
+            },
+            "required": ["include"],
+            "additionalProperties": false,
+        });
+        let forms: Vec<Value> =
+            [names, group, include].into_iter().chain(registry.passes().iter().map(with_options)).collect();
         json!({
             "$schema": "https://json-schema.org/draft/2020-12/schema",
             "title": "A surgec pipeline",
