@@ -14,6 +14,14 @@ const SPARE_VISITS: usize = 1 << 19;
 /// A vector of integers up to this length may be a shape or a list of pads, so each unknown entry gets a symbol.
 const NAMED_ENTRIES: usize = 16;
 
+/// What a node needs of dims in order to run.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Implied {
+    Equal(Dim, Dim),
+    Positive(Dim),
+    Broadcast(Dim, Dim),
+}
+
 pub(super) struct Engine<'a> {
     module: &'a Module,
     operators: &'a Operators,
@@ -28,6 +36,10 @@ pub(super) struct Engine<'a> {
     /// Whether those notes may change how dims are spelled.
     learns: bool,
     visits_left: usize,
+    /// The node at hand, or the one that calls the function at hand.
+    at: Option<NodeId>,
+    /// All that nodes imply, in a walk that lists it.
+    implied: Option<Vec<(NodeId, Implied)>>,
 }
 
 impl<'a> Engine<'a> {
@@ -35,7 +47,21 @@ impl<'a> Engine<'a> {
     pub(super) fn new(module: &'a Module, operators: &'a Operators, facts: &'a mut Facts) -> Self {
         let (calls, visited) = Default::default();
         let visits_left = SPARE_VISITS + VISITS_PER_NODE * module.node_count();
-        Self { module, operators, facts, calls, visited, depth: 0, observes: false, learns: false, visits_left }
+        let (depth, observes, learns, at, implied) = Default::default();
+        Self { module, operators, facts, calls, visited, depth, observes, learns, visits_left, at, implied }
+    }
+
+    /// Walks the main graph, and lists what its nodes and those of its bodies imply.
+    pub(super) fn implied(mut self, inputs: &[Fact]) -> Vec<(NodeId, Implied)> {
+        self.implied = Some(Vec::new());
+        self.graph(self.module.main(), inputs);
+        self.implied.unwrap_or_default()
+    }
+
+    fn note(&mut self, implied: Implied) {
+        if let Some(list) = &mut self.implied {
+            list.extend(self.at.map(|node| (node, implied)));
+        }
     }
 
     /// Walks the main graph. Tells whether another walk would find more.
@@ -66,6 +92,9 @@ impl<'a> Engine<'a> {
         let (module, operators) = (self.module, self.operators);
         let (node, first_body) = (&module[id], self.visited.len());
         self.visits_left = self.visits_left.saturating_sub(1);
+        if self.calls.is_empty() {
+            self.at = Some(id);
+        }
         let bound = self.calls.last().map(|(_, arguments)| node.bound(arguments));
         let attributes = bound.as_ref().unwrap_or(node.attributes());
         let row = operators.of(module, id);
@@ -224,6 +253,7 @@ impl<'a> Engine<'a> {
 
 impl Solver for Engine<'_> {
     fn equate(&mut self, a: Dim, b: Dim) -> Dim {
+        self.note(Implied::Equal(a, b));
         if self.learns && self.observes(&[a, b]) {
             self.facts.knowledge.equate(a, b);
         }
@@ -231,12 +261,14 @@ impl Solver for Engine<'_> {
     }
 
     fn note_positive(&mut self, dim: Dim) {
+        self.note(Implied::Positive(dim));
         if self.learns && self.observes(&[dim]) {
             self.facts.knowledge.note_positive(dim);
         }
     }
 
     fn note_broadcast(&mut self, a: Dim, b: Dim) {
+        self.note(Implied::Broadcast(a, b));
         if self.observes(&[a, b]) {
             self.facts.knowledge.note_likely_equal(a, b);
         }
@@ -253,8 +285,9 @@ impl Solver for Engine<'_> {
             return Err(OpError::Unknown);
         }
         let observes = std::mem::take(&mut self.observes);
+        let at = self.at;
         let outputs = self.nested(body, inputs);
-        self.observes = observes;
+        (self.observes, self.at) = (observes, at);
         Ok(outputs)
     }
 }

@@ -36,6 +36,12 @@ impl Knowledge {
         Self { inputs: born.len(), born, ..Self::default() }
     }
 
+    /// Knows these sizes and nothing else.
+    pub(super) fn of_sizes(&self, sizes: &FxHashMap<Symbol, i64>) -> Self {
+        let solved = sizes.iter().map(|(&symbol, &size)| (symbol, size.into())).collect();
+        Self { solved, born: self.born.clone(), inputs: self.inputs, version: 1, ..Self::default() }
+    }
+
     pub(super) fn note_source(&mut self, value: ValueId) {
         let next = self.born.len() + 1;
         self.born.entry(value).or_insert(next);

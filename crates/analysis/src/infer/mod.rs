@@ -2,19 +2,22 @@
 
 mod declared;
 mod engine;
+mod formula;
 mod knowledge;
 mod names;
 mod values;
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use surgec_ir::{Dim, Module, NodeId, SideTable, Symbol, Text, ValueId};
 
 use crate::fact::Fact;
 use crate::operator::Operators;
 pub use declared::is_anonymous_dim;
 use engine::Engine;
+pub(crate) use engine::Implied;
+pub use formula::parse_formula;
 use knowledge::Knowledge;
 pub use names::{SymbolNames, SymbolSource};
 
@@ -46,6 +49,22 @@ impl Facts {
             walks += 1;
         }
         facts
+    }
+
+    /// The facts when these symbols have these sizes. Nothing else that was learnt is kept, so each node is checked.
+    pub(crate) fn at_sizes(&self, module: &Module, operators: &Operators, sizes: &FxHashMap<Symbol, i64>) -> Self {
+        let mut facts = Self { knowledge: self.knowledge.of_sizes(sizes), ..self.clone() };
+        Engine::new(module, operators, &mut facts).model(&self.of_inputs(module), false);
+        facts
+    }
+
+    /// What each node needs of dims, as these facts spell them.
+    pub(crate) fn implied(&self, module: &Module, operators: &Operators) -> Vec<(NodeId, Implied)> {
+        Engine::new(module, operators, &mut self.clone()).implied(&self.of_inputs(module))
+    }
+
+    fn of_inputs(&self, module: &Module) -> Vec<Fact> {
+        module[module.main()].inputs().iter().map(|input| self[input.value].clone()).collect()
     }
 
     /// Gives a new constant its fact.
@@ -119,6 +138,35 @@ impl Facts {
     #[doc(hidden)]
     pub fn input_dim(&self, name: &Text) -> Option<Dim> {
         self.input_dims.get(name).map(|&dim| self.resolve(dim))
+    }
+
+    /// The formula that this name of an input's dim is, over the other dims' names. `None` if the graph shows that the
+    /// name is stale, by matching the dim with another formula.
+    ///
+    /// The facts themselves never rely on it, since a rewrite must also hold where a stale name goes unnoticed.
+    #[doc(hidden)]
+    pub fn named_formula(&self, name: &Text) -> Option<Dim> {
+        let own = self.input_dim(name)?;
+        let formula = parse_formula(&name.to_str(), &|word| self.input_dim(&word.into()))?;
+        let formula = self.resolve(formula);
+        let is_named = |dim: Dim| !dim.symbols().is_empty() && dim.symbols().iter().all(|own| own.source().is_none());
+        // A length that is clipped to the dim's own, as by a Slice, is matched with what it was meant to be.
+        let clashes = |(dim, other): (Dim, Dim)| {
+            let meant = dim.substitute(&|symbol| (own.as_symbol() == Some(symbol)).then_some(formula));
+            dim != meant && is_named(other) && is_named(meant) && meant != other
+        };
+        let is_stale = self.likely_equal().iter().any(|&(a, b)| clashes((a, b)) || clashes((b, a)));
+        let is_free = own.as_symbol().is_some_and(|symbol| symbol.source().is_some());
+        (is_named(formula) && (own == formula || is_free && !is_stale)).then_some(formula)
+    }
+
+    /// Each dim of the inputs that has a [`Self::named_formula`] and is not known to equal it, with that formula.
+    #[doc(hidden)]
+    pub fn named_formulas(&self) -> Vec<(Dim, Dim)> {
+        let pair = |name: &Text| self.input_dim(name).zip(self.named_formula(name)).filter(|(own, named)| own != named);
+        let mut pairs: Vec<_> = self.input_dims.keys().filter_map(pair).collect();
+        pairs.sort_by_key(|(own, _)| own.as_symbol());
+        pairs
     }
 
     /// Whether a symbol is the size of an input's axis, and so known before any data is read.

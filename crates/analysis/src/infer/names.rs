@@ -31,6 +31,8 @@ pub struct SymbolSource {
 pub struct SymbolNames {
     positions: FxHashMap<Symbol, usize>,
     sources: Vec<(String, SymbolSource)>,
+    /// The inputs' dims that are named by a formula.
+    formulas: FxHashMap<Symbol, Dim>,
 }
 
 impl SymbolNames {
@@ -38,12 +40,18 @@ impl SymbolNames {
     pub fn new(module: &Module, facts: &Facts) -> Self {
         let taken: FxHashSet<String> = facts.input_dims.keys().map(|name| name.to_str().into_owned()).collect();
         let mut free = (0u64..).map(|number| format!("{PREFIX}{number}")).filter(|name| !taken.contains(name));
-        let mut names = Self::default();
+        let formulas =
+            facts.named_formulas().into_iter().filter_map(|(own, formula)| Some((own.as_symbol()?, formula)));
+        let mut names = Self { formulas: formulas.collect(), ..Self::default() };
         for graph in module.graphs_in(module.main()) {
             let inputs = module[graph].inputs().iter().map(|input| input.value);
             let computed = module.nodes(graph).flat_map(|node| module[node].outputs().iter().flatten().copied());
             for dim in inputs.chain(computed).flat_map(|value| facts[value].innermost().shape().unwrap_or_default()) {
-                let is_new = |symbol: &Symbol| symbol.source().is_some() && !names.positions.contains_key(symbol);
+                let is_new = |symbol: &Symbol| {
+                    symbol.source().is_some()
+                        && !names.positions.contains_key(symbol)
+                        && !names.formulas.contains_key(symbol)
+                };
                 let mut new: Vec<Symbol> = dim.symbols().iter().copied().filter(is_new).collect();
                 new.sort_by_key(|&symbol| facts.knowledge.age(symbol));
                 for (symbol, name) in new.into_iter().zip(&mut free) {
@@ -57,11 +65,22 @@ impl SymbolNames {
 
     /// The name of a symbol.
     pub fn name(&self, symbol: Symbol) -> String {
+        if let Some(formula) = self.formulas.get(&symbol) {
+            return format!("({formula})");
+        }
         self.positions.get(&symbol).map_or_else(|| symbol.to_string(), |&at| self.sources[at].0.clone())
     }
 
     /// A dim as a Python expression.
     pub fn formula(&self, dim: Dim) -> String {
+        let meant = dim.substitute(&|symbol| self.formulas.get(&symbol).copied());
+        self.declared_formula(if meant.is_known() { meant } else { dim })
+    }
+
+    /// Like [`Self::formula`], but a dim that an input names by a formula stays in brackets. A runtime takes dims of one
+    /// spelling to be equal, which they are not if that name is stale.
+    #[doc(hidden)]
+    pub fn declared_formula(&self, dim: Dim) -> String {
         dim.format_with(&|symbol| self.name(symbol))
     }
 

@@ -78,7 +78,7 @@ impl<'a> Declarer<'a> {
     fn tensor_type(&self, elem: ElemType, fact: &Fact) -> Type {
         let extent = |&dim: &Dim| match dim.as_int() {
             Some(size) => Extent::Fixed(size),
-            None if self.formulas && dim.is_known() => Extent::Named(self.names.formula(dim).into()),
+            None if self.formulas && dim.is_known() => Extent::Named(self.names.declared_formula(dim).into()),
             None => Extent::Unknown,
         };
         let shape = fact.shape().map(|shape| shape.iter().map(extent).map(DeclaredDim::from).collect());

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use surgec_analysis::{Facts, Operators, did_you_mean, is_anonymous_dim};
-use surgec_ir::{Extent, Module, Text, Type, TypeKind, ValueId};
+use surgec_analysis::{Facts, Operators, did_you_mean, is_anonymous_dim, parse_formula};
+use surgec_ir::{Extent, Module, Symbol, Text, Type, TypeKind, ValueId};
 
 /// The size of each pinned name.
 type Sizes = BTreeMap<Text, i64>;
+/// What each name is replaced by.
+type Extents = BTreeMap<Text, Extent>;
 
 /// Gives inputs these `shapes`, and named dims these sizes. An empty shape is a scalar, and -1 leaves an axis as it is.
 ///
@@ -32,7 +34,8 @@ pub fn pin_inputs(
     for (name, shape) in shapes {
         contradiction = contradiction.or(pin_shape(module, find_input(module, name)?, shape, &mut sizes)?);
     }
-    substitute(module, &sizes);
+    let extents = pinned_extents(module, &before, &sizes);
+    substitute(module, &extents);
     let after = Facts::infer(module, operators);
     let fault = module.nodes(module.main()).filter(|&node| before.fault(node).is_none()).find_map(|node| {
         Some(format!("{} cannot accept the pinned sizes: {}", module.describe_node(node), after.fault(node)?))
@@ -102,26 +105,43 @@ fn pin_shape(module: &mut Module, input: ValueId, shape: &[i64], sizes: &mut Siz
     Ok((!fits).then(|| format!("the input `{name}` is {old}, so it cannot have the shape {shape:?}")))
 }
 
-/// The type with each pinned name replaced by its size, if it has any.
-fn substituted(declared: &Type, sizes: &Sizes) -> Option<Arc<Type>> {
-    let size = |extent: &Extent| sizes.get(name_of(extent)?).copied();
+/// What each name becomes. One that is a formula of pinned names follows them, unless it is pinned itself.
+fn pinned_extents(module: &Module, facts: &Facts, sizes: &Sizes) -> Extents {
+    let lookup =
+        |word: &str| Some(sizes.get(&Text::from(word)).map_or(Symbol::named(word).into(), |&size| size.into()));
+    let follows = |name: &Text| {
+        facts.named_formula(name)?;
+        let free = parse_formula(&name.to_str(), &|word| Some(Symbol::named(word).into()))?;
+        let pinned = parse_formula(&name.to_str(), &lookup).filter(|&pinned| pinned != free && !pinned.at_most(-1))?;
+        Some((name.clone(), pinned.as_int().map_or_else(|| Extent::Named(pinned.to_string().into()), Extent::Fixed)))
+    };
+    let dims = inputs(module).filter_map(|input| module[input].declared()?.shape()).flatten();
+    let formulas = dims.filter_map(|dim| follows(name_of(&dim.extent)?));
+    let mut extents: Extents = formulas.collect();
+    extents.extend(sizes.iter().map(|(name, &size)| (name.clone(), Extent::Fixed(size))));
+    extents
+}
+
+/// The type with each pinned name replaced, if it has any.
+fn substituted(declared: &Type, extents: &Extents) -> Option<Arc<Type>> {
+    let size = |extent: &Extent| extents.get(name_of(extent)?).cloned();
     declared.shape()?.iter().find_map(|dim| size(&dim.extent))?;
     let mut new = declared.clone();
     if let TypeKind::Tensor { shape: Some(dims), .. } = &mut new.kind {
-        dims.iter_mut().for_each(|dim| dim.extent = size(&dim.extent).map_or(dim.extent.clone(), Extent::Fixed));
+        dims.iter_mut().for_each(|dim| dim.extent = size(&dim.extent).unwrap_or_else(|| dim.extent.clone()));
     }
     Some(new.into())
 }
 
-fn substitute(module: &mut Module, sizes: &Sizes) {
-    let changed = module.values().filter_map(|value| Some((value, substituted(module[value].declared()?, sizes)?)));
+fn substitute(module: &mut Module, extents: &Extents) {
+    let changed = module.values().filter_map(|value| Some((value, substituted(module[value].declared()?, extents)?)));
     for (value, declared) in changed.collect::<Vec<_>>() {
         module.declare(value, Some(declared));
     }
     for graph in module.graphs_in(module.main()) {
         for index in 0..module[graph].outputs().len() {
             if let Some(declared) = module.output_mut(graph, index).and_then(|output| output.declared.as_mut()) {
-                *declared = substituted(declared, sizes).unwrap_or_else(|| declared.clone());
+                *declared = substituted(declared, extents).unwrap_or_else(|| declared.clone());
             }
         }
     }
