@@ -8,6 +8,7 @@ use serde_json::Value;
 use surgec_ir::{AttrValue, ElemType, Text};
 
 use super::names::words;
+use super::wording::short_number;
 use crate::suggest::did_you_mean;
 
 /// Element types: a list of names, or one string of them.
@@ -65,7 +66,7 @@ impl Bounds {
 
 impl fmt::Display for Bounds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.min, self.max) {
+        match (self.min.map(short_number), self.max.map(short_number)) {
             (Some(min), Some(max)) => write!(f, "from {min} to {max}"),
             (Some(min), None) => write!(f, "at least {min}"),
             (None, Some(max)) => write!(f, "at most {max}"),
@@ -120,11 +121,11 @@ impl Allowed {
 
     /// An attribute's value in words, if it is not allowed. Each item of a list must be.
     pub(super) fn objects_to(&self, value: &AttrValue) -> Option<String> {
-        let number = |number: f64| (!self.has_number(number)).then(|| number.to_string());
+        let number = |number: f64| (!self.has_number(number)).then(|| short_number(number));
         let text = |text: &Text| (!self.has_text(text)).then(|| format!("`{text}`"));
         match value {
             AttrValue::Int(value) => number(*value as f64),
-            AttrValue::Float(value) => number((*value).into()).map(|_| value.to_string()),
+            AttrValue::Float(value) => number((*value).into()),
             AttrValue::Text(value) => text(value),
             AttrValue::Ints(values) => values.iter().find_map(|&value| number(value as f64)),
             AttrValue::Floats(values) => values.iter().find_map(|&value| number(value.into())),

@@ -75,6 +75,7 @@ impl Conditions {
         for (&index, allowed) in &self.input_values {
             let values = node.input(index).and_then(|input| input.constant()?.to_vec::<f64>());
             if let Some(value) = values.into_iter().flatten().find(|&value| !allowed.has_number(value)) {
+                let value = super::wording::short_number(value);
                 let role = if index == 2 && node.kind().ends_with("uantizeLinear") { ", the zero point," } else { "" };
                 out.add(Kind::InputValue(index), format!("input {index}{role} holds {value}, and must be {allowed}"));
             }

@@ -10,6 +10,7 @@ mod refusal;
 mod requirements;
 mod sizes;
 mod types;
+mod wording;
 
 pub use description::Target;
 pub use names::OperatorNames;

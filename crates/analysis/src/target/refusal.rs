@@ -4,6 +4,8 @@ use serde::Serialize;
 use surgec_ir::{ElemType, NodeId};
 use thiserror::Error;
 
+use super::wording::without_generated_sizes;
+
 /// A target's description that makes no sense.
 #[derive(Debug, Error)]
 #[error("{0}")]
@@ -96,6 +98,6 @@ pub(super) struct Objections<'a> {
 
 impl Objections<'_> {
     pub(super) fn add(&mut self, kind: RefusalKind, reason: String) {
-        self.found.push(Refusal { node: self.node, kind, reason });
+        self.found.push(Refusal { node: self.node, kind, reason: without_generated_sizes(&reason) });
     }
 }

@@ -1,5 +1,6 @@
 //! Which values decide the sizes of others. TensorRT computes those on the host, and takes them only as integers.
 
+use rustc_hash::FxHashSet;
 use surgec_ir::{ElemType, NodeId, SideTable, Use, ValueId};
 
 use super::refusal::{Refusal, RefusalKind};
@@ -49,6 +50,15 @@ fn size_inputs<'a>(node: NodeRef<'a>) -> impl Iterator<Item = ValueRef<'a>> {
     indices.filter_map(move |index| node.input(index))
 }
 
+/// The inputs whose elements reach a size, given whether those of an output do.
+fn carried_inputs(node: NodeRef<'_>, gives_size: bool) -> Vec<ValueRef<'_>> {
+    let opaque = || node.is(Traits::SHAPE_ONLY) || ON_DEVICE.contains(&node.kind()) || node.bodies().next().is_some();
+    match gives_size && !opaque() {
+        true => node.inputs().take(if node.kind() == "CastLike" { 1 } else { usize::MAX }).collect(),
+        false => size_inputs(node).collect(),
+    }
+}
+
 fn is_integer(value: ValueRef) -> bool {
     matches!(value.elem(), None | Some(ElemType::I32 | ElemType::I64))
 }
@@ -67,13 +77,22 @@ impl<'a> SizeFlow<'a> {
         flow
     }
 
-    fn inputs_of(&self, node: NodeRef<'a>) -> Vec<ValueRef<'a>> {
-        let opaque =
-            || node.is(Traits::SHAPE_ONLY) || ON_DEVICE.contains(&node.kind()) || node.bodies().next().is_some();
-        match node.outputs().any(|output| self.carries[output.id()]) && !opaque() {
-            true => node.inputs().take(if node.kind() == "CastLike" { 1 } else { usize::MAX }).collect(),
-            false => size_inputs(node).collect(),
+    /// The values whose elements reach a size within these nodes of one graph, which are in order, or their bodies.
+    pub fn sizes_within(view: View, nodes: &[NodeId]) -> FxHashSet<ValueId> {
+        let module = view.module();
+        let mut sizes = FxHashSet::default();
+        for &outer in nodes.iter().rev() {
+            let inner = module[outer].bodies().flat_map(|body| module.walk(body).into_iter().rev());
+            for node in inner.chain([outer]).map(|node| view.node(node)) {
+                let gives_size = node.outputs().any(|output| sizes.contains(&output.id()));
+                sizes.extend(carried_inputs(node, gives_size).into_iter().map(ValueRef::id));
+            }
         }
+        sizes
+    }
+
+    fn inputs_of(&self, node: NodeRef<'a>) -> Vec<ValueRef<'a>> {
+        carried_inputs(node, node.outputs().any(|output| self.carries[output.id()]))
     }
 
     /// Whether the elements of a value reach a size.

@@ -1,23 +1,22 @@
 //! The `verdict` pass: whether the target accepts the model, and how to build engines of it.
 
 mod branches;
-mod command;
+mod engine;
 mod sizes;
+mod words;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use surgec_analysis::{Refusal, RefusalKind, SizeFlow, SymbolNames, Target, View};
-use surgec_ir::{ElemType, Module, SideTable, Text, ValueId};
+use surgec_analysis::{RefusalKind, SymbolNames, Target, View};
+use surgec_ir::{ElemType, Module, NodeId, SideTable, Text, Use, ValueId};
 
 use crate::framework::{Context, Effect, Pass};
 use crate::partition::Partition;
-use sizes::Profile;
-
-/// Of the reasons and of the commands. The report has them all.
-const LISTED: usize = 12;
+use engine::Engine;
+use sizes::{Points, Profile};
 
 /// Where the model will be written. Given to [`Manager::provide`](crate::Manager::provide), it lets `verdict` name files.
 #[derive(Clone, Debug)]
@@ -39,7 +38,7 @@ impl Destination {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct VerdictPass {
-    /// The least, usual and greatest size of dynamic dims, by name, for the `trtexec` line. Others get a guess.
+    /// The least, usual and greatest size of dynamic dims, by name or as `INPUT[AXIS]`, for the build command. Others get a guess.
     sizes: BTreeMap<String, [u32; 3]>,
     /// Fail unless the target accepts the whole model.
     strict: bool,
@@ -60,19 +59,23 @@ struct Verdict {
     accepted: Acceptance,
     refusals: Vec<Objection>,
     commands: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    sizes: BTreeMap<String, Points>,
 }
 
 #[derive(Serialize)]
 struct Objection {
     node: String,
     operator: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    part: Option<usize>,
     kind: RefusalKind,
     reason: String,
 }
 
 impl Pass for VerdictPass {
     const NAME: &'static str = "verdict";
-    const DESCRIPTION: &'static str = "Says whether the target accepts the model, and gives a trtexec line for it";
+    const DESCRIPTION: &'static str = "Says whether the target accepts the model, and gives the commands that build it";
 
     fn effect(&self) -> Effect {
         Effect::Annotates
@@ -86,35 +89,39 @@ impl Pass for VerdictPass {
         let partition =
             cx.outcome().get::<Partition>().filter(|own| own.revision == revision && own.parts.len() > 1).cloned();
         let view = View::new(cx.module(), &facts, cx.operators());
-        let names = SymbolNames::new(view.module(), &facts);
 
-        let refusals = objections(view, target, &names);
+        let written = destination.map(|own| (own.names)(view.module()));
+        let name = |input: ValueId| written.as_ref().map_or(view.module()[input].name(), |names| &names[input]);
+        let engines = Engine::all(view, partition.as_ref(), &path, &name);
+        let profile = Profile::new(view, target, &engines, &self.sizes)?;
+
+        let objector = Objector::new(view, partition.as_ref());
+        let refusals = target.all_refusals(view).into_iter();
+        let mut refusals: Vec<_> = refusals.map(|own| objector.object(own.node, own.kind, own.reason)).collect();
         let is_fatal = |objection: &Objection| objection.kind == RefusalKind::Opset && objection.node == THE_MODEL;
-        let accepted = match &partition {
+        let mut accepted = match &partition {
             None if refusals.is_empty() => Acceptance::Whole,
             Some(_) if !refusals.iter().any(is_fatal) => Acceptance::InParts,
             _ => Acceptance::Refused,
         };
-        let (profile, flow) = (Profile::new(view, &self.sizes)?, SizeFlow::of(view));
-        let engines =
-            if accepted == Acceptance::Refused { Vec::new() } else { engines(view, partition.as_ref(), &path) };
-        let written = destination.map(|own| (own.names)(view.module()));
-        let name = |input: ValueId| written.as_ref().map_or(view.module()[input].name(), |names| &names[input]);
-        let command = |(file, inputs): &(PathBuf, Vec<ValueId>)| {
-            let inputs = inputs.iter().map(|&input| (name(input), view.value(input)));
-            command::trtexec(target, file, inputs, &profile, &flow)
-        };
-        let commands = engines.iter().map(command).collect();
-        let verdict = Verdict { target: target.name().into(), accepted, refusals, commands };
+        let of_inputs = engines.iter().flat_map(|engine| engine.obstacles(target));
+        let of_inputs = of_inputs.map(|reason| (None, RefusalKind::Invalid, reason));
+        let obstacles: Vec<_> = of_inputs.chain(profile.obstacles.iter().cloned()).collect();
+        if accepted != Acceptance::Refused && !obstacles.is_empty() {
+            accepted = Acceptance::Refused;
+            refusals.extend(obstacles.into_iter().map(|(node, kind, reason)| objector.object(node, kind, reason)));
+        }
+        let mut verdict =
+            Verdict { target: target.name().into(), accepted, refusals, commands: Vec::new(), sizes: BTreeMap::new() };
+        if accepted != Acceptance::Refused {
+            verdict.commands = engines.iter().map(|engine| engine.command(target, &profile)).collect();
+            verdict.sizes = profile.named.iter().map(|(name, dim)| (name.clone(), profile.of(*dim))).collect();
+        }
 
-        let mut lines = verdict.in_words(partition.map_or(1, |partition| partition.parts.len()));
+        let mut lines = verdict.in_words(partition.as_ref());
         anyhow::ensure!(!self.strict || accepted == Acceptance::Whole, "{}", lines.join("\n"));
-        lines.extend(verdict.commands.iter().take(LISTED).map(|command| format!("  {command}")));
-        lines.extend(more(verdict.commands.len(), "commands"));
-        if verdict.commands.iter().any(|command| command.contains(" --minShapes=")) {
-            lines.push(
-                "The sizes are guesses unless `verdict.sizes` gives them: set them to what the engine will get.".into(),
-            );
+        if accepted != Acceptance::Refused {
+            lines.extend(words::sizes(&profile));
         }
         lines.extend(caveats(view, target));
         cx.outcome().remark(lines.join("\n"));
@@ -125,32 +132,33 @@ impl Pass for VerdictPass {
 
 const THE_MODEL: &str = "the model";
 
-fn objections(view: View, target: &Target, names: &SymbolNames) -> Vec<Objection> {
-    let objection = |Refusal { node, kind, reason, .. }| Objection {
-        node: node.map_or(THE_MODEL.into(), |node| view.module().describe_node(node)),
-        operator: node.map(|node| view.node(node).kind().into()),
-        reason: reason + &node.and_then(|node| branches::advice(view.node(node), names)).unwrap_or_default(),
-        kind,
-    };
-    target.all_refusals(view).into_iter().map(objection).collect()
+/// Words refusals for the report.
+struct Objector<'a> {
+    view: View<'a>,
+    names: SymbolNames,
+    part_of: SideTable<NodeId, Option<usize>>,
 }
 
-/// Each file that an engine is built of, with its inputs.
-fn engines(view: View, partition: Option<&Partition>, path: &Path) -> Vec<(PathBuf, Vec<ValueId>)> {
-    let Some(partition) = partition else {
-        return vec![(
-            path.into(),
-            view.module()[view.module().main()].inputs().iter().map(|input| input.value).collect(),
-        )];
-    };
-    let supported = partition.parts.iter().enumerate().filter(|(_, part)| part.supported);
-    supported
-        .map(|(index, part)| (path.with_extension("parts").join(format!("subgraph_{index}.onnx")), part.inputs.clone()))
-        .collect()
-}
+impl<'a> Objector<'a> {
+    fn new(view: View<'a>, partition: Option<&Partition>) -> Self {
+        let mut part_of = SideTable::default();
+        for (index, part) in partition.iter().flat_map(|partition| partition.parts.iter().enumerate()) {
+            part.nodes.iter().for_each(|&node| part_of[node] = Some(index));
+        }
+        Self { view, names: SymbolNames::new(view.module(), view.facts()), part_of }
+    }
 
-fn more(all: usize, what: &str) -> Option<String> {
-    (all > LISTED).then(|| format!("  and {} more {what}, which a JSON report lists", all - LISTED))
+    fn object(&self, node: Option<NodeId>, kind: RefusalKind, reason: String) -> Objection {
+        let module = self.view.module();
+        let advice = node.and_then(|node| branches::advice(self.view.node(node), &self.names));
+        Objection {
+            node: node.map_or(THE_MODEL.into(), |node| module.describe_node(node)),
+            operator: node.map(|node| module[node].kind().into()),
+            part: node.and_then(|node| self.part_of[module.user_in(module.main(), Use::Node(node, 0))?]),
+            kind,
+            reason: reason + &advice.unwrap_or_default(),
+        }
+    }
 }
 
 /// What a target's "yes" does not cover.
@@ -159,32 +167,11 @@ fn caveats(view: View, target: &Target) -> Vec<String> {
     let is_double = |node: &_| {
         view.node(*node).kind() != "Cast" && view.node(*node).outputs().any(|value| value.elem() == Some(ElemType::F64))
     };
-    let doubles = module.walk(module.main()).iter().any(is_double) && target.name().starts_with("tensorrt");
+    let doubles = module.walk(module.main()).iter().any(is_double) && target.computes_doubles_as_floats();
     let doubles = doubles.then(|| {
         "TensorRT computes doubles as floats; `--set legalize.narrow_doubles=true --verify` shows the error.".into()
     });
     let fault = view.facts().faults().find(|&(node, _)| module[node].graph() == module.main());
     let fault = fault.map(|(node, cause)| format!("No runtime can run {}: {cause}.", module.describe_node(node)));
     doubles.into_iter().chain(fault).collect()
-}
-
-impl Verdict {
-    fn in_words(&self, parts: usize) -> Vec<String> {
-        let (target, engines) = (Text::from(self.target.as_str()), self.commands.len());
-        let mut lines = vec![match self.accepted {
-            Acceptance::Whole => format!("Verdict: {target} accepts the whole model."),
-            Acceptance::InParts => format!(
-                "Verdict: {target} accepts {engines} of the model's {parts} parts; the rest needs another runtime."
-            ),
-            Acceptance::Refused => format!("Verdict: {target} refuses the model."),
-        }];
-        let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        self.refusals.iter().for_each(|each| by_reason.entry(&each.reason).or_default().push(&each.node));
-        for (reason, nodes) in by_reason.iter().take(LISTED) {
-            let others = if nodes.len() > 1 { format!(" and {} more", nodes.len() - 1) } else { String::new() };
-            lines.push(format!("  It refuses {}{others}: {reason}.", nodes[0]));
-        }
-        lines.extend(more(by_reason.len(), "reasons"));
-        lines
-    }
 }
