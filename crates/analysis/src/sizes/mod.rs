@@ -97,6 +97,11 @@ impl<'a> SizeSolver<'a> {
             spelled.iter().filter_map(|(symbol, dim)| Some(Condition::Equal(*dim, (*fixed.get(symbol)?).into())));
         demands.extend(pinned.map(|condition| Demand::new(condition, Priority::Needed)));
         demands.extend(self.demands.iter().cloned());
+        // An entry of 0 or -1 satisfies many a Reshape, but is no size.
+        let mut entries: Vec<Symbol> = start.keys().copied().filter(|own| matches!(own, Symbol::Entry(..))).collect();
+        entries.sort_unstable();
+        let positive = entries.into_iter().map(|entry| Condition::NotNegative(Dim::from(entry) - 1));
+        demands.extend(positive.map(|condition| Demand::new(condition, Priority::NotEmpty)));
 
         for unit in UNITS {
             let rounded = |(&symbol, &size): (&Symbol, &i64)| match size {
