@@ -6,16 +6,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use surgec_ir::Module;
-use tempfile::TempDir;
 
 use crate::error::{Result, SaveError, writing};
-use crate::staging::{Staging, hidden};
+use crate::scratch::{Scratch, committing};
+use crate::staging::Staging;
 
 /// A folder that is filled under a temporary name, and then takes the place of an earlier one, so that files of two
 /// runs never mix. Dropping it without a commit leaves nothing behind.
 pub struct StagedFolder {
     path: PathBuf,
-    scratch: TempDir,
+    scratch: Scratch,
     /// The name of the last file added, which is put in place last.
     last: OsString,
 }
@@ -31,7 +31,7 @@ impl StagedFolder {
             // A folder that exists may be a mount, or lie in one that is read-only.
             let within = if path.exists() { &path } else { path.parent().unwrap_or(&path) };
             fs::create_dir_all(within)?;
-            Ok(Self { scratch: hidden().tempdir_in(within)?, path, last: OsString::new() })
+            Ok(Self { scratch: Scratch::folder(within)?, path, last: OsString::new() })
         })
     }
 
@@ -55,6 +55,7 @@ impl StagedFolder {
     /// Puts the folder in place. Of an earlier folder's files, those go that have a new version or for whose name
     /// `is_stale` holds. All others stay.
     pub fn commit(self, is_stale: impl Fn(&str) -> bool) -> Result<()> {
+        let _whole = committing();
         writing(&self.path, || {
             if !self.path.exists() {
                 return Ok(fs::rename(self.scratch.path(), &self.path)?);
@@ -81,7 +82,7 @@ impl StagedFolder {
         use rustix::fs::{CWD, RenameFlags, renameat_with};
 
         let parent = self.path.parent().filter(|_| std::env::current_dir().is_ok_and(|current| current != self.path));
-        let Some(beside) = parent.and_then(|parent| hidden().tempdir_in(parent).ok()) else { return Ok(false) };
+        let Some(beside) = parent.and_then(|parent| Scratch::folder(parent).ok()) else { return Ok(false) };
         if fs::rename(self.scratch.path(), beside.path()).is_err() {
             return Ok(false);
         }

@@ -6,9 +6,12 @@
 //! This crate is internal: any release may change it. Only what the `surgec` crate re-exports and documents is stable.
 
 mod binary;
+mod data_file;
 mod error;
 mod folder;
 mod layout;
+mod paths;
+mod scratch;
 mod staging;
 mod text;
 
@@ -20,11 +23,13 @@ use binary::Weights;
 pub use error::SaveError;
 pub use folder::StagedFolder;
 use layout::Layout;
-pub use staging::{Staging, is_stream};
+pub use paths::{is_same_file, is_standard_output, is_stream};
+pub use scratch::discard_staged_files;
+pub use staging::Staging;
 use text::Detail;
 
 /// Writes a model: as text if the path ends in `.onnxtxt`, else as protobuf. The weights of a model that had external
-/// data, or that would pass 2 GB, go to a second file whose name has `.data` appended.
+/// data, or that would pass 2 GB, go to a second file whose name ends in `.data`. The path `-` is standard output.
 pub fn save(module: &Module, path: &Path) -> Result<(), SaveError> {
     let mut staging = Staging::default();
     staging.model(module, path)?;
@@ -47,8 +52,10 @@ pub fn save_tensor(name: impl Into<Text>, tensor: &Tensor, path: &Path) -> Resul
 
 /// The model as an encoded `ModelProto`, with all its weights.
 pub fn to_bytes(module: &Module) -> Result<Vec<u8>, SaveError> {
-    let mut bytes = Vec::new();
-    binary::model(&Layout::of(module)?, Weights::Inline).message.write_to(&mut bytes)?;
+    let message = binary::model(&Layout::of(module)?, Weights::Inline).message;
+    staging::check_length(&message)?;
+    let mut bytes = Vec::with_capacity(message.len() as usize);
+    message.write_to(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 
 use surgec_frontend_onnx::is_text_path;
 use surgec_ir::Module;
-use tempfile::TempPath;
 
 use crate::binary::{self, Message, Weights};
+use crate::data_file::{self, Place};
 use crate::error::{Result, SaveError, writing};
 use crate::layout::Layout;
+use crate::paths::{is_same_file, is_stream, open_stream};
+use crate::scratch::{Scratch, committing};
 use crate::text::{self, Detail};
 
 /// The largest message that protobuf's own library reads.
@@ -20,9 +22,9 @@ const BUFFER_BYTES: usize = 256 << 10;
 /// Files that are written first and then put in place together. Dropping it without a commit leaves nothing behind.
 #[derive(Default)]
 pub struct Staging {
-    renames: Vec<(TempPath, PathBuf)>,
+    renames: Vec<(Scratch, PathBuf)>,
     /// Data files under the temporary names by which models read them halfway through the commit.
-    interim_data: Vec<TempPath>,
+    interim_data: Vec<Scratch>,
 }
 
 impl Staging {
@@ -43,26 +45,25 @@ impl Staging {
 
     /// Puts the files in place, in the order in which they were staged.
     pub fn commit(self) -> Result<()> {
-        let Self { renames, mut interim_data } = self;
-        // Should a rename fail, a model that is in place may still be reading one of them.
-        interim_data.iter_mut().for_each(|data| data.disable_cleanup(true));
-        for (temporary, path) in renames {
-            writing(&path, || Ok(temporary.persist(&path).map_err(|failure| failure.error)?))?;
+        let _whole = committing();
+        for (temporary, path) in &self.renames {
+            if let Err(error) = fs::rename(temporary.path(), path) {
+                // A model that is in place may be reading one of them.
+                self.interim_data.into_iter().for_each(Scratch::keep);
+                return Err(SaveError::from(error).at(path));
+            }
         }
-        interim_data.iter_mut().for_each(|data| data.disable_cleanup(false));
         Ok(())
     }
 
     pub(crate) fn message(&mut self, message: &Message, path: &Path) -> Result<()> {
-        self.stage(path, |out| match message.len() {
-            ..=MESSAGE_BYTES => message.write_to(out),
-            _ => Err(SaveError::new("it would pass protobuf's limit of 2 GB")),
-        })
+        writing(path, || check_length(message))?;
+        self.stage(path, |out| message.write_to(out))
     }
 
     fn model_in(&mut self, detail: Detail, module: &Module, path: &Path) -> Result<()> {
         writing(path, || {
-            spare_source_data(module, path, path)?;
+            spare_source_data(module, path)?;
             let layout = Layout::of(module)?;
             if is_text_path(path) {
                 return self.file(path, text::model(&layout, detail)?.as_bytes());
@@ -70,7 +71,9 @@ impl Staging {
             if detail == Detail::Summary {
                 return self.message(&binary::model(&layout, Weights::Omitted).message, path);
             }
-            let inline = (!module.info().external_data).then(|| binary::model(&layout, Weights::Inline).message);
+            // A stream has no folder for a second file.
+            let wants_data_file = module.info().external_data && !is_stream(path);
+            let inline = (!wants_data_file).then(|| binary::model(&layout, Weights::Inline).message);
             match inline.filter(|message| message.len() <= MESSAGE_BYTES) {
                 Some(message) => self.message(&message, path),
                 None => self.model_and_data(&layout, path),
@@ -78,36 +81,44 @@ impl Staging {
         })
     }
 
-    /// Two files cannot be renamed at once. So where a data file exists, the model is first replaced by one that reads
-    /// the new data under its temporary name. At every moment, the model in place reads the data it was written with.
     fn model_and_data(&mut self, layout: &Layout, path: &Path) -> Result<()> {
-        let data_path = path.with_added_extension("data");
-        let encoded = binary::model(layout, Weights::External(file_name(&data_path)?));
+        let reading = |data: &Path| Ok::<_, SaveError>(binary::model(layout, Weights::External(file_name(data)?)));
+        let usual = data_file::usual_path(path);
+        let encoded = reading(&usual)?;
         if encoded.data.is_empty() {
             return self.message(&encoded.message, path);
         }
-        if is_stream(path) || is_stream(&data_path) {
-            return Err(SaveError::new("a model with external data needs two regular files"));
+        if is_stream(path) {
+            return Err(SaveError::new("a model above 2 GB needs a data file, and so cannot go to a stream"));
         }
-        spare_source_data(layout.module, path, &data_path)?;
-        let mut data = writing(&data_path, || write_beside(&data_path, |out| encoded.data.write_to(out)))?;
-        if data_path.exists() {
-            self.message(&binary::model(layout, Weights::External(file_name(&data)?)).message, path)?;
-            let duplicate = |to: &Path| match fs::hard_link(&data, to) {
-                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => fs::copy(&data, to).map(drop),
-                linked => linked,
-            };
-            let duplicate = create_beside(&data_path, duplicate)?.1;
-            self.interim_data.push(std::mem::replace(&mut data, duplicate));
+        let data = writing(&usual, || write_beside(&usual, |out| encoded.data.write_to(out)))?;
+        let data_path = match data_file::choose_place(layout.module, path, data.path()) {
+            Place::Reuse(data_path) => data_path,
+            Place::Free(data_path) => {
+                self.renames.push((data, data_path.clone()));
+                data_path
+            }
+            // Two files cannot be renamed at once. So the model is first replaced by one that reads the new data under
+            // its temporary name. At every moment, the model in place reads the data that it was written with.
+            Place::Replace(data_path) => {
+                self.message(&reading(data.path())?.message, path)?;
+                self.renames.push((duplicate(data.path())?, data_path.clone()));
+                self.interim_data.push(data);
+                data_path
+            }
+        };
+        if data_path == usual {
+            return self.message(&encoded.message, path);
         }
-        self.renames.push((data, data_path));
-        self.message(&encoded.message, path)
+        let (kept, new) = (usual.display(), data_path.display());
+        tracing::warn!("another model may read {kept}, so that stays as it is and the weights go to {new}");
+        self.message(&reading(&data_path)?.message, path)
     }
 
     fn stage(&mut self, path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<()> {
         writing(path, || {
             if is_stream(path) {
-                return fill(File::create(path)?, write);
+                return fill(open_stream(path)?, write);
             }
             self.renames.push((write_beside(path, write)?, path.into()));
             Ok(())
@@ -115,33 +126,35 @@ impl Staging {
     }
 }
 
-/// Whether a path is something to write into, such as a pipe or `/dev/stdout`, and not a file to replace.
-pub fn is_stream(path: &Path) -> bool {
-    let names_descriptor = path == Path::new("/dev/stdout") || path.starts_with("/dev/fd");
-    names_descriptor || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
+pub(crate) fn check_length(message: &Message) -> Result<()> {
+    match message.len() {
+        ..=MESSAGE_BYTES => Ok(()),
+        _ => Err(SaveError::new("it would pass protobuf's limit of 2 GB")),
+    }
 }
 
 fn file_name(path: &Path) -> Result<&str> {
     path.file_name().and_then(|name| name.to_str()).ok_or_else(|| SaveError::new("the file's name is not UTF-8"))
 }
 
-/// Makes temporary names.
-pub(crate) fn hidden() -> tempfile::Builder<'static, 'static> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".surgec-").suffix(".tmp");
-    builder
+/// A second hidden name for a file: a link, or a copy where the file system has no links.
+fn duplicate(file: &Path) -> Result<Scratch> {
+    if let Ok(((), link)) = create_beside(file, |link| fs::hard_link(file, link)) {
+        return Ok(link);
+    }
+    write_beside(file, |out| Ok(io::copy(&mut File::open(file)?, out).map(drop)?))
 }
 
 /// Creates something under a hidden name in the folder of `path`, from where a rename can take it to `path`.
-fn create_beside<T>(path: &Path, create: impl FnMut(&Path) -> io::Result<T>) -> Result<(T, TempPath)> {
+fn create_beside<T>(path: &Path, create: impl FnMut(&Path) -> io::Result<T>) -> Result<(T, Scratch)> {
     let folder = std::path::absolute(path)?.with_file_name("");
     if !folder.is_dir() {
         return Err(SaveError::new(format!("there is no folder {}", folder.display())));
     }
-    Ok(hidden().make_in(folder, create)?.into_parts())
+    Ok(Scratch::new(&folder, create)?)
 }
 
-fn write_beside(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<TempPath> {
+fn write_beside(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<Scratch> {
     let (file, temporary) = create_beside(path, |temporary| File::create_new(temporary))?;
     if let Ok(replaced) = fs::metadata(path) {
         // Some file systems have no permissions, and refuse.
@@ -156,21 +169,15 @@ fn fill(file: File, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> R
     Ok(out.flush()?)
 }
 
-/// Refuses to write `file`, for the model at `model`, over data that the source model goes on needing. That happens
-/// when a model is renamed, and then compiled to its former name.
-fn spare_source_data(module: &Module, model: &Path, file: &Path) -> Result<()> {
-    let entry = |path: &Path| {
-        let path = std::path::absolute(path).ok()?;
-        Some(fs::canonicalize(path.parent()?).ok()?.join(path.file_name()?))
-    };
+/// Refuses to write a model over the data of the one that it was read from.
+fn spare_source_data(module: &Module, path: &Path) -> Result<()> {
     let info = module.info();
-    let (Some(source), Some(target)) = (&info.source, entry(file).filter(|_| file.exists())) else { return Ok(()) };
-    let is_target = |data: &PathBuf| [entry(data), fs::canonicalize(data).ok()].contains(&Some(target.clone()));
-    if entry(source) != entry(model) && info.data_files.iter().any(is_target) {
-        let (file, source) = (file.display(), source.display());
-        return Err(SaveError::new(format!("{file} holds the weights of {source}: choose another name")));
+    match info.source.as_ref().filter(|_| info.data_files.iter().any(|data| is_same_file(data, path))) {
+        Some(source) => {
+            Err(SaveError::new(format!("it holds the weights of {}: choose another name", source.display())))
+        }
+        None => Ok(()),
     }
-    Ok(())
 }
 
 #[cfg(test)]
@@ -202,7 +209,7 @@ mod tests {
         };
         assert_eq!(weight(), [200; 200]);
         for (temporary, target) in staging.renames.drain(..) {
-            temporary.persist(target).unwrap();
+            fs::rename(temporary.path(), target).unwrap();
             assert_eq!(weight(), [300; 300]);
         }
     }

@@ -217,14 +217,14 @@ pub(crate) enum OnnxToolMode {
 
 #[derive(Args, Default)]
 pub(crate) struct CompileArgs {
-    /// The model: ONNX protobuf, or ONNX text if it ends in .onnxtxt
+    /// The model: ONNX protobuf, or ONNX text if it ends in .onnxtxt; `-` is standard input
     #[arg(required = true)]
     pub(crate) model: Option<PathBuf>,
     /// A pipeline file, or the name of a built-in pipeline or of one pass
     #[arg(short, long, value_name = "FILE|NAME", default_value = "simplify")]
     pub(crate) pipeline: String,
-    /// Where to write the model [default: MODEL.opt.onnx; none if the pipeline only reports]
-    #[arg(short, long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(model_file))]
+    /// Where to write the model; `-` is standard output [default: MODEL.opt.onnx; none if the pipeline only reports]
+    #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) pins: Pins,
@@ -287,10 +287,6 @@ pub(crate) struct DebuggingArgs {
     /// Write the model into this folder after each pass that changes it
     #[arg(long, value_name = "DIR")]
     pub(crate) dump_dir: Option<PathBuf>,
-}
-
-fn model_file(path: PathBuf) -> Result<PathBuf, &'static str> {
-    if path.as_os_str() == "-" { Err("a model is written to a file, not to standard output") } else { Ok(path) }
 }
 
 /// The trace is created before anything is read, so a model's name in its place would destroy that model.

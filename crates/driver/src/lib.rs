@@ -65,6 +65,7 @@
 #![warn(missing_docs)]
 
 mod cli;
+mod collisions;
 mod commands;
 mod data;
 mod debugging;
@@ -77,6 +78,7 @@ mod parts;
 mod passes;
 mod pipelines;
 mod report;
+mod signals;
 mod target;
 pub mod testing;
 mod usage;

@@ -45,6 +45,9 @@ impl Source {
 
     #[allow(unsafe_code)]
     pub(crate) fn open(path: &Path) -> Result<Self> {
+        if path == Path::new("-") {
+            return Self::standard_input();
+        }
         let mut file = File::open(path)?;
         let source = if file.metadata()?.is_file() {
             // SAFETY: the map is only read, and only while the model is imported. surgec replaces files by renaming,
@@ -61,6 +64,14 @@ impl Source {
             refuse!("the file is empty");
         }
         Ok(source)
+    }
+
+    fn standard_input() -> Result<Self> {
+        let mut piped = Vec::new();
+        if std::io::stdin().read_to_end(&mut piped)? == 0 {
+            refuse!("standard input is empty");
+        }
+        Ok(Self::in_memory(piped.into(), None))
     }
 
     pub(crate) fn bytes(&self) -> &Bytes {

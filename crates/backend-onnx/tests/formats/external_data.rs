@@ -25,6 +25,7 @@ fn it_stays_external_also_when_the_input_is_overwritten() {
     assert_eq!(fs::read(&path).unwrap(), first);
     assert_eq!(weight_in(&path), [1.5; 1024]);
     save(&with_external_data(weighted(2.5)), &path).unwrap();
+    assert_eq!(listing(folder.path()), ["模型 1.onnx", "模型 1.onnx.data"]);
     assert_eq!(weight_in(&path), [2.5; 1024]);
     assert_eq!(tensor(&loaded, "w").to_vec::<f32>().unwrap(), [1.5; 1024]);
 }
@@ -35,8 +36,46 @@ fn the_data_of_a_renamed_input_is_not_overwritten() {
     let (path, renamed) = (folder.path().join("model.onnx"), folder.path().join("original.onnx"));
     save(&with_external_data(weighted(1.5)), &path).unwrap();
     fs::rename(&path, &renamed).unwrap();
-    assert_says(save(&load(&renamed).unwrap(), &path).unwrap_err(), "model.onnx.data holds the weights of");
-    assert_eq!(listing(folder.path()), ["model.onnx.data", "original.onnx"]);
+    save(&changed(&renamed, 2.5), &path).unwrap();
+    assert_eq!((weight_in(&renamed), weight_in(&path)), (vec![1.5; 1024], vec![2.5; 1024]));
+    assert_says(
+        save(&load(&renamed).unwrap(), &folder.path().join("model.onnx.data")).unwrap_err(),
+        "holds the weights",
+    );
+}
+
+/// The model at `path`, with another weight.
+fn changed(path: &Path, fill: f32) -> Module {
+    let mut module = load(path).unwrap();
+    let new = module.add_constant("w", surgec_ir::Tensor::vector(&[fill; 1024]));
+    module.replace_uses(value(&module, "w"), new).unwrap();
+    module
+}
+
+#[test]
+fn a_backup_keeps_its_weights_however_often_the_model_is_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, backup) = (folder.path().join("m.onnx"), folder.path().join("backup.onnx"));
+    save(&with_external_data(weighted(1.5)), &path).unwrap();
+    fs::copy(&path, &backup).unwrap();
+    for fill in [2.5, 3.5] {
+        save(&changed(&path, fill), &path).unwrap();
+        assert_eq!((weight_in(&backup), weight_in(&path)), (vec![1.5; 1024], vec![fill; 1024]));
+    }
+    assert_eq!(listing(folder.path()), ["backup.onnx", "m.onnx", "m.onnx.1.data", "m.onnx.2.data", "m.onnx.data"]);
+}
+
+#[test]
+fn a_copy_of_an_earlier_output_keeps_its_weights() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, copy) = (folder.path().join("out.onnx"), folder.path().join("good.onnx"));
+    save(&with_external_data(weighted(1.5)), &path).unwrap();
+    fs::copy(&path, &copy).unwrap();
+    for fill in [2.5, 3.5] {
+        save(&with_external_data(weighted(fill)), &path).unwrap();
+        assert_eq!((weight_in(&copy), weight_in(&path)), (vec![1.5; 1024], vec![fill; 1024]));
+    }
+    assert_eq!(listing(folder.path()), ["good.onnx", "out.onnx", "out.onnx.1.data", "out.onnx.data"]);
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! The main command: runs a pipeline on a model.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use surgec_backend_onnx::is_standard_output;
 use surgec_ir::Module;
 use surgec_passes::{Destination, Outcome, Registry, Spans, Timing, Verifier};
 
@@ -33,13 +34,18 @@ pub(super) fn run_job(
     let (mut printer, mut dumper) = (Printer::new(&job)?, Dumper::new(args.debugging.dump_dir.clone())?);
     let mut progress = Progress::new(args.debugging.print_after.is_empty());
     progress.show("reading");
+    let destination = output_path(&job);
+    if destination.as_deref() == Some(Path::new("-")) && std::io::stdout().is_terminal() {
+        return Err(usage("standard output is a terminal: redirect it, or name a file with -o"));
+    }
     let mut module = job.load()?;
+    crate::collisions::check(args, Some(&module), destination.as_deref())?;
     let census = (!args.report.is_empty()).then(|| Census::before(&module));
 
     let (mut verifier, mut spans, mut timing) = (Verifier::default(), Spans::default(), Timing::default());
     let mut verification = args.verification.verify.then(|| Verification::new(&module));
     let mut manager = job.manager().instrument(&mut progress).instrument(&mut printer).instrument(&mut dumper);
-    if let Some(path) = output_path(&job) {
+    if let Some(path) = destination.filter(|path| !is_standard_output(path)) {
         manager = manager.provide(Destination::new(path, surgec_backend_onnx::value_names));
     }
     if let Some(verification) = &mut verification {
@@ -63,7 +69,7 @@ pub(super) fn run_job(
     args.report.iter().try_for_each(|path| report.write(path))?;
     drop(progress);
     // Text after a model would damage it.
-    let is_taken = output.iter().any(|path| path == Path::new("/dev/stdout"));
+    let is_taken = output.iter().any(|path| is_standard_output(path));
     let mut out: Box<dyn Write> = if is_taken { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
     report.summarize(&mut out)?;
     verified.iter().try_for_each(|verdict| writeln!(out, "{verdict}"))?;
@@ -92,5 +98,6 @@ pub(super) fn save(job: &Job, module: &Module, outcome: &Outcome) -> anyhow::Res
 }
 
 fn output_path(job: &Job) -> Option<PathBuf> {
-    job.args.output.clone().or_else(|| (!job.pipeline.is_report_only()).then(|| job.model.with_extension("opt.onnx")))
+    let usual = || if job.model == Path::new("-") { "-".into() } else { job.model.with_extension("opt.onnx") };
+    job.args.output.clone().or_else(|| (!job.pipeline.is_report_only()).then(usual))
 }

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use csv::{QuoteStyle, Result, Writer, WriterBuilder};
+use surgec_ir::Text;
 use surgec_passes::PassRecord;
 use surgec_passes::profiling::{Costs, Profile, UsedMemory};
 
@@ -19,10 +20,10 @@ pub(super) fn write(report: &Report, out: impl Write) -> Result<()> {
     Ok(table.flush()?)
 }
 
-/// Text that a spreadsheet would take for a formula gets a leading apostrophe.
+/// Control characters are escaped, and text that a spreadsheet would take for a formula gets a leading apostrophe.
 fn inert(text: &str) -> String {
-    let runs = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    if runs { format!("'{text}") } else { text.into() }
+    let text = Text::from(text).to_string();
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
 fn cost_cells(costs: &Costs) -> [String; 5] {
@@ -50,7 +51,7 @@ fn nodes(table: &mut Writer<impl Write>, profile: &Profile, memory: Option<&Used
     if !coverage.uncounted.is_empty() {
         scope += &format!(", but the arithmetic of only {}", coverage.counted);
     }
-    let labels = ["Total", &scope, "", ""].map(String::from);
+    let labels = ["Total", &scope, "", ""].map(inert);
     table.write_record(labels.into_iter().chain(cost_cells(&profile.totals)).chain(<[String; 5]>::default()))
 }
 

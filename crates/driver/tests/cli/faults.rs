@@ -89,6 +89,66 @@ fn a_pipe_gets_the_whole_model_and_nothing_else() {
 }
 
 #[test]
+fn every_way_to_standard_output_gets_the_model_alone() {
+    let run = with_weights().script(
+        r#"set -e; "$0" m.onnxtxt -o file.onnx; ln -s /dev/stdout link
+        for path in - /dev/stdout /dev/fd/1 /proc/self/fd/1 /dev/../dev/stdout link; do
+            "$0" m.onnxtxt -o $path | cmp - file.onnx
+            "$0" m.onnxtxt -o $path > redirected.onnx; cmp redirected.onnx file.onnx
+        done
+        "$0" m.onnx -o - | cmp - file.onnx
+        cat file.onnx | "$0" - -p dead-code | cmp - file.onnx
+        "$0" inspect - < file.onnx | grep -q Tanh
+        test -L link; test ! -e ./-"#,
+    );
+    assert_eq!(run.code, Some(0), "{}{}", run.stdout, run.stderr);
+}
+
+#[test]
+fn a_report_or_trace_overwrites_no_file_of_the_run() {
+    let sandbox = Sandbox::with_model(r#"() => (float[1] w) <float[1] w = ["location": "w.json"]> {}"#);
+    sandbox.write("w.json", "1234");
+    sandbox.write("p.json", r#"{"version": 1, "passes": []}"#);
+    std::os::unix::fs::symlink("w.json", sandbox.path("link.json")).unwrap();
+    let before = files(&sandbox.path(""));
+    for flag in ["--report", "--trace"] {
+        sandbox.fails(&format!("m.onnxtxt {flag} ./w.json"), 2, &["the model's weights"]);
+        sandbox.fails(&format!("m.onnxtxt {flag} link.json"), 2, &["the model's weights"]);
+        sandbox.fails(&format!("m.onnxtxt -o out.json {flag} ./out.json"), 2, &["the output"]);
+        sandbox.fails(&format!("m.onnxtxt -p p.json {flag} p.json"), 2, &["the pipeline"]);
+    }
+    sandbox.fails("m.onnxtxt --trace r.json --report r.json", 2, &["the trace"]);
+    sandbox.fails("m.onnxtxt -o w.json", 1, &["holds the weights"]);
+    assert!(files(&sandbox.path("")) == before);
+    sandbox.ok("m.onnxtxt --dump-dir dumps");
+    sandbox.fails("dumps/000-input.onnx --dump-dir dumps", 2, &["a dump may overwrite"]);
+}
+
+/// The first weight is staged, and then a pipe that no one reads holds the run at the second.
+#[test]
+fn a_signal_leaves_no_hidden_file() {
+    use std::os::unix::process::ExitStatusExt;
+
+    for (name, number) in [("INT", 2), ("TERM", 15)] {
+        let sandbox = Sandbox::with_model("() => (float[1] a, float[1] b) <float[1] a = {1}, float[1] b = {2}> {}");
+        assert_eq!(sandbox.script("mkdir out; mkfifo out/b.npy").code, Some(0));
+        let hidden = || {
+            let names = std::fs::read_dir(sandbox.path("out")).unwrap().map(|entry| entry.unwrap().file_name());
+            names.filter(|name| name.to_string_lossy().starts_with(".surgec-")).count()
+        };
+        let mut command = Command::new(env!("CARGO_BIN_EXE_surgec"));
+        command.args("onnx-tool -m export_tensors -i m.onnxtxt -o out".split(' ')).current_dir(sandbox.path(""));
+        let mut child = command.spawn().unwrap();
+        while hidden() == 0 {
+            assert_eq!(child.try_wait().unwrap(), None);
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+        sandbox.script(&format!("kill -{name} {}", child.id()));
+        assert_eq!((child.wait().unwrap().signal(), hidden()), (Some(number), 0));
+    }
+}
+
+#[test]
 fn paths_may_have_spaces_and_other_scripts() {
     let sandbox = with_weights();
     let run = sandbox.script(

@@ -56,7 +56,8 @@ fn flags_that_would_mislead_or_destroy_are_refused() {
     let sandbox = Sandbox::with_model(MODEL);
     sandbox.fails("m.onnxtxt --tolerance 0.1", 2, &["without --verify"]);
     sandbox.fails("m.onnxtxt --verify --tolerance nan", 2, &["0 or more"]);
-    sandbox.fails("m.onnxtxt -o -", 2, &["standard output"]);
+    sandbox.fails("m.onnxtxt -o - --report -", 2, &["standard output"]);
+    sandbox.fails("m.onnxtxt -o - --print-after all", 2, &["standard output"]);
     sandbox.fails("m.onnxtxt --trace m.onnxtxt", 2, &[".json"]);
     assert!(sandbox.read("m.onnxtxt").contains(MODEL));
 }
