@@ -39,6 +39,25 @@ impl Datum {
     pub fn as_array(&self) -> Option<&Array> {
         if let Self::Tensor(array) = self { Some(array) } else { None }
     }
+
+    /// The tensor, or the items of the sequence.
+    pub(crate) fn arrays(&self) -> &[Array] {
+        match self {
+            Self::Tensor(array) => std::slice::from_ref(array),
+            Self::Sequence(items) => items,
+            Self::Absent => &[],
+        }
+    }
+
+    /// Whether it has no element but NaNs and infinities, and would thus agree with almost anything.
+    #[doc(hidden)]
+    pub fn is_blank(&self) -> bool {
+        let has_no_number = |array: &Array| match array.as_slice::<f32>() {
+            Some(values) => !values.iter().any(|value| value.is_finite()),
+            None => array.values::<f64>().is_ok_and(|values| !values.iter().any(|value| value.is_finite())),
+        };
+        self.arrays().iter().all(|array| array.is_empty() || (array.elem().is_float() && has_no_number(array)))
+    }
 }
 
 /// What is known of a value that is not a tensor.

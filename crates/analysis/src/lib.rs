@@ -6,14 +6,14 @@
 //! This crate is internal: any release may change it. Only what the `surgec` crate re-exports and documents is stable.
 
 mod cost;
+mod evaluate;
 mod fact;
 mod infer;
-mod interpreter;
+mod kv_cache;
 mod memory;
 mod operator;
 mod ops;
 mod recent;
-mod samples;
 mod sizes;
 mod suggest;
 mod target;
@@ -21,15 +21,18 @@ mod version;
 mod view;
 
 pub use cost::{Amount, Figure, FusionGroup, Meter, Traffic, Weight, Work, bytes_of};
+pub use evaluate::{CompareOptions, Comparison, LayerError, Mismatch, UnreachedBody, compare};
+pub use evaluate::{Difference, Disturbance, Metric, Sensitivity, rounding_tolerance};
+pub use evaluate::{Feed, Interpreter, Observer, RunError, Session, describe_feed};
+pub use evaluate::{Sample, SampleCount, SampleError, Samples};
 pub use fact::{Container, Datum, Fact};
 pub use infer::{Facts, SymbolNames, SymbolSource, is_anonymous_dim, parse_formula};
-pub use interpreter::{Interpreter, RunError};
+pub use kv_cache::{CacheEntry, cache_entries};
 pub use memory::{Activation, Arena, Buffer, Liveness, leaner_order};
 pub use operator::{Budget, Call, Cost, Eval, Infer, OpError, OpResult, Operator, Operators, Traits, normal_axis};
 pub use operator::{Expand, Expanded, Expansion, IntoTerm, Scores, Step, Term};
 pub use operator::{MovedAttribute, moved_attributes};
 pub use ops::{AxisSlice, Window, standard_operators};
-pub use samples::{Feed, SampleError, Sampler, describe as describe_feed};
 pub use sizes::{SizeSolver, Sizes};
 pub use suggest::did_you_mean;
 pub use target::{OperatorNames, Port, Refusal, RefusalKind, SizeFlow, Target, TargetError};

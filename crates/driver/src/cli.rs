@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgAction, Args, Parser, Subcommand};
 
+use crate::data::ImageArgs;
 use crate::interface::TypedInput;
 
 /// A pass-manager compiler for ONNX graphs: runs a pipeline of passes and writes a smaller, equivalent model.
@@ -136,22 +137,30 @@ pub(crate) struct CompareArgs {
     pub(crate) samples: SampleArgs,
     #[command(flatten)]
     pub(crate) tolerance: Tolerance,
+    /// Also list the error of every tensor that the models share by name, first where it grows most
+    #[arg(long)]
+    pub(crate) layers: bool,
+    /// Write a report: .json, .csv, .txt or .html
+    #[arg(long, value_name = "FILE")]
+    pub(crate) report: Vec<PathBuf>,
 }
 
 /// What a model is run on.
 #[derive(Args, Default)]
 pub(crate) struct SampleArgs {
-    /// Inputs to run on: a .npz, .npy or .pb file, a folder of input_K.pb, NAME=FILE or NAME=1,2,3. The rest is generated
+    /// Inputs to run on: a .npz, .npy or .pb file, a folder of such samples or of images, NAME=PATH or NAME=1,2,3. The rest is generated
     #[arg(long, value_name = "DATA")]
     pub(crate) input: Vec<String>,
     /// The seed of generated inputs and of random operators
     #[arg(long, default_value_t = 0)]
     pub(crate) seed: u64,
+    #[command(flatten)]
+    pub(crate) images: ImageArgs,
 }
 
 #[derive(Args, Default)]
 pub(crate) struct Tolerance {
-    /// The error allowed in an output, as a share of its largest value
+    /// The error allowed in an output, as a share of the largest value in its channel or row
     #[arg(long = "tolerance", value_name = "SHARE", value_parser = share)]
     pub(crate) share: Option<f64>,
 }

@@ -47,6 +47,15 @@ pub(crate) fn check(args: &CompileArgs, module: Option<&Module>, output: Option<
     Ok(())
 }
 
+/// Refuses a report that would overwrite one of the models that a command reads.
+pub(crate) fn check_reports(reports: &[PathBuf], models: &[&Module]) -> Result<()> {
+    let read = || models.iter().map(|module| module.info()).flat_map(|info| info.source.iter().chain(&info.data_files));
+    match reports.iter().find(|report| read().any(|file| is_same_file(file, report))) {
+        Some(lost) => Err(usage(format!("{} belongs to a model, so it cannot be a report too", lost.display()))),
+        None => Ok(()),
+    }
+}
+
 /// The trace is created before the model is read. If it would replace a file, that may hold the model's weights.
 pub(crate) fn check_before_tracing(args: &CompileArgs) -> Result<()> {
     let Some(trace) = &args.debugging.trace else { return Ok(()) };

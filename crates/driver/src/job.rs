@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use surgec_analysis::{Sampler, did_you_mean};
+use surgec_analysis::{Samples, did_you_mean};
 use surgec_ir::Module;
 use surgec_passes::{Manager, Pipeline, Registry};
 
@@ -16,7 +16,7 @@ pub(crate) struct Job<'a> {
     pub(crate) pipeline: Pipeline,
     pub(crate) model: &'a Path,
     /// What `--verify`, and passes that measure, run the model on.
-    pub(crate) sampler: Sampler,
+    pub(crate) samples: Samples,
 }
 
 impl<'a> Job<'a> {
@@ -42,7 +42,7 @@ impl<'a> Job<'a> {
             pipeline.settings_mut().target = Some(crate::target::load(name, registry)?);
         }
         pipeline.settings_mut().protect.extend(args.protect.iter().cloned());
-        Ok(Self { args, registry, pipeline, model, sampler: Sampler::default() })
+        Ok(Self { args, registry, pipeline, model, samples: Samples::default() })
     }
 
     /// Reads the model and pins its inputs.
@@ -52,7 +52,7 @@ impl<'a> Job<'a> {
         self.change_interface(&mut module).with_context(|| self.model.display().to_string())?;
         let VerifyArgs { samples, sample_shape, sample_dim, .. } = &self.args.verification;
         let sizes = Pins { input_shape: sample_shape.clone(), dim: sample_dim.clone() };
-        self.sampler = crate::data::sampler(samples, &sizes, &module)?;
+        self.samples = crate::data::samples(samples, &sizes, &module, self.registry.operators())?;
         Ok(module)
     }
 
@@ -82,6 +82,6 @@ impl<'a> Job<'a> {
 
     /// A manager for one run of the pipeline.
     pub(crate) fn manager(&self) -> Manager<'_> {
-        Manager::new(&self.pipeline, self.registry.operators()).provide(self.sampler.clone())
+        Manager::new(&self.pipeline, self.registry.operators()).provide(self.samples.clone())
     }
 }

@@ -108,6 +108,15 @@ pub mod operator {
     };
 }
 
+/// Running a module and comparing results, for a pass. [`Context::samples`] gives it the user's inputs. A [`Model`] has
+/// [`Model::run`] and [`Model::compare`] instead.
+pub mod evaluate {
+    pub use surgec_analysis::{
+        CompareOptions, Comparison, Datum, Feed, LayerError, Observer, RunError, Sample, SampleCount, SampleError,
+        Samples, Session, compare,
+    };
+}
+
 /// The graph itself, for a pass that edits it through [`Context::module_mut`]. An id is good only in the module that
 /// gave it, and in its clones.
 pub mod ir {

@@ -22,6 +22,11 @@ impl Budget {
         Self { elements, work }
     }
 
+    /// The same limit on tensors, with another on work.
+    pub(crate) fn with_work(self, work: u64) -> Self {
+        Self { work, ..self }
+    }
+
     /// The work that is left.
     pub fn work(&self) -> u64 {
         self.work

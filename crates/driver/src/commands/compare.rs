@@ -3,30 +3,43 @@
 use std::io::Write;
 
 use anyhow::{Context, bail};
-use surgec_passes::{Effect, Registry};
+use surgec_analysis::{CompareOptions, Session, compare};
+use surgec_passes::{Outcome, Registry};
 
 use crate::cli::CompareArgs;
-use crate::data;
-use crate::verify::{Comparison, Runnable, tolerance_for};
+use crate::report::{self, Report};
+use crate::verify::Runnable;
+use crate::{collisions, data};
+
+/// How many layers the terminal shows.
+const SHOWN_LAYERS: usize = 20;
 
 pub(crate) fn run(args: &CompareArgs, registry: &Registry) -> anyhow::Result<()> {
-    let (reference, model) = (Runnable::open(&args.reference)?, Runnable::open(&args.model)?);
-    let sampler = data::sampler(&args.samples, &args.sizes, reference.interface())?;
-    let usual = || {
-        [&reference, &model]
-            .map(|each| tolerance_for(Effect::Rounding, each.interface()))
-            .into_iter()
-            .fold(0.0, f64::max)
-    };
-    let comparison =
-        Comparison::new(&reference, registry.operators(), &sampler, args.tolerance.share.unwrap_or_else(usual))
-            .with_context(|| format!("not compared: {}", args.reference.display()))?;
-    match comparison.check(&model) {
-        Ok(agreement) => Ok(writeln!(std::io::stdout(), "Same: {agreement}")?),
-        Err(mismatch) => {
-            let first =
-                comparison.first_difference(&model, &mismatch).map_or(String::new(), |first| format!("\n  {first}"));
-            bail!("{} differs {mismatch}{first}", args.model.display())
-        }
+    report::check_formats(&args.report)?;
+    let operators = registry.operators();
+    let reference = Runnable::open(&args.reference)?;
+    let model = Runnable::open(&args.model)?;
+    collisions::check_reports(&args.report, &[&reference.whole, &model.whole])?;
+    let samples = data::samples(&args.samples, &args.sizes, &reference.whole, operators)?;
+    let mut options = CompareOptions::default().with_layers(args.layers);
+    if let Some(tolerance) = args.tolerance.share {
+        options = options.with_tolerance(tolerance);
     }
+    let comparison = compare(&Session::new(&reference.whole, operators), &model.session(operators), &samples, options)
+        .with_context(|| format!("not compared: {} with {}", args.model.display(), args.reference.display()))?;
+
+    let mut out = std::io::stdout();
+    if args.layers {
+        report::write_layers(comparison.layers(), SHOWN_LAYERS, &mut out)?;
+    }
+    let verdict = comparison.to_string();
+    let is_same = comparison.is_same();
+    let mut outcome = Outcome::default();
+    outcome.report("comparison", comparison);
+    let report = Report { model: &args.model, passes: &[], outcome: &outcome };
+    args.report.iter().try_for_each(|path| report.write(path))?;
+    if !is_same {
+        bail!("{} differs {verdict}", args.model.display());
+    }
+    Ok(writeln!(out, "Same: {verdict}")?)
 }

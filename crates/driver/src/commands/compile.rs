@@ -15,7 +15,7 @@ use crate::parts::{self, Split};
 use crate::pipelines;
 use crate::report::{self, Census, Report};
 use crate::usage::usage;
-use crate::verify::{Runnable, Verification};
+use crate::verify::Verification;
 
 pub(crate) fn run(args: &CompileArgs, registry: &Registry) -> anyhow::Result<()> {
     report::check_formats(&args.report)?;
@@ -60,7 +60,7 @@ pub(super) fn run_job(
     census.into_iter().for_each(|census| outcome.report("operators", census.after(&module)));
 
     progress.show("verifying");
-    let verified = verification.map(|verification| verification.conclude(&job, &Runnable::result(&module, &outcome)?));
+    let verified = verification.map(|verification| verification.conclude(&job, &module, &mut outcome));
     let verified = verified.transpose().with_context(|| job.model.display().to_string())?;
 
     progress.show("writing");

@@ -5,17 +5,17 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use serde_json::json;
-use surgec_analysis::{Feed, describe_feed};
+use surgec_analysis::{Feed, Metric, Samples, describe_feed};
 use surgec_ir::Text;
 use surgec_passes::{Pipeline, Registry};
 
 use super::compile::run_job;
-use crate::cli::{CompileArgs, PartitionArgs, Pins, SampleArgs};
+use crate::cli::{CompileArgs, PartitionArgs};
 use crate::data;
 use crate::job::Job;
 use crate::parts::{self, Config, Split};
 use crate::usage::usage;
-use crate::verify::{Runnable, difference};
+use crate::verify::Runnable;
 
 /// Stored outputs come from another runtime. ONNX's own model tests allow as much.
 const TEST_DATA_TOLERANCE: f64 = 1e-3;
@@ -47,31 +47,32 @@ fn test(
     tolerance: f64,
     registry: &Registry,
 ) -> anyhow::Result<()> {
-    let (model, operators) = (Runnable::open(folder)?, registry.operators());
-    let (whole, main) = (model.interface(), &model.interface()[model.interface().main()]);
-    let input_names: Vec<Text> = main.inputs().iter().map(|input| whole[input.value].name().clone()).collect();
+    let model = Runnable::open(folder)?;
+    let main = &model.whole[model.whole.main()];
+    let input_names: Vec<Text> = main.inputs().iter().map(|input| model.whole[input.value].name().clone()).collect();
     let output_names: Vec<Text> = main.outputs().iter().map(|output| output.name.clone()).collect();
-    let mut sampler = data::sampler(&SampleArgs::default(), &Pins::default(), whole)?;
-    sampler.given = vec![read(inputs, "input", &input_names).context("test_data_input")?];
+    let given = read(inputs, "input", &input_names).context("test_data_input")?;
     let wanted = read(outputs, "output", &output_names).context("test_data_output")?;
     ensure!(
-        sampler.given[0].len() >= main.inputs().iter().filter(|input| input.default.is_none()).count(),
+        given.len() >= main.inputs().iter().filter(|input| input.default.is_none()).count(),
         "test_data_input lacks an input"
     );
     ensure!(!wanted.is_empty(), "test_data_output holds no tensor");
-    let runs = sampler.draw(whole, operators, 1, |feed| model.run(operators, feed, sampler.seed));
-    for (feed, results) in runs.context("the parts were written, but not tested")? {
+    let runs = Samples::given([given]).collect(&model.session(registry.operators()), 1);
+    for sample in runs.context("the parts were written, but not tested")? {
         let mut worst: f64 = 0.0;
         for (name, wanted) in &wanted {
-            let (_, got) = results.iter().find(|(own, _)| own == name).context("the parts do not give every output")?;
-            let error = difference(wanted, got).map_err(|how| anyhow::anyhow!("on the test data, `{name}` {how}"))?;
+            let found = sample.outputs.iter().find(|(own, _)| own == name);
+            let (_, got) = found.context("the parts do not give every output")?;
+            let difference = Metric::default().difference(wanted, got);
+            let error = difference.map_err(|how| anyhow::anyhow!("on the test data, `{name}` {how}"))?.error;
             ensure!(
                 error <= tolerance,
-                "on the test data, `{name}` is off by {error:.1e} of its largest value, where {tolerance:.0e} is allowed"
+                "on the test data, `{name}` is off by {error:.1e} of its scale, where {tolerance:.0e} is allowed"
             );
             worst = worst.max(error);
         }
-        writeln!(std::io::stdout(), "Tested: the largest error is {worst:.1e}, on {}", describe_feed(&feed))?;
+        writeln!(std::io::stdout(), "Tested: the largest error is {worst:.1e}, on {}", describe_feed(&sample.inputs))?;
     }
     Ok(())
 }

@@ -1,10 +1,10 @@
-//! `surgec run`: interprets a model once.
+//! `surgec run`: interprets a model.
 
 use std::io::Write;
-use std::time::Instant;
+use std::ops::ControlFlow;
 
 use anyhow::Context;
-use surgec_analysis::{Datum, describe_feed};
+use surgec_analysis::{Datum, Sample, describe_feed};
 use surgec_passes::Registry;
 
 use crate::cli::RunArgs;
@@ -12,23 +12,30 @@ use crate::data;
 use crate::verify::Runnable;
 
 pub(crate) fn run(args: &RunArgs, registry: &Registry) -> anyhow::Result<()> {
-    let (model, operators) = (Runnable::open(&args.model)?, registry.operators());
-    let sampler = data::sampler(&args.samples, &args.sizes, model.interface())?;
-    let timed = |feed: &_| {
-        let start = Instant::now();
-        model.run(operators, feed, sampler.seed).map(|outputs| (outputs, start.elapsed()))
+    let model = Runnable::open(&args.model)?;
+    let operators = registry.operators();
+    let samples = data::samples(&args.samples, &args.sizes, &model.whole, operators)?;
+    let mut last_outputs = Vec::new();
+    let mut printed = Ok(());
+    let take = |sample: Sample| {
+        printed = print(&sample);
+        last_outputs = sample.outputs;
+        if printed.is_ok() || args.output.is_some() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    let runs =
-        sampler.draw(model.interface(), operators, 1, timed).with_context(|| args.model.display().to_string())?;
-    if let Some((path, (_, (outputs, _)))) = args.output.as_ref().zip(runs.last()) {
-        data::write(path, outputs)?;
+    // One run has no use for a cache of weights.
+    let session = model.session(operators);
+    let session = if samples.is_generated() { session.with_weight_limit(0) } else { session };
+    samples.fold(&session, 1, || (), |sample, ()| sample, take).with_context(|| args.model.display().to_string())?;
+    if let Some(path) = &args.output {
+        data::write(path, &last_outputs)?;
     }
+    Ok(printed?)
+}
+
+fn print(sample: &Sample) -> std::io::Result<()> {
     let mut out = std::io::stdout().lock();
-    for (inputs, (outputs, time)) in &runs {
-        writeln!(out, "Ran on {} in {:.1} ms", describe_feed(inputs), 1e3 * time.as_secs_f64())?;
-        outputs.iter().try_for_each(|(name, datum)| writeln!(out, "  {name}: {}", summary(datum)))?;
-    }
-    Ok(())
+    writeln!(out, "Ran on {} in {:.1} ms", describe_feed(&sample.inputs), 1e3 * sample.time.as_secs_f64())?;
+    sample.outputs.iter().try_for_each(|(name, datum)| writeln!(out, "  {name}: {}", summary(datum)))
 }
 
 fn summary(datum: &Datum) -> String {

@@ -1,116 +1,92 @@
-//! Tensors in files: what `--input` reads and `surgec run` writes.
+//! Data in files: what `--input` reads and `surgec run` writes.
 
+mod argument;
+mod images;
 pub(crate) mod npy;
+mod tensors;
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::path::Path;
+use std::sync::Arc;
 
-use anyhow::{Context, bail};
-use surgec_analysis::{Datum, Feed, Sampler};
-use surgec_backend_onnx::Staging;
-use surgec_ir::{Array, Module, Text};
+use anyhow::{Context, Result, ensure};
+use surgec_analysis::{Feed, Operators, Samples};
+use surgec_ir::{Module, Text};
 
+use self::argument::Item;
+pub(crate) use self::images::ImageArgs;
+pub(crate) use self::tensors::{read, write};
 use crate::cli::{Pins, SampleArgs};
+use crate::usage::usage;
 
-/// The user's inputs and sizes. An input that is given again starts another sample.
-pub(crate) fn sampler(args: &SampleArgs, sizes: &Pins, module: &Module) -> anyhow::Result<Sampler> {
-    let inputs = module[module.main()].inputs().iter().filter(|input| input.default.is_none());
-    let names: Vec<Text> = inputs.map(|input| module[input.value].name().clone()).collect();
-    let mut sampler = Sampler::default();
-    (sampler.seed, sampler.shapes, sampler.dims) = (args.seed, sizes.input_shape.clone(), sizes.dim.clone());
-    for argument in &args.input {
-        for (name, datum) in read_argument(argument, &names).with_context(|| format!("--input {argument}"))? {
-            match sampler.given.iter_mut().find(|set| set.iter().all(|(own, _)| *own != name)) {
-                Some(set) => set.push((name, datum)),
-                None => sampler.given.push(vec![(name, datum)]),
+/// The data for some of the inputs: one item for each sample, or a single one for them all.
+struct Column {
+    names: Vec<Text>,
+    items: Vec<Item>,
+    has_folder: bool,
+}
+
+/// The user's inputs and sizes. Data for the same inputs gives more samples, and data for other inputs joins them.
+/// The files of a folder are read as they are needed.
+pub(crate) fn samples(args: &SampleArgs, sizes: &Pins, module: &Module, operators: &Operators) -> Result<Samples> {
+    let columns = columns(args, sizes, module)?;
+    let has_images = columns.iter().flat_map(|column| &column.items).any(Item::is_images);
+    if args.images != ImageArgs::default() && !has_images {
+        return Err(usage("the --image options apply to a folder of images, and --input gives none"));
+    }
+    let mut samples = if columns.is_empty() { Samples::default() } else { stream(columns)? };
+    for (name, shape) in &sizes.input_shape {
+        samples = samples.with_shape(name, shape);
+    }
+    for (name, size) in &sizes.dim {
+        samples = samples.with_dim(name, *size);
+    }
+    samples.check(module, operators).with_context(|| format!("--input {}", args.input.join(", ")))?;
+    Ok(samples.with_seed(args.seed))
+}
+
+fn columns(args: &SampleArgs, sizes: &Pins, module: &Module) -> Result<Vec<Column>> {
+    let mut columns: Vec<Column> = Vec::new();
+    for text in &args.input {
+        let context = || format!("--input {text}");
+        let items = argument::items(text, &args.images, sizes, module).with_context(context)?;
+        let first = items.first().context("it holds no sample").and_then(Item::read).with_context(context)?;
+        let names: Vec<Text> = first.into_iter().map(|(name, _)| name).collect();
+        let has_folder = items.len() > 1;
+        match columns.iter_mut().find(|column| column.names.iter().any(|name| names.contains(name))) {
+            Some(column) => {
+                column.names.extend(names.into_iter().filter(|name| !column.names.contains(name)).collect::<Vec<_>>());
+                column.items.extend(items);
+                column.has_folder |= has_folder;
             }
+            None => columns.push(Column { names, items, has_folder }),
         }
     }
-    Ok(sampler)
+    Ok(columns)
 }
 
-fn read_argument(argument: &str, inputs: &[Text]) -> anyhow::Result<Feed> {
-    match argument.split_once('=').filter(|_| !Path::new(argument).exists()) {
-        Some((name, value)) => {
-            let name = [Text::from(name.trim())];
-            let numbers: Result<Vec<f64>, _> = value.split(',').map(|number| number.trim().parse()).collect();
-            let data = match numbers {
-                Ok(numbers) => vec![Array::vector(&numbers).into()],
-                Err(_) => read(Path::new(value.trim()), "input", &name)?.into_iter().map(|(_, datum)| datum).collect(),
-            };
-            let [datum]: [Datum; 1] = data.try_into().ok().context("the file must hold one tensor")?;
-            Ok(vec![(name[0].clone(), datum)])
-        }
-        None => read(Path::new(argument), "input", inputs),
+fn stream(columns: Vec<Column>) -> Result<Samples> {
+    let count = columns.iter().map(|column| column.items.len()).max().unwrap_or(0);
+    if let Some(short) = columns.iter().find(|column| (2..count).contains(&column.items.len())) {
+        ensure!(
+            columns.iter().all(|column| !column.has_folder),
+            "--input gives {} samples of `{}`, but {count} of another input",
+            short.items.len(),
+            short.names[0]
+        );
     }
+    let columns = Arc::new(columns);
+    Ok(Samples::streamed(move || {
+        let columns = columns.clone();
+        (0..count).map(move |index| sample(&columns, index))
+    }))
 }
 
-fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
-/// Reads a `.npz`, a `.npy`, a `.pb`, or a folder of `PREFIX_k.pb`. A tensor without a name takes that of its position.
-pub(crate) fn read(path: &Path, prefix: &str, names: &[Text]) -> anyhow::Result<Feed> {
-    let tensors = match extension(path).as_str() {
-        _ if path.is_dir() => {
-            let files = (0..).map(|index| path.join(format!("{prefix}_{index}.pb"))).take_while(|file| file.exists());
-            files.map(|file| read_proto(&file)).collect::<anyhow::Result<_>>()?
-        }
-        "pb" => vec![read_proto(path)?],
-        "npy" => vec![(Text::default(), npy::decode(&std::fs::read(path)?)?)],
-        "npz" => read_archive(path)?,
-        _ => bail!("give a .npy, .npz or .pb file, a folder of {prefix}_0.pb, {prefix}_1.pb, ..., or NAME=NUMBERS"),
-    };
-    let named = tensors.into_iter().enumerate().map(|(index, (name, array))| {
-        let positional = name.is_empty() || (name == format!("arr_{index}").as_str() && !names.contains(&name));
-        let name = if positional {
-            names.get(index).context("there are more tensors than the model has names for")?
-        } else {
-            &name
-        };
-        Ok((name.clone(), array.into()))
-    });
-    named.collect()
-}
-
-fn read_proto(path: &Path) -> anyhow::Result<(Text, Array)> {
-    let (name, tensor) = surgec_frontend_onnx::load_tensor(path)?;
-    Ok((name, tensor.load()?))
-}
-
-fn read_archive(path: &Path) -> anyhow::Result<Vec<(Text, Array)>> {
-    let mut archive = zip::ZipArchive::new(File::open(path)?)?;
-    let entries = (0..archive.len()).map(|index| {
-        let (mut entry, mut bytes) = (archive.by_index(index)?, Vec::new());
-        (&mut entry).take(npy::MAX_BYTES).read_to_end(&mut bytes)?;
-        let name = Text::from(entry.name().strip_suffix(".npy").unwrap_or(entry.name()));
-        Ok((name.clone(), npy::decode(&bytes).with_context(|| format!("`{name}`"))?))
-    });
-    entries.collect()
-}
-
-/// Writes a `.npz`, or else a folder of `output_k.pb`.
-pub(crate) fn write(path: &Path, outputs: &Feed) -> anyhow::Result<()> {
-    let arrays = outputs.iter().map(|(name, datum)| {
-        Ok((name, datum.as_array().with_context(|| format!("the output `{name}` is not a tensor"))?))
-    });
-    let arrays: Vec<(&Text, &Array)> = arrays.collect::<anyhow::Result<_>>()?;
-    if extension(path) != "npz" {
-        std::fs::create_dir_all(path).with_context(|| format!("cannot write {}", path.display()))?;
-        return arrays.iter().enumerate().try_for_each(|(index, &(name, array))| {
-            Ok(surgec_backend_onnx::save_tensor(name, &array.clone().into(), &path.join(format!("output_{index}.pb")))?)
-        });
+fn sample(columns: &[Column], index: usize) -> Result<Feed> {
+    let mut feed = Feed::new();
+    for column in columns {
+        let Some(item) = column.items.get(if column.items.len() == 1 { 0 } else { index }) else { continue };
+        let data = item.read()?;
+        item.check_names(&data, &column.names)?;
+        feed.extend(data);
     }
-    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    let options =
-        zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored).large_file(true);
-    let mut written = rustc_hash::FxHashSet::default();
-    for (name, array) in arrays.into_iter().filter(|(name, _)| written.insert(*name)) {
-        archive.start_file(format!("{name}.npy"), options)?;
-        archive.write_all(&npy::encode(array).with_context(|| format!("the output `{name}`"))?)?;
-    }
-    let mut staging = Staging::default();
-    staging.file(path, &archive.finish()?.into_inner())?;
-    Ok(staging.commit()?)
+    Ok(feed)
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::json;
-use surgec_analysis::{Budget, Fact, Interpreter};
+use surgec_analysis::{CompareOptions, Comparison, Fact, Feed, Samples, Session, compare};
 use surgec_ir::Array;
 use surgec_passes::surgery::find_inputs;
 use surgec_passes::{Manager, Outcome, Pipeline, Spans, Verifier};
@@ -46,19 +46,27 @@ impl Model {
     /// Runs the model in surgec's interpreter, and gives its outputs in order. An input with a default may be left out.
     pub fn run<'a>(&self, inputs: impl IntoIterator<Item = (&'a str, Array)>) -> Result<Vec<Array>> {
         let (names, arrays): (Vec<_>, Vec<_>) = inputs.into_iter().unzip();
-        let mut given = rustc_hash::FxHashMap::default();
+        let mut feed = Feed::new();
         for (input, array) in find_inputs(&self.module, &names)?.into_iter().zip(arrays) {
             let (wanted, got) = (self.fact(self.value_handle(input))?, Fact::of_constant(&array.clone().into()));
             let shown = self.module.describe_value(input);
             ensure!(!wanted.contradicts(&got), "the input {shown} is {wanted}, but was given {got}");
-            given.insert(input, array);
+            feed.push((self.module[input].name().clone(), array.into()));
         }
-        let main = &self.module[self.module.main()];
-        let inputs = main.inputs().iter().map(|input| given.remove(&input.value).map(Into::into)).collect();
-        let results = Interpreter::new(&self.module, self.registry.operators(), Budget::MODEL).seeded(0).run(inputs)?;
-        let arrays = results.iter().zip(main.outputs()).map(|(result, output)| {
-            result.as_array().cloned().with_context(|| format!("the output `{}` is not a tensor", output.name))
+        let outputs = self.session().with_weight_limit(0).run(&feed)?;
+        let arrays = outputs.iter().map(|(name, output)| {
+            output.as_array().cloned().with_context(|| format!("the output `{name}` is not a tensor"))
         });
         arrays.collect()
+    }
+
+    /// The model, ready to run many times: on [`Samples`], under an observer, or from several threads.
+    pub fn session(&self) -> Session<'_> {
+        Session::new(&self.module, self.registry.operators())
+    }
+
+    /// Runs this model and `other` on the same samples, and compares their outputs. This one is taken to be right.
+    pub fn compare(&self, other: &Self, samples: &Samples, options: CompareOptions) -> Result<Comparison> {
+        Ok(compare(&self.session(), &other.session(), samples, options)?)
     }
 }

@@ -1,6 +1,5 @@
-//! The passes that need what only this crate has: reading files, and comparing runs.
+//! The passes that need what only this crate has: reading files and ONNX text.
 
-mod dynamic_batch;
 mod rewrite;
 mod rule_text;
 
@@ -10,6 +9,6 @@ use surgec_passes::Registry;
 /// The built-in passes and operators.
 pub fn standard_registry() -> Registry {
     let mut registry = surgec_passes::standard_registry();
-    registry.add_pass::<dynamic_batch::DynamicBatch>().add_pass::<rewrite::Rewrite>();
+    registry.add_pass::<rewrite::Rewrite>();
     registry
 }

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use csv::{QuoteStyle, Result, Writer, WriterBuilder};
+use surgec_analysis::{Comparison, LayerError};
 use surgec_ir::Text;
 use surgec_passes::PassRecord;
 use surgec_passes::profiling::{Costs, Profile, UsedMemory};
@@ -15,7 +16,10 @@ pub(super) fn write(report: &Report, out: impl Write) -> Result<()> {
     match (report.outcome.get::<Profile>(), report.outcome.get::<UsedMemory>()) {
         (Some(profile), memory) => nodes(&mut table, profile, memory)?,
         (None, Some(memory)) => used_memory(&mut table, memory)?,
-        (None, None) => passes(&mut table, report.passes)?,
+        (None, None) => match report.outcome.get::<Comparison>() {
+            Some(comparison) => layers(&mut table, comparison.layers())?,
+            None => passes(&mut table, report.passes)?,
+        },
     }
     Ok(table.flush()?)
 }
@@ -65,5 +69,14 @@ fn passes(table: &mut Writer<impl Write>, records: &[PassRecord]) -> Result<()> 
     table.write_record(["pass", "seconds", "nodes_before", "nodes_after", "rewrites"])?;
     records.iter().try_for_each(|run| {
         table.serialize((run.name, run.seconds, run.nodes_before, run.nodes_after, run.rules.values().sum::<u64>()))
+    })
+}
+
+fn layers(table: &mut Writer<impl Write>, layers: &[LayerError]) -> Result<()> {
+    table.write_record("name operator reference_type type growth input_error error snr_db difference".split(' '))?;
+    layers.iter().try_for_each(|layer| {
+        let texts = [&layer.name, &layer.operator, layer.reference_type, layer.r#type].map(inert);
+        let figures = [layer.growth, layer.input_error, layer.error, layer.snr_db].map(|figure| figure.to_string());
+        table.write_record(texts.into_iter().chain(figures).chain([layer.difference.clone().unwrap_or_default()]))
     })
 }

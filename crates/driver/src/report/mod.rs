@@ -3,6 +3,7 @@
 mod census;
 mod csv;
 mod html;
+mod layers;
 mod parts;
 mod summary;
 mod table;
@@ -13,11 +14,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
+use surgec_analysis::Comparison;
 use surgec_backend_onnx::Staging;
 use surgec_passes::{Outcome, PassRecord};
 
 use crate::usage::usage;
 pub(crate) use census::Census;
+pub(crate) use layers::write_layers;
 pub(crate) use units::bytes;
 
 /// Of the JSON report and of `surgec check --json`. New fields do not raise it.
@@ -95,6 +98,11 @@ impl Report<'_> {
 
     /// What fits one screen.
     pub(crate) fn summarize(&self, out: &mut impl Write) -> std::io::Result<()> {
-        summary::write(self, out)
+        match self.outcome.get::<Comparison>() {
+            Some(comparison) => {
+                writeln!(out, "{}: {comparison}", if comparison.is_same() { "Same" } else { "Different" })
+            }
+            None => summary::write(self, out),
+        }
     }
 }

@@ -2,14 +2,17 @@
 
 use std::io::{Result, Write};
 
-use surgec_analysis::SymbolNames;
+use surgec_analysis::{Comparison, SymbolNames};
 use surgec_ir::Text;
 use surgec_passes::profiling::{Bound, Groups, Profile, UsedMemory};
 
 use super::units::{exact, grouped, percent, time};
-use super::{Census, Report, parts, table};
+use super::{Census, Report, parts, table, write_layers};
 
 pub(super) fn write_tables(report: &Report, out: &mut impl Write) -> Result<()> {
+    if let Some(comparison) = report.outcome.get::<Comparison>().filter(|comparison| !comparison.layers().is_empty()) {
+        write_layers(comparison.layers(), usize::MAX, out)?;
+    }
     let memory = report.outcome.get::<UsedMemory>();
     match (report.outcome.get::<Profile>(), memory) {
         (Some(profile), _) => {

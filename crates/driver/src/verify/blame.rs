@@ -3,10 +3,9 @@
 
 use std::ops::Range;
 
+use surgec_analysis::{Mismatch, Session};
 use surgec_ir::Module;
 
-use super::comparison::{Comparison, Mismatch};
-use super::runnable::Runnable;
 use crate::job::Job;
 
 /// A run of a pass that edited the graph.
@@ -20,8 +19,8 @@ pub(super) struct Edit {
 pub(super) struct Culprits<'a> {
     pub(super) job: &'a Job<'a>,
     pub(super) input: &'a Module,
-    pub(super) comparison: &'a Comparison<'a>,
-    pub(super) mismatch: &'a Mismatch,
+    pub(super) reference: &'a Session<'a>,
+    pub(super) mismatch: &'a mut Mismatch,
 }
 
 /// The first of `range` for which `is_wrong` holds, or the range's end.
@@ -34,39 +33,44 @@ fn bisect(mut range: Range<u64>, mut is_wrong: impl FnMut(u64) -> anyhow::Result
 }
 
 impl Culprits<'_> {
-    pub(super) fn find(&self, edits: &[Edit]) -> anyhow::Result<String> {
+    pub(super) fn find(mut self, edits: &[Edit]) -> anyhow::Result<String> {
         // The reruns would repeat every log line.
         let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
-        let first =
-            bisect(0..edits.len() as u64, |edit| Ok(self.is_wrong(&self.after_pass(edits[edit as usize].index)?)))?;
+        let first = bisect(0..edits.len() as u64, |edit| {
+            let model = self.after_pass(edits[edit as usize].index)?;
+            Ok(self.is_wrong(&model))
+        })?;
         let Some(Edit { pass, index, rewrites }) = edits.get(first as usize) else {
             return Ok("Every pass leaves the model right, so the fault is in its parts.".into());
         };
-        let limit =
-            bisect(rewrites.start + 1..rewrites.end + 1, |limit| Ok(self.is_wrong(&self.after_rewrites(limit)?.0)))?;
+        let limit = bisect(rewrites.start + 1..rewrites.end + 1, |limit| {
+            let (model, _) = self.after_rewrites(limit)?;
+            Ok(self.is_wrong(&model))
+        })?;
         let (model, rewrite) =
             if limit <= rewrites.end { self.after_rewrites(limit)? } else { (self.after_pass(*index)?, None) };
+        self.mismatch.locate(self.reference, &Session::new(&model, self.job.registry.operators()));
         let lines = [
             Some(format!("the wrong pass is `{pass}` (pass {} of the run)", index + 1)),
             rewrite.map(|rewrite| format!("the wrong rewrite is {rewrite}")),
-            self.comparison.first_difference(&model, self.mismatch),
+            self.mismatch.first_tensor().map(String::from),
         ];
         Ok(lines.into_iter().flatten().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n"))
     }
 
-    fn is_wrong(&self, model: &Runnable) -> bool {
-        self.comparison.check_sample(model, self.mismatch.sample).is_err()
+    fn is_wrong(&mut self, model: &Module) -> bool {
+        self.mismatch.recurs_in(self.reference, &Session::new(model, self.job.registry.operators()))
     }
 
-    fn after_pass(&self, index: usize) -> anyhow::Result<Runnable> {
+    fn after_pass(&self, index: usize) -> anyhow::Result<Module> {
         let mut module = self.input.clone();
         self.job.manager().pass_limit(index + 1).run(&mut module)?;
-        Ok(Runnable::whole(module))
+        Ok(module)
     }
 
-    fn after_rewrites(&self, limit: u64) -> anyhow::Result<(Runnable, Option<String>)> {
+    fn after_rewrites(&self, limit: u64) -> anyhow::Result<(Module, Option<String>)> {
         let mut module = self.input.clone();
         let outcome = self.job.manager().rewrite_limit(limit).run(&mut module)?;
-        Ok((Runnable::whole(module), outcome.last_rewrite().map(Into::into)))
+        Ok((module, outcome.last_rewrite().map(Into::into)))
     }
 }

@@ -1,14 +1,9 @@
-//! Running models and comparing their results: `--verify`, `surgec run` and `surgec compare`.
+//! `--verify`: compares a pipeline's result with its input, and finds the rewrite that is to blame.
 
 mod blame;
-mod comparison;
-mod difference;
+mod bodies;
 mod runnable;
-mod samples;
-mod session;
+mod verification;
 
-pub(crate) use comparison::Comparison;
-pub(crate) use difference::{difference, tolerance_for};
 pub(crate) use runnable::Runnable;
-pub(crate) use samples::Samples;
-pub(crate) use session::Verification;
+pub(crate) use verification::Verification;

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use surgec_analysis::{Facts, Operators, Target};
+use surgec_analysis::{Facts, Operators, Samples, Target};
 use surgec_ir::{Module, NodeId};
 
 use super::outcome::Outcome;
@@ -60,6 +60,11 @@ impl<'a> Context<'a> {
     /// Whether this pass may change how floats round.
     pub fn may_round(&self) -> bool {
         self.float != Float::Exact
+    }
+
+    /// What to run the model on: the user's data, or else generated inputs.
+    pub fn samples(&self) -> Samples {
+        self.outcome.get::<Samples>().cloned().unwrap_or_default()
     }
 
     /// Where results, report fields and remarks go.

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use surgec_analysis::NodeRef;
-use surgec_ir::{AttrValue, Tensor, Use, ValueId};
+use surgec_ir::{Array, AttrValue, ElemType, Lane, Tensor, Use, ValueId};
 
 use super::forms::Half;
 use super::reason::Reason;
@@ -11,21 +11,43 @@ use super::units::Unit;
 /// The range of a tensor's finite elements, widened to hold 0.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Span {
-    pub(super) low: f32,
-    pub(super) high: f32,
+    pub(super) low: f64,
+    pub(super) high: f64,
+    pub(super) has_non_finite: bool,
 }
 
 impl Span {
-    pub(super) fn of(values: &[f32]) -> Self {
-        let finite = values.iter().map(|&value| if value.is_finite() { value } else { 0.0 });
-        finite.fold(Self::default(), |span, value| span.with(Self { low: value, high: value }))
+    pub(super) fn of(array: &Array) -> Self {
+        match array.elem() {
+            ElemType::F64 => array.values::<f64>().map(|values| Self::of_values(&values)),
+            _ => array.values::<f32>().map(|values| Self::of_values(&values)),
+        }
+        .unwrap_or_default()
+    }
+
+    pub(super) fn of_values<T: Lane>(values: &[T]) -> Self {
+        let mut span = Self::default();
+        for value in values.iter().map(|value| value.to_f64()) {
+            if !value.is_finite() {
+                span.has_non_finite = true;
+            } else if value < span.low {
+                span.low = value;
+            } else if value > span.high {
+                span.high = value;
+            }
+        }
+        span
     }
 
     pub(super) fn with(self, other: Self) -> Self {
-        Self { low: self.low.min(other.low), high: self.high.max(other.high) }
+        Self {
+            low: self.low.min(other.low),
+            high: self.high.max(other.high),
+            has_non_finite: self.has_non_finite || other.has_non_finite,
+        }
     }
 
-    pub(super) fn magnitude(self) -> f32 {
+    pub(super) fn magnitude(self) -> f64 {
         self.high.max(-self.low)
     }
 
@@ -50,7 +72,7 @@ pub(super) fn filling<'a>(node: NodeRef<'a>) -> Option<&'a Tensor> {
 }
 
 fn span_of(tensor: &Tensor) -> Span {
-    tensor.load().ok().and_then(|array| Some(Span::of(&array.values().ok()?))).unwrap_or_default()
+    tensor.load().map(|array| Span::of(&array)).unwrap_or_default()
 }
 
 impl Constants {
@@ -62,7 +84,7 @@ impl Constants {
     pub(super) fn objection(&mut self, node: NodeRef, unit: &Unit) -> Option<Reason> {
         let (half, kind) = (self.half, node.kind());
         let mut spans = Vec::from_iter(filling(node).map(|tensor| (0, span_of(tensor), true)));
-        spans.extend(node.float("min").filter(|_| kind == "Clip").map(|min| (1, Span::of(&[min]), true)));
+        spans.extend(node.float("min").filter(|_| kind == "Clip").map(|min| (1, Span::of_values(&[min]), true)));
         for &(site, value) in &unit.reads {
             let (Use::Node(_, index) | Use::Output(_, index)) = site;
             let Some(tensor) = node.view().value(value).constant() else { continue };

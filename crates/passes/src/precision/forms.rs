@@ -61,13 +61,13 @@ impl Half {
     }
 
     /// The largest finite number.
-    pub(super) fn largest(self) -> f32 {
+    pub(super) fn largest(self) -> f64 {
         if self == Self::Float16 { 65504.0 } else { 3.389_531_4e38 }
     }
 
     /// The smallest normal number. Hardware may take anything below it for zero.
-    pub(super) fn smallest(self) -> f32 {
-        if self == Self::Float16 { 1.0 / 16384.0 } else { f32::MIN_POSITIVE }
+    pub(super) fn smallest(self) -> f64 {
+        if self == Self::Float16 { 1.0 / 16384.0 } else { f32::MIN_POSITIVE.into() }
     }
 
     /// The first opset in which ONNX defines an operator for this type.

@@ -65,7 +65,7 @@ pub(super) fn find(view: View, feeds: &SideTable<ValueId, bool>, all: bool) -> V
 
 fn is_mask(tensor: &Tensor) -> bool {
     let values = (tensor.elem() == ElemType::F32).then(|| tensor.to_vec::<f32>()).flatten();
-    values.is_some_and(|values| Span::of(&values).low < -Half::Float16.largest())
+    values.is_some_and(|values| Span::of_values(&values).low < -Half::Float16.largest())
 }
 
 /// In FP32 a huge mask swallows the scores, so a row that is masked throughout comes out uniform. A clamped one does

@@ -1,51 +1,73 @@
-//! Running the FP32 model for its ranges, and a converted one for its error.
+//! Running the original model for its ranges, and a converted one for its error.
 
-use std::collections::VecDeque;
+use std::ops::ControlFlow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use surgec_analysis::{Budget, Datum, Feed, Interpreter, RunError, SampleError, Sampler, View, describe_feed};
-use surgec_ir::{ElemType, Module, NodeId, SideTable, ValueId};
+use surgec_analysis::{
+    Datum, Disturbance, Feed, Metric, Observer, Sample, SampleError, Samples, Sensitivity, Session, View, describe_feed,
+};
+use surgec_ir::{Array, ElemType, Module, SideTable, ValueId};
 
 use super::constants::Span;
 use super::units::Units;
 
 /// Elements that are kept of each tensor, to see where an error arises.
 const SKETCH: usize = 128;
-/// A larger element is a mask, which would drown the error of the others.
-const ORDINARY: f32 = 1e30;
+/// Ranges come from all samples. The error of each plan is measured on this many of them.
+const JUDGED_SAMPLES: usize = 8;
 
-/// What one run of the FP32 model leaves. Of a value in a loop, the sketch is that of the last round.
+/// What one run of the original leaves. Of a value in a loop, the sketch and result are those of the last round.
 #[derive(Default)]
 struct Trace {
-    spans: SideTable<ValueId, Span>,
-    sketches: SideTable<ValueId, Vec<f32>>,
-    non_finite: SideTable<ValueId, bool>,
-    results: FxHashMap<ValueId, Vec<f32>>,
+    spans: FxHashMap<ValueId, Span>,
+    sketches: FxHashMap<ValueId, Datum>,
+    non_finite: FxHashSet<ValueId>,
+    results: FxHashMap<ValueId, Datum>,
     /// Indices, conditions and rounded numbers, which a converted model is made to share: else a near-tie that tips
     /// would count as an error that only FP32 throughout could cure.
-    decisions: FxHashMap<ValueId, VecDeque<Datum>>,
+    decisions: FxHashMap<ValueId, Vec<Array>>,
 }
 
-/// The FP32 model's behaviour on the samples.
+/// Which values a [`Trace`] keeps whole.
+struct Watched {
+    results: FxHashSet<ValueId>,
+    jumps: FxHashSet<ValueId>,
+}
+
+struct Tracer<'a> {
+    watched: &'a Watched,
+    trace: Trace,
+}
+
+/// The original's behaviour on the samples.
 pub(super) struct Reference<'a> {
     view: View<'a>,
-    seed: u64,
-    samples: Vec<(Feed, Trace)>,
+    spans: SideTable<ValueId, Span>,
+    sample_count: usize,
+    judged: Vec<Judged>,
+}
+
+struct Judged {
+    sample: Sample,
+    trace: Trace,
+    sensitivities: FxHashMap<ValueId, Sensitivity>,
 }
 
 /// How a converted model does.
 #[derive(Default)]
 pub(super) struct Trial {
-    /// The largest error of a result as a share of its largest value. Infinite if any tensor overflowed.
+    /// The largest error of a result. Infinite if any tensor overflowed.
     pub(super) error: f64,
     /// The relative error of each value.
     drift: SideTable<ValueId, f64>,
 }
 
-fn sketch(values: &[f32]) -> impl Iterator<Item = f32> {
+fn sketch(array: &Array) -> Option<Datum> {
     // Steps of the golden ratio fall on no one channel or row.
-    let spread = |step: usize| ((step as f64 * 0.618_033_988_75).fract() * values.len() as f64) as usize;
-    (0..values.len().min(SKETCH)).map(move |step| values[if values.len() > SKETCH { spread(step) } else { step }])
+    let spread = |step: usize| ((step as f64 * 0.618_033_988_75).fract() * array.len() as f64) as usize;
+    let positions: Vec<usize> =
+        if array.len() > SKETCH { (0..SKETCH).map(spread).collect() } else { (0..array.len()).collect() };
+    array.gathered(&[positions.len()], &positions, 1).ok().map(Datum::from)
 }
 
 /// The float outputs, and for any other output the nearest floats that it is computed from.
@@ -66,120 +88,162 @@ fn results(view: View) -> FxHashSet<ValueId> {
     results
 }
 
-fn run(
-    view: View,
-    module: &Module,
-    feed: &Feed,
-    seed: u64,
-    observer: &mut dyn FnMut(ValueId, &mut Datum),
-) -> Result<(), RunError> {
-    let given: FxHashMap<_, _> = feed.iter().map(|(name, datum)| (name, datum)).collect();
-    let inputs = module[module.main()].inputs().iter().map(|input| {
-        let default = || Some(input.default.as_ref()?.load().ok()?.into());
-        let mut datum = given.get(module[input.value].name()).map(|&datum| datum.clone()).or_else(default)?;
-        observer(input.value, &mut datum);
-        Some(datum)
-    });
-    let inputs = inputs.collect();
-    Interpreter::new(module, view.operators(), Budget::MODEL).seeded(seed).observed(observer).run(inputs).map(drop)
+impl Watched {
+    fn of(view: View) -> Self {
+        let nodes = view.module().walk(view.module().main()).into_iter().map(|node| view.node(node));
+        let jumps = nodes.filter(|node| node.is_discontinuous()).flat_map(|node| node.outputs());
+        Self { results: results(view), jumps: jumps.map(|value| value.id()).collect() }
+    }
 }
 
-impl Trace {
-    fn record(view: View, results: &FxHashSet<ValueId>, feed: &Feed, seed: u64) -> Result<Self, RunError> {
-        let (module, mut trace) = (view.module(), Self::default());
-        run(view, module, feed, seed, &mut |value, datum| {
-            let Some(array) = datum.as_array() else { return };
-            let rounds = |node: NodeId| matches!(module[node].kind(), "Floor" | "Ceil" | "Round" | "Sign");
-            if !array.elem().is_float() || module[value].producer().is_some_and(rounds) {
-                trace.decisions.entry(value).or_default().push_back(datum.clone());
-            }
-            let Some(values) = array.elem().is_float().then(|| array.values::<f32>().ok()).flatten() else { return };
-            trace.spans[value] = trace.spans[value].with(Span::of(&values));
-            trace.sketches[value] = sketch(&values).collect();
-            trace.non_finite[value] |= !values.iter().all(|value| value.is_finite());
-            if results.contains(&value) {
-                trace.results.insert(value, values.into_owned());
-            }
-        })?;
-        Ok(trace)
+impl Observer for Tracer<'_> {
+    fn value(&mut self, _: &Module, value: ValueId, datum: &mut Datum) {
+        let Some(array) = datum.as_array() else { return };
+        let trace = &mut self.trace;
+        // The values that TopK passes on are no decision.
+        let is_whole = || array.values::<f64>().is_ok_and(|values| values.iter().all(|value| value.fract() == 0.0));
+        if !array.elem().is_float() || (self.watched.jumps.contains(&value) && is_whole()) {
+            trace.decisions.entry(value).or_default().push(array.clone());
+        }
+        if !array.elem().is_float() {
+            return;
+        }
+        let span = Span::of(array);
+        trace.spans.entry(value).and_modify(|known| *known = known.with(span)).or_insert(span);
+        trace.sketches.extend(sketch(array).map(|sketch| (value, sketch)));
+        if span.has_non_finite {
+            trace.non_finite.insert(value);
+        }
+        if self.watched.results.contains(&value) {
+            trace.results.insert(value, datum.clone());
+        }
     }
+}
 
-    fn has_nan(&self) -> bool {
-        self.results.values().flatten().any(|value| value.is_nan())
+/// Follows a run of a copy of the original, in which the values have their old ids, and gives it the same decisions.
+struct Follower<'a> {
+    trace: &'a Trace,
+    visits: FxHashMap<ValueId, usize>,
+    sketches: FxHashMap<ValueId, Datum>,
+    results: FxHashMap<ValueId, Datum>,
+    overflowed: FxHashSet<ValueId>,
+}
+
+impl<'a> Follower<'a> {
+    fn new(trace: &'a Trace) -> Self {
+        let (visits, sketches, results, overflowed) = Default::default();
+        Self { trace, visits, sketches, results, overflowed }
     }
+}
+
+impl Observer for Follower<'_> {
+    fn value(&mut self, _: &Module, value: ValueId, datum: &mut Datum) {
+        let Datum::Tensor(array) = datum else { return };
+        if let Some(decisions) = self.trace.decisions.get(&value) {
+            let visit = *self.visits.entry(value).and_modify(|visit| *visit += 1).or_default();
+            if let Some(decided) = decisions.get(visit).and_then(|decided| decided.cast(array.elem()).ok()) {
+                *array = decided;
+            }
+            return;
+        }
+        if !self.trace.sketches.contains_key(&value) {
+            return;
+        }
+        if !self.trace.non_finite.contains(&value) && Span::of(array).has_non_finite {
+            self.overflowed.insert(value);
+        }
+        self.sketches.extend(sketch(array).map(|sketch| (value, sketch)));
+        if self.trace.results.contains_key(&value) {
+            self.results.insert(value, datum.clone());
+        }
+    }
+}
+
+/// Each run here reads the weights once, so a cache would only cost memory.
+fn session<'a>(module: &'a Module, view: View<'a>) -> Session<'a> {
+    Session::new(module, view.operators()).with_weight_limit(0)
 }
 
 impl<'a> Reference<'a> {
-    pub(super) fn draw(view: View<'a>, sampler: &Sampler, count: usize) -> Result<Self, SampleError> {
-        let (results, seed) = (results(view), sampler.seed);
-        let record = |feed: &Feed| Trace::record(view, &results, feed, seed);
-        let mut samples = sampler.draw(view.module(), view.operators(), count, record)?;
-        // NaN says nothing of ranges, and other inputs may avoid it.
-        if samples.iter().any(|(_, trace)| trace.has_nan()) {
-            let telling = |feed: &Feed| match record(feed)? {
-                trace if trace.has_nan() => Err(RunError::new("the model", "it gives NaN")),
-                trace => Ok(trace),
-            };
-            samples = sampler.draw(view.module(), view.operators(), count, telling).unwrap_or(samples);
-        }
-        Ok(Self { view, seed, samples })
+    pub(super) fn draw(view: View<'a>, samples: &Samples, count: usize) -> Result<Self, SampleError> {
+        let watched = Watched::of(view);
+        let mut reference = Self { view, spans: SideTable::default(), sample_count: 0, judged: Vec::new() };
+        let tracer = || Tracer { watched: &watched, trace: Trace::default() };
+        let finish = |sample, tracer: Tracer| (sample, tracer.trace);
+        samples.fold(&session(view.module(), view), count, tracer, finish, |(sample, trace)| {
+            reference.sample_count += 1;
+            for (&value, &span) in &trace.spans {
+                reference.spans[value] = reference.spans[value].with(span);
+            }
+            if reference.judged.len() < JUDGED_SAMPLES {
+                reference.judged.push(Judged { sample, trace, sensitivities: FxHashMap::default() });
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(reference)
     }
 
+    /// The samples that errors are measured on.
     pub(super) fn describe(&self) -> Vec<String> {
-        self.samples.iter().map(|(feed, _)| describe_feed(feed)).collect()
+        self.judged.iter().map(|judged| describe_feed(&judged.sample.inputs)).collect()
     }
 
     /// The range that a value was seen to have.
     pub(super) fn span(&self, value: ValueId) -> Span {
-        self.samples.iter().fold(Span::default(), |span, (_, trace)| span.with(trace.spans[value]))
+        self.spans[value]
     }
 
-    /// Runs a converted copy of the model, in which the values have their old ids.
-    pub(super) fn try_out(&self, converted: &Module) -> Trial {
-        let mut trial = Trial::default();
-        for (feed, trace) in &self.samples {
-            let (mut decisions, mut errors) = (trace.decisions.clone(), FxHashMap::default());
-            let ran = run(self.view, converted, feed, self.seed, &mut |value, datum| {
-                let Some(array) = datum.as_array() else { return };
-                if let Some(decided) = decisions.get_mut(&value).and_then(VecDeque::pop_front) {
-                    *datum =
-                        decided.as_array().and_then(|own| own.cast(array.elem()).ok()).map_or(decided, Datum::from);
-                    return;
+    /// Learns which elements of the results are small only by cancellation. Errors are lower from then on.
+    pub(super) fn measure_sensitivity(&mut self, max_error: f64) {
+        let session = session(self.view.module(), self.view);
+        for Judged { sample, trace, sensitivities } in &mut self.judged {
+            for disturbance in Disturbance::series(max_error) {
+                let mut observers = (disturbance, Follower::new(trace));
+                session.observe(&sample.inputs, sample.seed, &mut observers).ok();
+                let (disturbance, follower) = observers;
+                for (value, disturbed) in follower.results {
+                    sensitivities.entry(value).or_default().absorb(&trace.results[&value], &disturbed, &disturbance);
                 }
-                let wanted = &trace.sketches[value];
-                let Some(values) = (!wanted.is_empty()).then(|| array.values::<f32>().ok()).flatten() else { return };
-                if !trace.non_finite[value] && !values.iter().all(|value| value.is_finite()) {
-                    (trial.error, trial.drift[value]) = (f64::INFINITY, f64::INFINITY);
-                }
-                let drift = error_share(wanted, &sketch(&values).collect::<Vec<_>>());
-                errors.insert(
-                    value,
-                    (drift, trace.results.get(&value).map_or(0.0, |wanted| error_share(wanted, &values))),
-                );
-            });
-            for (value, (drift, error)) in errors {
-                (trial.drift[value], trial.error) = (trial.drift[value].max(drift), trial.error.max(error));
             }
-            if let Err(cause) = ran {
+        }
+    }
+
+    /// Runs a converted copy of the model.
+    pub(super) fn try_out(&self, converted: &Module) -> Trial {
+        let session = session(converted, self.view);
+        let mut trial = Trial::default();
+        for judged in &self.judged {
+            let mut follower = Follower::new(&judged.trace);
+            let inputs: Feed = session.in_declared_types(&judged.sample.inputs);
+            if let Err(cause) = session.observe(&inputs, judged.sample.seed, &mut follower) {
                 tracing::debug!("the converted model does not run: {cause}");
                 trial.error = f64::INFINITY;
             }
+            trial.take_in(judged, &follower);
         }
         trial
     }
 }
 
-/// The largest difference as a share of the largest wanted element.
-fn error_share(wanted: &[f32], got: &[f32]) -> f64 {
-    let (mut largest, mut error) = (f32::MIN_POSITIVE, if wanted.len() == got.len() { 0.0 } else { f32::INFINITY });
-    for (&want, &have) in wanted.iter().zip(got).filter(|(want, _)| want.abs() < ORDINARY) {
-        (largest, error) =
-            (largest.max(want.abs()), error.max(if have.is_nan() { f32::INFINITY } else { (want - have).abs() }));
-    }
-    f64::from(error) / f64::from(largest)
-}
-
 impl Trial {
+    fn take_in(&mut self, judged: &Judged, run: &Follower) {
+        let metric = Metric::across_types();
+        for (value, got) in &run.results {
+            let metric = metric.with_sensitivity(judged.sensitivities.get(value));
+            let difference = metric.difference(&judged.trace.results[value], got);
+            self.error = self.error.max(difference.map_or(f64::INFINITY, |difference| difference.error));
+        }
+        for (&value, got) in &run.sketches {
+            let difference = metric.difference(&judged.trace.sketches[&value], got);
+            let drift = difference.map_or(f64::INFINITY, |difference| difference.relative_noise());
+            self.drift[value] = self.drift[value].max(drift);
+        }
+        for &value in &run.overflowed {
+            self.error = f64::INFINITY;
+            self.drift[value] = f64::INFINITY;
+        }
+    }
+
     /// The units by how much error they add to what they read, the worst first. If any overflows, only those.
     pub(super) fn offenders(&self, units: &Units) -> Vec<usize> {
         let worst =

@@ -1,4 +1,4 @@
-use surgec_analysis::{NodeRef, OperatorNames, Sampler, ValueRef, View};
+use surgec_analysis::{NodeRef, OperatorNames, Samples, ValueRef, View};
 use surgec_ir::{SideTable, ValueId};
 
 use super::convert::convert;
@@ -46,12 +46,12 @@ impl Pass for ConvertPrecision {
             cx.outcome().remark(format!("No node is named `{}` when {} runs.", name.escape_debug(), Self::NAME));
         }
         let scores = self.clamp_masks(cx)?;
-        let sampler = cx.outcome().get::<Sampler>().cloned().unwrap_or_default();
+        let samples = cx.samples();
         let (facts, protected) = (cx.fresh_facts(), cx.protected());
         let view = View::new(cx.module(), &facts, cx.operators()).protecting(&protected);
         let units = Units::of(view, self.to, cx.settings().target.as_deref());
         let mut verdicts = self.verdicts(view, &units, &requests);
-        let evidence = self.measure(view, &units, &sampler, &scores, &mut verdicts)?;
+        let evidence = self.measure(view, &units, &samples, &scores, &mut verdicts)?;
         let mut plan = plan(view, &units, &verdicts);
         for (unit, converted) in units.list.iter().zip(&mut plan) {
             *converted = *converted && cx.permit(NARROW, |module| module.describe_node(unit.node));
@@ -100,21 +100,23 @@ impl ConvertPrecision {
         &self,
         view: View,
         units: &Units,
-        sampler: &Sampler,
+        samples: &Samples,
         scores: &SideTable<ValueId, bool>,
         verdicts: &mut [Verdict],
     ) -> anyhow::Result<Evidence> {
         if self.samples == 0 {
             return Ok(Evidence::NotMeasured("`samples` is 0".into()));
         }
-        let reference = match Reference::draw(view, sampler, self.samples.into()) {
+        let mut reference = match Reference::draw(view, samples, self.samples.into()) {
             Ok(reference) => reference,
+            Err(cause) if !samples.is_generated() => anyhow::bail!("the given samples cannot be used: {cause}"),
             Err(cause) => return Ok(Evidence::NotMeasured(cause.to_string())),
         };
         for (unit, verdict) in units.list.iter().zip(&mut *verdicts).filter(|(_, verdict)| **verdict == Verdict::Open) {
             let reason = unit.values().filter_map(|value| self.out_of_range(&reference, value, scores[value])).min();
             *verdict = reason.map_or(Verdict::Open, Verdict::Keep);
         }
+        reference.measure_sensitivity(self.allowed_error());
         let (max_error, mut errors, mut gave_up) = (self.allowed_error(), Vec::new(), false);
         loop {
             let (plan, mut converted) = (plan(view, units, verdicts), view.module().clone());
@@ -123,7 +125,7 @@ impl ConvertPrecision {
             tracing::debug!("round {}: the error is {:.1e}", errors.len(), trial.error);
             errors.push(trial.error);
             if trial.error <= max_error || gave_up {
-                let (samples, generated, error) = (reference.describe(), sampler.given.is_empty(), trial.error);
+                let (samples, generated, error) = (reference.describe(), samples.is_generated(), trial.error);
                 return Ok(Evidence::Measured(Measured { samples, generated, max_error, errors, error, gave_up }));
             }
             // Each round moves twice the share of the one before, and the last a half.
@@ -139,8 +141,8 @@ impl ConvertPrecision {
     fn out_of_range(&self, reference: &Reference, value: ValueId, feeds_only_softmax: bool) -> Option<Reason> {
         let span = reference.span(value);
         // A score or mask that is far below the others needs no room to grow.
-        let low_margin = if feeds_only_softmax { 1.0 } else { self.margin };
-        let is_large = (span.high * self.margin).max(-span.low * low_margin) > self.to.largest();
+        let low_margin = if feeds_only_softmax { 1.0 } else { f64::from(self.margin) };
+        let is_large = (span.high * f64::from(self.margin)).max(-span.low * low_margin) > self.to.largest();
         is_large.then_some(Reason::LargeValues).or(span.underflows(self.to).then_some(Reason::SmallValues))
     }
 }

@@ -33,4 +33,5 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.add_pass::<freeze::FreezeInitializers>();
     registry.add_pass::<region::RemoveNodes>();
     registry.add_pass::<region::ReplaceRegion>();
+    registry.add_pass::<batch::DynamicBatch>();
 }

@@ -13,6 +13,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("table.js"),
     include_str!("plot.js"),
     include_str!("sections/overview.js"),
+    include_str!("sections/comparison.js"),
     include_str!("sections/parts.js"),
     include_str!("sections/memory.js"),
     include_str!("sections/groups.js"),

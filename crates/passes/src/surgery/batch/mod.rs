@@ -1,6 +1,7 @@
 //! Making a fixed batch dynamic. Which numbers in a graph mean the batch is a judgement, so the caller checks the
 //! result by running it.
 
+mod pass;
 mod placement;
 mod repair;
 
@@ -11,6 +12,7 @@ use surgec_analysis::{Facts, Operators, ValueRef, View, is_anonymous_dim};
 use surgec_ir::{DeclaredDim, Extent, Module, Text, Type, TypeKind, ValueId};
 
 use super::names::find_inputs;
+pub(super) use pass::DynamicBatch;
 use repair::Repairer;
 
 /// Where a model's inputs have their batch.

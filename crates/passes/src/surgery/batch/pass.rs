@@ -5,16 +5,19 @@ use std::collections::BTreeMap;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use surgec_analysis::{Datum, Feed, Operators, Sampler};
+use surgec_analysis::{Datum, Feed, Metric, Operators, Sample, Samples, Session, rounding_tolerance};
 use surgec_ir::{Array, Module, Text};
-use surgec_passes::surgery::{Batch, make_batch_dynamic, operate};
-use surgec_passes::{Context, Effect, Pass};
 
-use crate::verify::{Runnable, Samples, difference, tolerance_for};
+use super::{Batch, make_batch_dynamic};
+use crate::framework::{Context, Effect, Pass};
+use crate::surgery::operate;
+
+/// The error that FP32 may show when the rows of a batch are summed in another order.
+const TOLERANCE: f64 = 1e-3;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
-pub(super) struct DynamicBatch {
+pub(crate) struct DynamicBatch {
     /// The name of the new dim.
     name: String,
     /// The inputs that have the batch, each with its axis, such as `{"x": 0, "state": 1}`. Without any, it is axis 0
@@ -46,7 +49,7 @@ impl Pass for DynamicBatch {
             make_batch_dynamic(cx.module_mut(), operators, fixed, &batch, &self.name)?;
             let Some(original) = original else { return Ok(()) };
             let doubled = batch.size.saturating_mul(2);
-            check(original, cx.module().clone(), operators, &batch)
+            check(&original, cx.module(), operators, &batch)
                 .and_then(|()| batch.check_bodies(cx.module(), operators, fixed, doubled))
                 .with_context(|| format!("the check at a batch of {doubled} failed (`check: false` leaves it out)"))?;
             cx.outcome().remark(format!("At a batch of {doubled}, each row is the original's."));
@@ -55,28 +58,31 @@ impl Pass for DynamicBatch {
     }
 }
 
-fn check(original: Module, dynamic: Module, operators: &Operators, batch: &Batch) -> Result<()> {
+fn check(original: &Module, dynamic: &Module, operators: &Operators, batch: &Batch) -> Result<()> {
     let axes: BTreeMap<Text, usize> =
         batch.axes.iter().map(|&(input, axis)| (original[input].name().clone(), axis)).collect();
-    let (tolerance, original) = (tolerance_for(Effect::Rounding, &original), Runnable::whole(original));
-    let draw = |sampler: &Sampler| {
-        let samples =
-            Samples::draw(&original, operators, sampler, 1).and_then(|mut own| own.runs.pop().context("no sample"));
-        samples.context("the original gives nothing to compare with")
+    let tolerance = rounding_tolerance(original).max(TOLERANCE);
+    let session = Session::new(original, operators);
+    let draw = |samples: &Samples| {
+        let drawn = samples.collect(&session, 1).map_err(anyhow::Error::from);
+        let is_telling = |sample: &Sample| sample.outputs.iter().any(|(_, output)| !output.is_blank());
+        let sample =
+            drawn.and_then(|mut all| all.pop().filter(is_telling).context("all outputs are empty, NaN or infinite"));
+        sample.context("the original gives nothing to compare with")
     };
-    let mut sampler = Sampler::default();
-    let (first, first_results) = draw(&sampler)?;
+    let Sample { inputs: first, outputs: first_results, .. } = draw(&Samples::default())?;
     // The second batch has other elements, but the same shapes and the same inputs besides.
     let (batched, shared): (Feed, Feed) = first.iter().cloned().partition(|(name, _)| axes.contains_key(name));
-    let shape = |(name, datum): &(Text, Datum)| {
-        Some((name.to_str().into(), datum.as_array()?.shape().iter().map(|&size| size as i64).collect()))
-    };
-    (sampler.seed, sampler.given, sampler.shapes) = (1, vec![shared], batched.iter().filter_map(shape).collect());
-    let (second, second_results) = draw(&sampler)?;
+    let mut samples = if shared.is_empty() { Samples::default() } else { Samples::given([shared]) }.with_seed(1);
+    for (name, array) in batched.iter().filter_map(|(name, datum)| Some((name, datum.as_array()?))) {
+        let shape: Vec<i64> = array.shape().iter().map(|&size| size as i64).collect();
+        samples = samples.with_shape(name.to_str(), &shape);
+    }
+    let Sample { inputs: second, outputs: second_results, .. } = draw(&samples)?;
     let both = first.iter().zip(&second).map(|((name, a), (_, b))| {
         Ok((name.clone(), axes.get(name).map_or(Ok(a.clone()), |&axis| joined(a, b, axis))?))
     });
-    let results = Runnable::whole(dynamic).run(operators, &both.collect::<Result<_>>()?, 0)?;
+    let results = Session::new(dynamic, operators).run(&both.collect::<Result<_>>()?)?;
     for (((name, got), (_, a)), (_, b)) in results.iter().zip(&first_results).zip(&second_results) {
         compare_rows(got, a, b, tolerance).map_err(|how| anyhow!("the output `{name}` {how}"))?;
     }
@@ -96,7 +102,7 @@ fn compare_rows(got: &Datum, a: &Datum, b: &Datum, tolerance: f64) -> Result<()>
         None => vec![a.clone(), b.clone()],
     };
     wanted.iter().try_for_each(|wanted| {
-        let error = difference(wanted, got).map_err(anyhow::Error::msg)?;
+        let error = Metric::default().difference(wanted, got).map_err(anyhow::Error::msg)?.error;
         ensure!(error <= tolerance, "is off by {error:.1e}, so the model mixes its rows");
         Ok(())
     })

@@ -1,12 +1,13 @@
 //! The interpreter: runs graphs on the operator table's evaluators, for folding and for checking.
 
 use std::hash::BuildHasher;
-use std::rc::Rc;
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use surgec_ir::{Attributes, Function, GraphId, Module, NodeId, ValueId, limits};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use surgec_ir::{Attributes, Function, GraphId, Input, Module, NodeId, ValueId, limits};
 use thiserror::Error;
 
+use super::cache::Cache;
+use super::observer::Observer;
 use crate::fact::Datum;
 use crate::operator::{Budget, Machine, OpError, OpResult, Operators};
 use crate::require;
@@ -33,9 +34,22 @@ const MAX_REPEATS: usize = 1 << 20;
 /// What it costs to read one element of a sequence. A Loop that grows one would else take quadratic time unnoticed.
 const WORK_PER_ITEM: u64 = 256;
 
-/// The nodes of a graph in order, each with the values that are dead after it.
-type Schedule = Rc<[(NodeId, Vec<ValueId>)]>;
-type Observer<'a> = &'a mut dyn FnMut(ValueId, &mut Datum);
+/// A closure as an observer of what nodes compute.
+struct Results<'a>(&'a mut dyn FnMut(ValueId, &mut Datum));
+
+impl Observer for Results<'_> {
+    fn value(&mut self, module: &Module, value: ValueId, datum: &mut Datum) {
+        if module[value].producer().is_some() {
+            self.0(value, datum);
+        }
+    }
+}
+
+/// An observer, borrowed or made of a closure.
+enum Watcher<'a> {
+    Borrowed(&'a mut dyn Observer),
+    Closure(Results<'a>),
+}
 
 /// Runs a module, or single nodes of it. A tensor is freed after its last use.
 pub struct Interpreter<'a> {
@@ -43,10 +57,11 @@ pub struct Interpreter<'a> {
     operators: &'a Operators,
     budget: Budget,
     seed: Option<u64>,
-    observer: Option<Observer<'a>>,
+    watcher: Option<Watcher<'a>>,
     /// `None` is an input that a function's caller left out.
     live: FxHashMap<ValueId, Option<Datum>>,
-    schedules: FxHashMap<GraphId, Schedule>,
+    own_cache: Cache,
+    shared_cache: Option<&'a Cache>,
     calls: Vec<Attributes>,
     draws: FxHashMap<NodeId, u64>,
     running: Option<NodeId>,
@@ -56,8 +71,20 @@ pub struct Interpreter<'a> {
 impl<'a> Interpreter<'a> {
     /// An interpreter that refuses random operators until it is [seeded](Interpreter::seeded).
     pub fn new(module: &'a Module, operators: &'a Operators, budget: Budget) -> Self {
-        let (live, schedules, calls, draws, running, repeats) = Default::default();
-        Self { module, operators, budget, seed: None, observer: None, live, schedules, calls, draws, running, repeats }
+        Self {
+            module,
+            operators,
+            budget,
+            seed: None,
+            watcher: None,
+            live: FxHashMap::default(),
+            own_cache: Cache::default(),
+            shared_cache: None,
+            calls: Vec::new(),
+            draws: FxHashMap::default(),
+            running: None,
+            repeats: 0,
+        }
     }
 
     /// Lets random operators run. What one draws depends on the seed and on its output's name, so a model draws the
@@ -67,24 +94,54 @@ impl<'a> Interpreter<'a> {
     }
 
     /// Shows `observer` each value that a node computes. It may put another in its place.
-    pub fn observed(self, observer: Observer<'a>) -> Self {
-        Self { observer: Some(observer), ..self }
+    pub fn observed(self, observer: &'a mut dyn FnMut(ValueId, &mut Datum)) -> Self {
+        Self { watcher: Some(Watcher::Closure(Results(observer))), ..self }
+    }
+
+    /// Calls all the hooks of `observer`.
+    pub(super) fn watched(self, observer: &'a mut dyn Observer) -> Self {
+        Self { watcher: Some(Watcher::Borrowed(observer)), ..self }
+    }
+
+    /// Uses the schedules and weights of other runs of the module.
+    pub(super) fn sharing(self, cache: &'a Cache) -> Self {
+        Self { shared_cache: Some(cache), ..self }
+    }
+
+    fn cache(&self) -> &Cache {
+        self.shared_cache.unwrap_or(&self.own_cache)
+    }
+
+    fn observer(&mut self) -> Option<&mut dyn Observer> {
+        Some(match self.watcher.as_mut()? {
+            Watcher::Borrowed(observer) => &mut **observer,
+            Watcher::Closure(results) => results,
+        })
     }
 
     /// Runs the main graph on its inputs, in order. `None` stands for an input's default.
     pub fn run(&mut self, inputs: Vec<Option<Datum>>) -> Result<Vec<Datum>, RunError> {
         let module = self.module;
         let mut given = inputs.into_iter();
-        let inputs =
-            module[module.main()].inputs().iter().map(|input| match (given.next().flatten(), &input.default) {
-                (Some(datum), _) => Ok(Some(datum)),
-                (None, Some(default)) => Ok(Some(default.load()?.into())),
-                (None, None) => {
-                    Err(OpError::Invalid(format!("the input {} is missing", module.describe_value(input.value))))
-                }
-            });
-        let outputs = inputs.collect::<OpResult<_>>().and_then(|inputs| self.graph(module.main(), inputs));
+        let formals = module[module.main()].inputs().iter();
+        let inputs: OpResult<_> = formals.map(|input| self.input(input, given.next().flatten()).map(Some)).collect();
+        let outputs = inputs.and_then(|inputs| self.graph(module.main(), inputs));
         outputs.map_err(|cause| self.failure(cause))
+    }
+
+    fn input(&mut self, input: &Input, given: Option<Datum>) -> OpResult<Datum> {
+        let module = self.module;
+        let mut datum = match (given, &input.default) {
+            (Some(datum), _) => datum,
+            (None, Some(default)) => self.cache().weight(input.value, default)?.into(),
+            (None, None) => {
+                return Err(OpError::Invalid(format!("the input {} is missing", module.describe_value(input.value))));
+            }
+        };
+        if let Some(observer) = self.observer() {
+            observer.value(module, input.value, &mut datum);
+        }
+        Ok(datum)
     }
 
     /// Runs one node whose operands are all constants, and gives a result for each of its outputs.
@@ -115,7 +172,10 @@ impl<'a> Interpreter<'a> {
 
     fn read(&mut self, value: ValueId) -> OpResult<Option<Datum>> {
         match self.module[value].constant() {
-            Some(tensor) => self.budget.reserve(tensor.shape()).and_then(|_| Ok(Some(tensor.load()?.into()))),
+            Some(tensor) => {
+                self.budget.reserve(tensor.shape())?;
+                Ok(Some(self.cache().weight(value, tensor)?.into()))
+            }
             None => {
                 let datum = self.live.get(&value).ok_or(OpError::Unknown)?;
                 if let Some(Datum::Sequence(items)) = datum {
@@ -126,33 +186,24 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    fn schedule(&mut self, graph: GraphId) -> Schedule {
-        let module = self.module;
-        let schedule = self.schedules.entry(graph).or_insert_with(|| {
-            let mut needed: FxHashSet<ValueId> = module[graph].outputs().iter().map(|output| output.value()).collect();
-            let mut steps: Vec<_> = module.nodes(graph).map(|node| (node, Vec::new())).collect();
-            for (node, dead) in steps.iter_mut().rev() {
-                let touched = module.operands(*node).chain(module[*node].outputs().iter().flatten().copied());
-                dead.extend(touched.filter(|&value| module.graph_of(value) == Some(graph) && needed.insert(value)));
-            }
-            steps.into()
-        });
-        schedule.clone()
-    }
-
     fn graph(&mut self, graph: GraphId, inputs: Vec<Option<Datum>>) -> OpResult<Vec<Datum>> {
         let (module, caller) = (self.module, self.running);
         let formals = module[graph].inputs();
         require!(formals.len() == inputs.len(), "its body takes {} inputs, not {}", formals.len(), inputs.len());
         self.live.extend(formals.iter().map(|input| input.value).zip(inputs));
-        for (node, dead) in self.schedule(graph).iter() {
-            let results = self.node(*node)?;
-            for (output, mut datum) in module[*node].outputs().iter().zip(results) {
+        if let Some(observer) = self.observer() {
+            observer.graph(module, graph);
+        }
+        for step in self.cache().schedule(module, graph).iter() {
+            let results = self.node(step.node)?;
+            for (output, mut datum) in module[step.node].outputs().iter().zip(results) {
                 let Some(output) = *output else { continue };
-                self.observer.iter_mut().for_each(|observer| observer(output, &mut datum));
+                if let Some(observer) = self.observer() {
+                    observer.value(module, output, &mut datum);
+                }
                 self.live.insert(output, Some(datum));
             }
-            dead.iter().for_each(|value| drop(self.live.remove(value)));
+            step.dead.iter().for_each(|value| drop(self.live.remove(value)));
         }
         self.running = caller;
         module[graph].outputs().iter().map(|output| self.read(output.value())?.ok_or(OpError::Unknown)).collect()
@@ -166,13 +217,35 @@ impl<'a> Interpreter<'a> {
         let inputs = inputs.collect::<OpResult<Vec<_>>>()?;
         let bound = self.calls.last().map(|arguments| node.bound(arguments));
         let attributes = bound.as_ref().unwrap_or(node.attributes());
-        match (operators.of(module, id), module.function(node.op())) {
+        let outputs = match (operators.of(module, id), module.function(node.op())) {
             (Some((row, opset)), _) => {
                 row.run(attributes, opset, &inputs, node.outputs().iter().map(Option::is_some), self)
             }
-            (None, Some(function)) => self.call(function, attributes, inputs),
+            (None, Some(function)) => self.call(function, attributes, inputs.clone()),
             (None, None) => Err(OpError::Unsupported("the operator is unknown".into())),
+        }?;
+        if node.kind() == "If" {
+            self.run_other_branch(id, &inputs);
         }
+        if let Some(observer) = self.observer() {
+            observer.node(module, id, &inputs, &outputs);
+        }
+        Ok(outputs)
+    }
+
+    /// Runs the branch that an If has not taken, if the observer asks for it. A failure there does not end the run.
+    fn run_other_branch(&mut self, node: NodeId, inputs: &[Option<Datum>]) -> Option<()> {
+        let module = self.module;
+        let is_false = inputs.first()?.as_ref()?.as_array()?.as_bytes() == [0];
+        let branch = module[node].body(if is_false { "then_branch" } else { "else_branch" })?;
+        if self.observer()?.begin_other_branch(module, node, branch) {
+            let repeats = self.repeats;
+            let results = self.run_body(branch, Vec::new()).map_err(|cause| self.failure(cause));
+            self.repeats = repeats;
+            self.running = Some(node);
+            self.observer()?.end_other_branch(module, node, &results);
+        }
+        Some(())
     }
 
     fn call(
