@@ -150,15 +150,17 @@ impl<'a> Metric<'a> {
         }
         let whole = slices.whole();
         let ceiling = if self.is_stressed { f64::INFINITY } else { whole.value.max(1.0) };
+        // A result that is exactly zero has no size of its own, so it is taken to be of ordinary size.
+        let unit = if whole.value == 0.0 { 1.0 } else { whole.value.min(1.0) };
         let error_of = |slice: &Extremes, elements: usize| {
             // The fewer its elements, the likelier a slice is small by chance, and the more the corrections count.
             let weight = 1.0 / elements.min(FULL_SLICE) as f64;
-            let floor = weight * FLOOR * whole.value.min(1.0);
+            let floor = weight * FLOOR * unit;
             let scale = slice.value.max(floor).max((weight * slice.sensitivity).min(ceiling));
             slice.difference / scale.max(f64::MIN_POSITIVE)
         };
         difference.error = slices.all().map(|(slice, size)| error_of(slice, size)).fold(error_of_masks, f64::max);
-        difference.overall = error_of_masks.max(whole.difference / whole.value.max(f64::MIN_POSITIVE));
+        difference.overall = error_of_masks.max(whole.difference / whole.value.max(unit));
         Ok(difference)
     }
 

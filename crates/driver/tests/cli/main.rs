@@ -1,5 +1,6 @@
 //! Tests that run the binary as a user does.
 
+mod data;
 mod debugging;
 #[cfg(target_os = "linux")]
 mod faults;
@@ -16,5 +17,6 @@ mod reports;
 mod sandbox;
 mod targets;
 mod tensorrt;
+mod trust;
 mod verification;
 mod version_1;

@@ -25,12 +25,12 @@ fn sizes_and_indices_respect_the_graph() {
 }
 
 #[test]
-fn a_length_that_is_only_indexed_is_tried_as_a_sum() {
+fn a_length_that_is_only_indexed_covers_its_indices() {
     let sandbox = Sandbox::with_model(
         "(float[total] mask, float[past] a, float[seq] b) => (float[?] y) <int64 zero = {0}, int64 one = {1}> {
             c = Concat<axis = 0>(a, b) n = Size(c) positions = Range(zero, n, one) y = Gather(mask, positions) }",
     );
-    assert!(sandbox.ok("m.onnxtxt --verify").contains("mask[16], a[7], b[9]"));
+    assert!(sandbox.ok("m.onnxtxt --verify").contains("mask[20], a[9], b[11]"));
 }
 
 #[test]

@@ -158,7 +158,7 @@ impl Progress {
     fn finish(mut self, reference: &Session, model: &Session) -> Result<Comparison, SampleError> {
         let module = reference.module();
         let outputs = module[module.main()].outputs().iter().map(|output| &output.name);
-        let blank = outputs.filter(|name| !self.telling_outputs.contains(name));
+        let blank = outputs.filter(|name| !self.telling_outputs.contains(*name));
         let comparison = &mut self.comparison;
         comparison.layers = self.layers.ranked(comparison.tolerance);
         match &mut comparison.mismatch {

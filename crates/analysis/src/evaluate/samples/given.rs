@@ -95,7 +95,7 @@ fn layout(given: &[usize], fact: &Fact) -> Option<(usize, Vec<usize>)> {
         return Some((1, given.to_vec()));
     }
     let is_flat_list =
-        |sizes: &Vec<usize>| given.len() <= 1 && given.iter().product::<usize>() == sizes.iter().product();
+        |sizes: &Vec<usize>| given.len() <= 1 && given.iter().product::<usize>() == sizes.iter().product::<usize>();
     if let Some(sizes) = fact.sizes().filter(is_flat_list) {
         return Some((1, sizes));
     }
