@@ -1,7 +1,4 @@
-//! The sizes of constants, by which regrouping floats is judged.
-
-/// No float arithmetic is regrouped across a larger added constant, which may be there in order to round.
-pub(crate) const LARGEST_ADDEND: f64 = 65536.0;
+//! The sizes of constants.
 
 /// The largest magnitude, or infinity if there is a NaN.
 pub(crate) fn peak(values: &[f64]) -> f64 {

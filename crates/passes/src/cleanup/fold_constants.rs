@@ -77,9 +77,14 @@ fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
         return Some(patch);
     }
     let view = node.view();
-    node.inputs().all(|input| input.stored().is_some()).then_some(())?;
+    if node.inputs().any(|input| input.stored().is_none()) {
+        return None;
+    }
     let mut operands: Vec<_> = view.module().operands(node.id()).collect();
-    operands.iter().all(|&operand| view.value(operand).stored().is_some()).then_some(())?;
+    node.require(
+        operands.iter().all(|&operand| view.value(operand).stored().is_some()),
+        "a body reads a value that is no constant",
+    )?;
     node.require(node.is_deterministic(), "it is random or unknown")?;
     let inner = node.node().bodies().flat_map(|body| view.module().walk(body)).map(|inner| view.node(inner));
     node.require(
@@ -132,7 +137,10 @@ fn deferred(node: NodeRef) -> Option<Tensor> {
         operator.is(Traits::ELEMENTWISE) && node.inputs().all(|x| x.elem().is_some_and(ElemType::is_float));
     let moves = (operator.is(Traits::SELECTS) || node.kind() == "Concat") && !operator.is(Traits::FALLIBLE);
     let large = output.fact().bytes()?.as_size()? as u64 >= DEFER_FROM_BYTES;
-    (large && ((computes_floats && elem.is_float()) || moves)).then_some(())?;
+    let cannot_fail = (computes_floats && elem.is_float()) || moves;
+    if !large || !cannot_fail {
+        return None;
+    }
     let (attributes, opset) = (node.node().attributes().clone(), node.call().opset());
     let given: Vec<bool> = node.node().inputs().iter().map(Option::is_some).collect();
     let inputs = node.inputs().filter_map(ValueRef::stored).cloned().collect();

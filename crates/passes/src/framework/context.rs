@@ -143,7 +143,7 @@ impl<'a> Context<'a> {
         let tally = Tally { settings: self.settings, outcome: self.outcome, fired: &mut self.fired };
         rules.retain(|rule| rule.is_applied() && tally.allows(rule.name()) && (may_round || !rule.rounds()));
         let keeps_types = self.effect != Effect::Meaning;
-        Rewriter::new(self.module, Rc::make_mut(&mut facts), self.operators, &protected, tally, keeps_types)
+        Rewriter::new(self.module, Rc::make_mut(&mut facts), self.operators, &protected, tally, self.effect)
             .run(&mut rules)?;
         let revision = self.module.revision();
         let unchanged = revision == before;

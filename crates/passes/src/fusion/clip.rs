@@ -37,7 +37,7 @@ impl<'a> Clamp<'a> {
 pub(super) fn clamp_chain(node: NodeRef) -> Option<Patch> {
     let inner = node.inputs().find_map(|input| Clamp::of(node.feeder(input)?).zip(Some(input)));
     let ((inner, between), outer) = (inner?, Clamp::of(node)?);
-    (outer.input == between).then_some(())?;
+    node.require(outer.input == between, "the inner clamp computes a bound, not the data")?;
     let [low, high] = [inner.low, inner.high].map(|bound| bound.clamp(outer.low, outer.high));
     let (x, elem, opset) = (inner.input, inner.input.elem()?, node.opset());
     let is_exact = |bound: f64| bound.is_infinite() || bound.abs() < EXACT_INTEGERS;

@@ -5,7 +5,7 @@ use surgec_ir::ElemType;
 
 use super::operands::{inverted, is_single_or_half, scalar, with_scalar};
 use crate::framework::Patch;
-use crate::matching::{decides_an_integer, fed_by};
+use crate::matching::fed_by;
 
 /// `x`, if `sum` is `1 + kind(x)` and only `node` reads it.
 fn one_plus<'a>(node: NodeRef<'a>, sum: ValueRef<'a>, kind: &str) -> Option<ValueRef<'a>> {
@@ -42,7 +42,7 @@ pub(super) fn leaky_relu(node: NodeRef) -> Option<Patch> {
         };
         slope(x, negative).filter(|&(_, alpha)| positive == x && zero.elem() == x.elem() && alpha > 0.0)?
     };
-    (is_single_or_half(x) && alpha.is_finite()).then_some(())?;
+    node.require(is_single_or_half(x) && alpha.is_finite(), "runtimes have no LeakyRelu for this type or slope")?;
     let mut patch = Patch::new(node);
     let fused = patch.node("LeakyRelu", [x]).attr("alpha", alpha as f32).one();
     patch.finish(fused)
@@ -54,7 +54,6 @@ pub(super) fn reciprocal_operand(node: NodeRef) -> Option<Patch> {
         _ if node.kind() == "Mul" => ("Div", node.either_order(over)?),
         [x, inverse] => ("Mul", over(x, inverse)?),
     };
-    node.require(!decides_an_integer(node), "its result is rounded to a whole number")?;
     Patch::single(node, kind, operands)
 }
 

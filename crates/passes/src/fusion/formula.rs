@@ -4,7 +4,6 @@ use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::{ElemType, NodeId};
 
 use super::operands::scalar;
-use crate::magnitude::LARGEST_ADDEND;
 
 /// How many operators deep a formula may be.
 const DEPTH: usize = 6;
@@ -57,9 +56,11 @@ impl<'a> Reader<'a> {
             return Some(Formula::term(usize::from(value == self.t), usize::from(value == self.x), 1.0));
         }
         let Some(node) = value.producer() else {
-            return Some(Formula::term(0, 0, scalar(value, self.x).filter(|number| number.abs() <= LARGEST_ADDEND)?));
+            return Some(Formula::term(0, 0, scalar(value, self.x).filter(|number| number.is_finite())?));
         };
-        (depth < DEPTH && is_arithmetic(node)).then_some(())?;
+        if depth == DEPTH || !is_arithmetic(node) {
+            return None;
+        }
         if !self.nodes.contains(&node.id()) {
             self.nodes.push(node.id());
         }

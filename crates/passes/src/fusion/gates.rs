@@ -41,7 +41,7 @@ fn replacing(core: NodeRef, found: &Activation, emit: impl FnOnce(&mut Patch) ->
 }
 
 pub(super) fn gelu(core: NodeRef) -> Option<Patch> {
-    (core.opset() >= 20).then_some(())?;
+    core.require(core.opset() >= 20, "Gelu needs opset 20")?;
     let found = find_gelu(core)?;
     core.require(found.x.elem()? != ElemType::F64, "runtimes have no Gelu in double precision")?;
     replacing(core, &found, |patch| {
@@ -52,7 +52,8 @@ pub(super) fn gelu(core: NodeRef) -> Option<Patch> {
 
 pub(super) fn swish(core: NodeRef) -> Option<Patch> {
     // ONNX Runtime has no kernel for it, and finds its function body only in the opset that brought it.
-    (core.opset() == 24 && is_single_or_half(core.input(0)?)).then_some(())?;
+    core.require(core.opset() == 24, "Swish runs only in opset 24")?;
+    core.require(is_single_or_half(core.input(0)?), "runtimes have no Swish for this type")?;
     let (found, alpha) = find_swish(core)?;
     replacing(core, &found, |patch| patch.node("Swish", [found.x]).attr("alpha", alpha as f32).one())
 }
@@ -61,7 +62,8 @@ pub(super) fn mish(core: NodeRef) -> Option<Patch> {
     let x = fed_by(core, core.input(0)?, "Softplus")?.input(0)?;
     let product =
         core.follower().filter(|product| product.kind() == "Mul" && product.inputs().any(|input| input == x))?;
-    (core.opset() >= 18 && is_single_or_half(x)).then_some(())?;
+    core.require(core.opset() >= 18, "Mish needs opset 18")?;
+    core.require(is_single_or_half(x), "runtimes have no Mish for this type")?;
     let mut patch = Patch::new(core);
     let fused = patch.op("Mish", [x]);
     patch.replace(product.output(0)?, fused);
@@ -76,15 +78,17 @@ struct HardGate {
 }
 
 fn find_hard_gate(core: NodeRef<'_>, gates: bool) -> Option<(Activation<'_>, HardGate)> {
-    is_single_or_half(core.input(0)?).then_some(())?;
+    core.require(is_single_or_half(core.input(0)?), "runtimes have no HardSigmoid for this type")?;
     // The core is `clamp(gain * argument + offset, low, high)`.
     let (gain, offset, low, high) = match core.kind() {
         "Clip" => Clamp::of(core).map(|clamp| (1.0, 0.0, clamp.low, clamp.high))?,
         _ => (core.float("alpha").unwrap_or(0.2).into(), core.float("beta").unwrap_or(0.5).into(), 0.0, 1.0),
     };
     Activation::around(core, |found| {
-        let (power, [b, a, ..]) = (usize::from(gates), found.inner.0[0]);
-        let (p, q) = (found.outer.0[0][power], found.outer.0[1][power]);
+        // The argument is `a*x + b`, and the result `(p + q*core) * x^power`.
+        let power = usize::from(gates);
+        let [b, a, ..] = found.inner.0[0];
+        let [p, q] = found.outer.0.map(|terms| terms[power]);
         let mut outer = Formula::default();
         (outer.0[0][power], outer.0[1][power]) = (p, q);
         // Far from 0, the first test alone would let the lower end be off by much of the range.
@@ -93,22 +97,26 @@ fn find_hard_gate(core: NodeRef<'_>, gates: bool) -> Option<(Activation<'_>, Har
         // Only a factor such as 1/6 is written roughly. Any other end just short of 1 is there to stay short of it.
         let is_rough = gates || (high - low > 1.0 && (high - low).fract() == 0.0);
         let reaches_one = is_rough || (p + q * high - 1.0).abs() < f64::from(f32::EPSILON) / 4.0;
-        (spans_unit && reaches_one && found.is([b, a, 0.0, 0.0], outer.0)).then_some(())?;
-        Some(HardGate { alpha: q * gain * a, beta: q * (gain * b + offset) + p, gates })
+        let gate = HardGate { alpha: q * gain * a, beta: q * (gain * b + offset) + p, gates };
+        (spans_unit && reaches_one && found.is([b, a, 0.0, 0.0], outer.0)).then_some(gate)
     })
 }
 
 pub(super) fn hard_swish(core: NodeRef) -> Option<Patch> {
-    (core.opset() >= 14).then_some(())?;
+    core.require(core.opset() >= 14, "HardSwish needs opset 14")?;
     let (found, gate) = find_hard_gate(core, true)?;
-    (found.is_near(gate.alpha, 1.0 / 6.0) && found.is_near(gate.beta, 0.5)).then_some(())?;
+    core.require(
+        found.is_near(gate.alpha, 1.0 / 6.0) && found.is_near(gate.beta, 0.5),
+        "its gate has another slope or offset than HardSwish's",
+    )?;
     replacing(core, &found, |patch| patch.op("HardSwish", [found.x]))
 }
 
 pub(super) fn hard_sigmoid(core: NodeRef) -> Option<Patch> {
     let (found, gate) = find_hard_gate(core, true).or_else(|| find_hard_gate(core, false))?;
     let (alpha, beta) = (gate.alpha as f32, gate.beta as f32);
-    (found.nodes.len() > 1 + usize::from(gate.gates) && alpha.is_normal() && beta.is_finite()).then_some(())?;
+    core.require(found.nodes.len() > 1 + usize::from(gate.gates), "it would save no node")?;
+    core.require(alpha.is_normal() && beta.is_finite(), "its slope or offset does not fit in a float")?;
     replacing(core, &found, |patch| {
         let sigmoid = patch.node("HardSigmoid", [found.x]).attr("alpha", alpha).attr("beta", beta).one();
         if gate.gates { patch.op("Mul", (found.x, sigmoid)) } else { sigmoid }

@@ -156,11 +156,13 @@ impl<'a> Norm<'a> {
 }
 
 pub(super) fn layer_norm(root: NodeRef) -> Option<Patch> {
-    (root.opset() >= 17).then(|| Norm::around(root))?.filter(|norm| norm.centers)?.fuse(root, "LayerNormalization")
+    root.require(root.opset() >= 17, "LayerNormalization needs opset 17")?;
+    Norm::around(root).filter(|norm| norm.centers)?.fuse(root, "LayerNormalization")
 }
 
 pub(super) fn rms_norm(root: NodeRef) -> Option<Patch> {
-    (root.opset() >= 23).then(|| Norm::around(root))?.filter(|norm| !norm.centers)?.fuse(root, "RMSNormalization")
+    root.require(root.opset() >= 23, "RMSNormalization needs opset 23")?;
+    Norm::around(root).filter(|norm| !norm.centers)?.fuse(root, "RMSNormalization")
 }
 
 pub(super) fn instance_norm(root: NodeRef) -> Option<Patch> {

@@ -12,7 +12,7 @@ fn is_ordinary_float(value: ValueRef) -> bool {
 }
 
 fn reduces(node: NodeRef, like: &Reduction, kind: &str, x: ValueRef) -> Option<Patch> {
-    is_ordinary_float(x).then_some(())?;
+    node.require(is_ordinary_float(x), "runtimes lack the fused reduction for this type")?;
     let mut patch = Patch::new(node);
     let fused = like.emit(&mut patch, kind, x);
     patch.finish(fused)
@@ -54,7 +54,10 @@ pub(super) fn mean(node: NodeRef) -> Option<Patch> {
 pub(super) fn reduce_twice(node: NodeRef) -> Option<Patch> {
     let (mut first, second) = (Reduction::of(fed_by(node, node.input(0)?, node.kind())?)?, Reduction::of(node)?);
     let remaining: Vec<usize> = (0..first.rank).filter(|axis| first.keeps_dims || !first.axes.contains(axis)).collect();
-    (first.keeps_dims == second.keeps_dims && remaining.len() == second.rank).then_some(())?;
+    node.require(
+        first.keeps_dims == second.keeps_dims && remaining.len() == second.rank,
+        "only one of the two keeps its axes",
+    )?;
     first.axes.extend(second.axes.iter().map(|&axis| remaining[axis]));
     first.axes.sort_unstable();
     first.axes.dedup();

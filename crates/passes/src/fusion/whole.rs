@@ -54,8 +54,8 @@ fn finder(kind: &str) -> Option<Finder> {
 }
 
 fn attention_scale(product: NodeRef) -> Option<Vec<NodeId>> {
-    product.inputs().all(|input| input.producer().is_some() && input.constant().is_none()).then_some(())?;
-    let scale = product.follower().filter(|scale| matches!(scale.kind(), "Mul" | "Div"))?;
+    let of_activations = product.inputs().all(|input| input.producer().is_some() && input.constant().is_none());
+    let scale = product.follower().filter(|scale| of_activations && matches!(scale.kind(), "Mul" | "Div"))?;
     with_scalar(scale).map(|_| vec![scale.id()])
 }
 

@@ -72,7 +72,10 @@ fn unit_axes(node: NodeRef) -> Option<Patch> {
     let input = node.input(0)?;
     let shape = input.shape().filter(|shape| shape.contains(&Dim::ONE))?;
     let perm = node.call().permutation().ok()?;
-    perm.iter().filter(|&&axis| shape[axis] != 1).is_sorted().then_some(())?;
+    node.require(
+        perm.iter().filter(|&&axis| shape[axis] != 1).is_sorted(),
+        "it reorders axes that may be longer than 1",
+    )?;
     Reshaping::to_output(node, input)?.replace(node, input)
 }
 
@@ -89,7 +92,9 @@ fn mixed(node: NodeRef) -> Option<Patch> {
         let transposes = chain.iter().filter(|node| node.kind() == "Transpose").count();
         let source = chain[length - 1].input(0).filter(|_| transposes > 0)?;
         // One node keeps the rank or the order, so it cannot stand for two that change both.
-        (length > 2 || source.rank() == node.output(0)?.rank()).then_some(())?;
+        if length == 2 && source.rank() != node.output(0)?.rank() {
+            return None;
+        }
         let view = chain.iter().rev().try_fold(Arrangement::of(source.shape()?), |view, node| match node.kind() {
             "Transpose" => Some(view.transposed(&node.call().permutation().ok()?)),
             _ => view.reshaped(node.output(0)?.shape()?),

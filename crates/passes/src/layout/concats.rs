@@ -45,8 +45,8 @@ fn rejoin(node: NodeRef, mut patch: Patch, inputs: Vec<Operand>) -> Option<Patch
 fn nested<'a>(node: NodeRef<'a>) -> Option<Patch> {
     let axis = axis_of(node)?;
     let alike = |other: &NodeRef| other.kind() == "Concat" && axis_of(*other) == Some(axis);
-    // Only the outermost one is rebuilt, so that a long chain is copied once.
-    node.follower().filter(alike).is_none().then_some(())?;
+    // A long chain is copied only once.
+    node.require(node.follower().filter(alike).is_none(), "the Concat that reads it takes it in")?;
     let inner = |value: ValueRef<'a>| value.producer().filter(|inner| alike(inner) && inner.follower().is_some());
     node.inputs().find_map(inner)?;
     let (mut pending, mut leaves) = (node.inputs().collect::<Vec<_>>(), Vec::new());
@@ -62,7 +62,10 @@ fn nested<'a>(node: NodeRef<'a>) -> Option<Patch> {
 
 fn of_split(node: NodeRef) -> Option<Patch> {
     let split = node.input(0)?.made_by("Split")?;
-    (split.node().outputs() == node.node().inputs() && axis_of(split)? == axis_of(node)?).then_some(())?;
+    node.require(
+        split.node().outputs() == node.node().inputs() && axis_of(split)? == axis_of(node)?,
+        "it does not join all parts in order along the Split's axis",
+    )?;
     Patch::forward(node, split.input(0)?)
 }
 
@@ -115,8 +118,8 @@ fn of_reshapes(node: NodeRef) -> Option<Patch> {
     let sources: Vec<ValueRef> = sources.collect::<Option<_>>()?;
     let shapes: Vec<&[Dim]> = sources.iter().map(|source| source.shape()).collect::<Option<_>>()?;
     let (first, to) = (shapes[0], node.output(0)?.shape()?);
-    // Entries of a shape are left to `simplify-shapes`.
-    (sources.len() > 1 && node.output(0)?.fact().contents().is_none()).then_some(())?;
+    node.require(sources.len() > 1, "it would save no node")?;
+    node.require(node.output(0)?.fact().contents().is_none(), "entries of a shape are left to `simplify-shapes`")?;
     let count = |dims: &[Dim]| dims.iter().copied().product::<Dim>();
     let before = count(&to[..axis_of(node)?]);
     let joins_at = |&axis: &usize| {
@@ -169,8 +172,11 @@ fn piece_of_concat(node: NodeRef) -> Option<Patch> {
 
 fn split_of_concat(node: NodeRef) -> Option<Patch> {
     let concat = node.input(0)?.made_by("Concat")?;
-    (axis_of(node)? == axis_of(concat)? && concat.node().inputs().len() == node.node().outputs().len()).then_some(())?;
+    node.require(
+        axis_of(node)? == axis_of(concat)? && concat.node().inputs().len() == node.node().outputs().len(),
+        "it has another axis or number of parts than the Concat",
+    )?;
     let sizes: Vec<Dim> = concat.inputs().map(|input| length_in(concat, input)).collect::<Option<_>>()?;
-    (node.call().split_sizes().ok()? == sizes).then_some(())?;
+    node.require(node.call().split_sizes().ok()? == sizes, "its parts have other sizes than the Concat's inputs")?;
     Patch::new(node).finish_all(node, concat.inputs().collect::<Vec<_>>())
 }

@@ -33,7 +33,7 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
 fn of_all(node: NodeRef) -> Option<Patch> {
     let (source, count) = (node.input(0)?, node.input(1)?.constant()?.len());
     let (axis, entries) = source.shape()?.contains(&count.into()).then(|| gathered(node))??;
-    Piece { source, axis, entries }.is_whole().then_some(())?;
+    node.require(Piece { source, axis, entries }.is_whole(), "it does not take every index in order")?;
     Reshaping::to_output(node, source)?.replace(node, source)
 }
 
@@ -85,7 +85,7 @@ fn repeat(node: NodeRef) -> Option<Patch> {
     let times = total.checked_div(size).filter(|&times| times > 0 && times * size == total)?;
     let with = |middle: [usize; 2]| [&from[..axis], &middle.map(Dim::from), &from[axis + 1..]].concat();
     let repeats = unsqueezed.shape()? == with([size, 1]) && expanded.shape()? == with([size, times]);
-    (repeats && from[axis + 1..] == to[axis + 1..]).then_some(())?;
+    node.require(repeats && from[axis + 1..] == to[axis + 1..], "it does not repeat the entries of one axis")?;
     node.require(gathers_fast(from, axis), "a Gather of such small blocks is slow")?;
     gather(node, source, axis, (0..total).map(|index| index / times).collect(), &[total])
 }
@@ -101,7 +101,10 @@ fn shuffle(node: NodeRef) -> Option<Patch> {
     perm.swap(axis, axis + 1);
     let (groups, members) = (parts[axis].as_size()?, parts[axis + 1].as_size()?);
     let total = shape.get(axis)?.as_size().filter(|&total| total <= MOST_INDICES)?;
-    (perm.is_sorted() && shape[..axis] == parts[..axis] && groups.checked_mul(members) == Some(total)).then_some(())?;
+    node.require(
+        perm.is_sorted() && shape[..axis] == parts[..axis] && groups.checked_mul(members) == Some(total),
+        "it does not only shuffle one axis",
+    )?;
     let moves_images = shape[axis + 1..].iter().filter(|dim| dim.as_int().is_none()).count() > 1;
     node.require(moves_images || gathers_fast(shape, axis), "a Gather of such small blocks is slow")?;
     gather(node, source, axis, (0..total).map(|at| at % groups * members + at / groups).collect(), &[total])
@@ -124,7 +127,7 @@ fn squeezed_entries(split: NodeRef<'_>) -> Option<(usize, Vec<NodeRef<'_>>)> {
     let entry = [&shape[..axis], &shape[axis + 1..]].concat();
     let squeezes = split.outputs().map(|part| {
         let squeeze = part.sole_user().filter(|user| RESHAPES.contains(&user.kind()) && user.input(0) == Some(part))?;
-        (squeeze.node().graph() == split.node().graph()).then_some(())?;
+        split.require(squeeze.node().graph() == split.node().graph(), "a part is read in a body")?;
         (part.shape()?[axis] == 1 && squeeze.output(0)?.shape()? == entry).then_some(squeeze)
     });
     let squeezes: Vec<NodeRef> = squeezes.collect::<Option<_>>()?;

@@ -62,7 +62,10 @@ fn around_product(node: NodeRef) -> Option<Patch> {
     let (rows, weight, bias) = (product.input(0)?, product.input(1)?, product.input(2));
     let source = reshaper(rows)?.input(0)?;
     let ((&columns, leading), &inner) = (node.output(0)?.shape()?.split_last()?, rows.shape()?.last()?);
-    (weight.rank()? == 2 && result.shape()?.last() == Some(&columns) && !leading.is_empty()).then_some(())?;
+    node.require(
+        weight.rank()? == 2 && result.shape()?.last() == Some(&columns) && !leading.is_empty(),
+        "the Reshape does not only restore the leading axes",
+    )?;
     node.require(columns.at_least(1) && inner.at_least(1), "the rows may be empty")?;
     let scaled = ["alpha", "beta"].iter().any(|name| product.float(name).is_some_and(|factor| factor != 1.0));
     node.require(!scaled && !product.flag("transA"), "the Gemm scales or transposes")?;
@@ -73,7 +76,7 @@ fn around_product(node: NodeRef) -> Option<Patch> {
     let reshaping = Reshaping::between(node, source.shape()?, &[leading, &[inner]].concat())?;
     let computed_target = node.input(1).is_some_and(|target| target.constant().is_none());
     let removed = 1 + usize::from(rows.use_count() == 1) + usize::from(computed_target);
-    (reshaping.nodes() + usize::from(bias.is_some()) < removed).then_some(())?;
+    node.require(reshaping.nodes() + usize::from(bias.is_some()) < removed, "it would save no node")?;
     let mut patch = Patch::new(node);
     let weight = match product.flag("transB") {
         true => patch.weight(weight, weight.constant().filter(|_| weight.use_count() == 1)?.transposed(&[1, 0]).ok()?),
@@ -91,7 +94,10 @@ fn into_keepdims(node: NodeRef) -> Option<Patch> {
     let dims = reduction.input(0)?.shape()?.iter().enumerate();
     let flipped =
         dims.filter_map(|(axis, &dim)| if axes.contains(&axis) { keep.then_some(Dim::ONE) } else { Some(dim) });
-    flipped.eq(node.output(0)?.shape()?.iter().copied()).then_some(())?;
+    node.require(
+        flipped.eq(node.output(0)?.shape()?.iter().copied()),
+        "the reshape changes more than the reduced axes",
+    )?;
     let mut patch = Patch::new(node);
     let result = patch.copy(reduction).attr("keepdims", keep).one();
     patch.finish(result)
@@ -103,7 +109,8 @@ fn into_gemm(node: NodeRef) -> Option<Patch> {
         let transpose = operand.made_by("Transpose").filter(|_| operand.rank() == Some(2))?;
         transpose.input(0).filter(|_| transpose.call().permutation().is_ok_and(|perm| perm == [1, 0]))
     });
-    (swapped.iter().any(Option::is_some) && operands.iter().all(|x| x.rank() == Some(2))).then_some(())?;
+    swapped.iter().flatten().next()?;
+    node.require(operands.iter().all(|x| x.rank() == Some(2)), "Gemm takes matrices only")?;
     let has_gemm = node.opset() >= 11 && matches!(operands[0].elem()?, ElemType::F32 | ElemType::F16 | ElemType::F64);
     node.require(node.kind() == "Gemm" || has_gemm, "there is no Gemm without a bias for this opset and type")?;
     let mut patch = Patch::new(node);

@@ -88,7 +88,7 @@ fn shorten(node: NodeRef, chain: &[NodeRef]) -> Option<Patch> {
     let shaped = rows.shape()[0] == 1;
     let indices = if shaped { rows.reshaped(&rows.shape()[1..]) } else { rows.reshaped(&[rows.len()]) }.ok()?;
     let after = if shaped { Reshaping::Nothing } else { Reshaping::between(node, &frame.flat(rows.len()), to)? };
-    (before.nodes() + 1 + after.nodes() < chain.len()).then_some(())?;
+    node.require(before.nodes() + 1 + after.nodes() < chain.len(), "it would save no node")?;
     let mut patch = Patch::new(node);
     let flat = before.emit(&mut patch, source);
     let moved = patch.node("Gather", (flat, indices)).attr("axis", 1).one();

@@ -28,7 +28,9 @@ fn cuts(node: NodeRef) -> Option<Vec<[i64; 4]>> {
 
 /// One cut for two of the same axis, whatever its size.
 fn composed([axis, start, end, step]: [i64; 4], [_, then_start, then_end, then_step]: [i64; 4]) -> Option<[i64; 4]> {
-    (start >= 0 && then_start >= 0 && step > 0 && then_step > 0).then_some(())?;
+    if start < 0 || then_start < 0 || step <= 0 || then_step <= 0 {
+        return None;
+    }
     let position = |index: i64| index.checked_mul(step)?.checked_add(start).filter(|&position| position < FAR);
     let end = match (end, then_end) {
         (_, FAR..) => end,
@@ -79,7 +81,7 @@ fn to_split(node: NodeRef) -> Option<Patch> {
     // Entries of a shape are left to `simplify-shapes`, which takes each from its cheapest source.
     siblings(node).next().filter(|_| node.output(0).is_some_and(|output| output.fact().contents().is_none()))?;
     let Piece { source, axis, entries: Entries::Run(own) } = Piece::of(node.output(0)?)? else { return None };
-    (own.start == 0).then_some(())?;
+    node.require(own.start == 0, "a Split is made at the first piece")?;
     let run_of = |user: NodeRef<'_>| match Piece::of(user.output(0).filter(|_| user.kind() != "Split")?)? {
         Piece { axis: other, entries: Entries::Run(run), .. } if other == axis && !run.is_empty() => Some(run),
         _ => None,

@@ -53,7 +53,7 @@ impl Respelling {
         if node.is(Traits::ELEMENTWISE) {
             return Some(Self::Same);
         }
-        (node.input(0)?.rank()? == rank).then_some(())?;
+        node.require(node.input(0)?.rank()? == rank, "its input has another rank than the Transpose")?;
         match node.kind() {
             "Concat" => Some(Self::Axis(moved[axis(0)?])),
             "Slice" => Some(Self::Axes(node.call().slices().ok()?.iter().map(|slice| moved[slice.axis]).collect())),
@@ -127,8 +127,8 @@ impl<'a> Region<'a> {
             }
             next = edge.iter().filter(|_| region.nodes.len() < LARGEST_REGION).find_map(|&(value, reads)| {
                 let node = value.producer().filter(|node| node.node().graph() == last.node().graph())?;
-                (reads == value.use_count() && value.rank() == Some(moved.len())).then_some(())?;
-                Some((node, Respelling::of(node, &moved, reductions)?))
+                let can_join = reads == value.use_count() && value.rank() == Some(moved.len());
+                if can_join { Some((node, Respelling::of(node, &moved, reductions)?)) } else { None }
             });
         }
         let (length, saved) = best?;
@@ -149,7 +149,7 @@ impl<'a> Region<'a> {
         if let Some(tensor) = value.constant() {
             return (tensor.rank() <= self.perm.len() && (dies || tensor.byte_len() <= COPIED_BYTES)).then_some(0);
         }
-        (value.rank()? == self.perm.len()).then_some(())?;
+        value.rank().filter(|&rank| rank == self.perm.len())?;
         // A new Transpose would stand between a DequantizeLinear and the node that runtimes fuse it with.
         let quantized = value.producer().is_some_and(|node| node.is(Traits::QUANTIZATION));
         match self.bypass(value) {
@@ -196,7 +196,7 @@ fn before_transpose(node: NodeRef, reductions: bool) -> Option<Patch> {
     let perm = node.call().permutation().ok().filter(|perm| exit.rank() == Some(perm.len()))?;
     let (region, saved) = Region::best(last, perm, reductions)?;
     let shared = exit.use_count() > 1;
-    (saved + isize::from(!shared) > 0).then_some(())?;
+    node.require(saved + isize::from(!shared) > 0, "it would save no Transpose")?;
     let mut patch = Patch::new(node);
     patch.place_at(Position::After(last.id()));
     let result = region.emit(&mut patch)?;
@@ -217,7 +217,8 @@ fn behind_transposes(node: NodeRef, reductions: bool) -> Option<Patch> {
         let kept: Vec<usize> = (0..back.len()).filter(|axis| !reduced.contains(axis)).map(|axis| back[axis]).collect();
         back = argsort(&argsort(&kept));
     }
-    (node.output(0)?.rank()? == back.len() && saved > isize::from(!is_identity(&back))).then_some(())?;
+    node.require(node.output(0)?.rank()? == back.len(), "another input raises the rank")?;
+    node.require(saved > isize::from(!is_identity(&back)), "it would save no Transpose")?;
     let mut patch = Patch::new(node);
     let result = region.emit(&mut patch)?;
     let result = transpose(&mut patch, result, &back);

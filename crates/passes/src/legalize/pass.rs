@@ -85,7 +85,7 @@ impl Workshop<'_> {
 
 fn described<'a>(repair: &Repair, rule: Rule<'a>) -> Rule<'a> {
     let rule = rule.on(&repair.kinds.split_whitespace().collect::<Vec<_>>());
-    if repair.effect > Effect::Exact { rule.rounding() } else { rule }
+    if repair.effect > Effect::Exact { rule.rounding().unguarded() } else { rule }
 }
 
 impl Pass for Legalize {

@@ -191,7 +191,7 @@ fn gathered_product(egraph: &mut EGraph, op: Op, a: Id, b: Id) -> Option<Id> {
 fn gathered_move(egraph: &mut EGraph, index: usize, inner: Id) -> Option<Id> {
     let mut linear = form(egraph, inner);
     let from = &egraph.analysis.moves[index].as_ref()?.from;
-    linear.summands.iter().any(|summand| egraph[summand.base].data.shape.as_ref() == Some(from)).then_some(())?;
+    linear.summands.iter().find(|summand| egraph[summand.base].data.shape.as_ref() == Some(from))?;
     let (offset, (scale, negated)) = (linear.offset.take(), linear.take_common_factor());
     let Algebra { constants, moves, .. } = &mut egraph.analysis;
     let by = moves[index].as_ref()?;

@@ -40,7 +40,9 @@ pub(super) fn padded(shape: &[usize], rank: usize) -> Vec<usize> {
 impl Move {
     /// The shape in which a constant meets the same elements after the move.
     fn carry(&self, shape: &[usize]) -> Option<Vec<usize>> {
-        (shape.len() <= self.from.len()).then_some(())?;
+        if shape.len() > self.from.len() {
+            return None;
+        }
         let shape = padded(shape, self.from.len());
         let Some(first) = shape.iter().position(|&size| size != 1) else { return Some(Vec::new()) };
         if let Some(perm) = &self.perm {
@@ -48,7 +50,9 @@ impl Move {
         }
         // The constant must fill a run of axes, and the result must have a run of that size and stride.
         let end = shape.iter().rposition(|&size| size != 1)? + 1;
-        (first..end).all(|axis| self.from[axis] == shape[axis] as i64).then_some(())?;
+        if (first..end).any(|axis| self.from[axis] != shape[axis] as i64) {
+            return None;
+        }
         let count = |dims: &[Dim]| dims.iter().copied().product::<Dim>();
         let to_end = (0..=self.to.len()).rev().find(|&at| count(&self.to[at..]) == count(&self.from[end..]))?;
         let to_first = (0..to_end).rev().find(|&at| count(&self.to[at..to_end]) == count(&self.from[first..end]))?;

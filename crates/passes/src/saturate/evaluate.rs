@@ -1,4 +1,4 @@
-//! Computes the winner's constants, and judges by their values whether floats may be regrouped so.
+//! Computes the winner's constants, if their type can hold them.
 
 use rustc_hash::FxHashMap;
 use surgec_analysis::View;
@@ -6,20 +6,9 @@ use surgec_ir::{Array, ElemType, Lane};
 
 use super::constants::{Constants, Handle, Recipe, padded};
 use super::term::Op;
-use crate::magnitude::{LARGEST_ADDEND, peak};
-
-/// An added constant below this may be a guard, as in `Log(1 - p + 1e-7)`, and must not vanish in a sum.
-const GUARD: f64 = 1.0 / 1024.0;
-/// A guard keeps enough of its bits in a sum that is at most this many times as large.
-const GUARD_HEADROOM: f64 = 4096.0;
 
 type Judged<T> = Result<T, &'static str>;
 const UNREADABLE: &str = "a constant cannot be read";
-
-/// The largest magnitude among the elements, or infinity if there is a NaN.
-pub(super) fn magnitude(array: &Array) -> f64 {
-    array.values().map_or(f64::INFINITY, |values| peak(&values))
-}
 
 /// Computes in 64 bits, so that each constant is rounded once. Integers wrap, as they do in the model.
 pub(super) struct Evaluator<'a> {
@@ -40,12 +29,8 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The constant in the tree's element type.
-    pub(super) fn result(&mut self, handle: Handle, is_added: bool) -> Judged<Array> {
-        let wide = self.wide(handle)?;
-        if is_added && self.elem.is_float() && magnitude(&wide) > LARGEST_ADDEND {
-            return Err("an added constant would be so large that it rounds");
-        }
-        wide.cast(self.elem).map_err(|_| UNREADABLE)
+    pub(super) fn result(&mut self, handle: Handle) -> Judged<Array> {
+        self.wide(handle)?.cast(self.elem).map_err(|_| UNREADABLE)
     }
 
     fn wide(&mut self, handle: Handle) -> Judged<Array> {
@@ -88,24 +73,17 @@ impl<'a> Evaluator<'a> {
         let mut in_range = true;
         let result = zipped(a, b, |a: f64, b: f64| {
             let (result, is_safe) = match op {
-                Op::Add => (a + b, (a + b).abs() <= LARGEST_ADDEND),
-                Op::Sub => (a - b, (a - b).abs() <= LARGEST_ADDEND),
+                Op::Add => (a + b, (a + b).abs() <= *normal.end()),
+                Op::Sub => (a - b, (a - b).abs() <= *normal.end()),
                 Op::Mul => (a * b, a == 0.0 || b == 0.0),
                 Op::Div => (a / b, a == 0.0 && b != 0.0),
                 Op::Min => (a.min(b), true),
                 Op::Max => (a.max(b), true),
             };
-            in_range &= is_safe || (!op.is_additive() && normal.contains(&result.abs()));
+            in_range &= is_safe || normal.contains(&result.abs());
             result
         });
-        if op.is_additive() {
-            let (small, large) = (magnitude(a).min(magnitude(b)), magnitude(a).max(magnitude(b)));
-            if small > 0.0 && small < GUARD && small * GUARD_HEADROOM < large {
-                return Err("a tiny constant would vanish in a sum");
-            }
-            in_range &= large <= LARGEST_ADDEND;
-        }
-        result.filter(|_| in_range).ok_or("a constant would overflow, underflow or be so large that it rounds")
+        result.filter(|_| in_range).ok_or("a constant would overflow or underflow")
     }
 }
 

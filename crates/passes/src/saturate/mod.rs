@@ -16,17 +16,16 @@ mod signs;
 mod term;
 mod tree;
 
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell, RefCell};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use surgec_analysis::NodeRef;
-use surgec_ir::ElemType;
 
 use crate::framework::{Context, Pass, Patch, Registry, Rule};
 use crate::fusion::RuntimePatterns;
-use crate::matching::decides_an_integer;
 use laws::{Law, Laws};
+use search::Scope;
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_pass::<Saturate>();
@@ -35,8 +34,17 @@ pub(crate) fn register(registry: &mut Registry) {
 #[derive(Default, Deserialize, JsonSchema)]
 struct Saturate;
 
-/// The rules that the rewriter applies, with `shrink` as the search.
-fn applied_rules<'a>(shrink: impl FnMut(NodeRef) -> Option<Patch> + 'a, patterns: &RuntimePatterns) -> Vec<Rule<'a>> {
+/// How much one search of a tree regroups. If the rewriter refuses its result as unsafe, the next one is tried.
+#[derive(Clone, Copy, PartialEq)]
+enum Attempt {
+    Everything,
+    /// Added constants stay where they are.
+    Factors,
+    /// Floats keep every bit.
+    Exact,
+}
+
+fn local_rules<'a>(patterns: &RuntimePatterns) -> Vec<Rule<'a>> {
     vec![
         Rule::new(
             "neutral-operand",
@@ -46,15 +54,20 @@ fn applied_rules<'a>(shrink: impl FnMut(NodeRef) -> Option<Patch> + 'a, patterns
         .on(&["Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Sum"]),
         Rule::new("zero-addend", "x + 0 = x, but for the sign of a zero", patterns.bind(neutral::zero_addend))
             .on(&["Add", "Sub", "Sum"])
-            .rounding(),
+            .rounding()
+            .unguarded(),
         Rule::new("masked-twice", "(x + y*m)*m = (x + y)*m, for a mask of 0s and 1s", masks::masked_twice)
             .on(&["Mul"])
-            .rounding(),
+            .rounding()
+            .unguarded(),
         Rule::new("shared-sign", "Concat(-b, a)*s = Concat(b, a)*(s*signs)", signs::sign_into_shared_factor)
             .on(&["Mul"]),
-        Rule::new("smaller-tree", "a tree of arithmetic becomes the smallest that the rules below reach", shrink)
-            .on(&["Add", "Sub", "Mul", "Div", "Neg", "Min", "Max"]),
     ]
+}
+
+fn tree_rule<'a>(shrink: impl FnMut(NodeRef) -> Option<Patch> + 'a) -> Rule<'a> {
+    Rule::new("smaller-tree", "a tree of arithmetic becomes the smallest that the rules below reach", shrink)
+        .on(&["Add", "Sub", "Mul", "Div", "Neg", "Min", "Max"])
 }
 
 impl Pass for Saturate {
@@ -66,27 +79,37 @@ impl Pass for Saturate {
             let rule = Rule::direct(law.text().0, law.text().1);
             if law.is_exact() { rule } else { rule.rounding() }
         });
-        applied_rules(|_| None, &RuntimePatterns::default()).into_iter().chain(laws).collect()
+        local_rules(&RuntimePatterns::default()).into_iter().chain([tree_rule(|_| None)]).chain(laws).collect()
     }
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
         let skipped = &cx.settings().skipped_rules;
         let all: Laws = Law::ALL.into_iter().filter(|law| !skipped.iter().any(|name| name == law.text().0)).collect();
-        let (exact, may_round) = (all.iter().filter(|law| law.is_exact()).collect(), cx.may_round());
-        let (patterns, rewrites) = (RuntimePatterns::default(), LazyCell::new(rewrites::rewrites));
-        let (mut forest, mut counts) = (tree::Forest::default(), [0; Law::ALL.len()]);
-        let shrink = |node: NodeRef| {
-            let tree = forest.tree_at(node, &patterns).filter(tree::Tree::is_promising)?;
-            let elem = node.output(0)?.elem()?;
-            let has_room = may_round && matches!(elem, ElemType::F32 | ElemType::F64);
-            let regroups = elem.is_int() || (has_room && !decides_an_integer(node));
-            let (patch, used) = search::search(&tree, if regroups { all } else { exact }, &rewrites)?;
-            used.iter().for_each(|law| counts[law as usize] += 1);
-            Some(patch)
+        let exact = all.iter().filter(|law| law.is_exact()).collect();
+        let patterns = RuntimePatterns::default();
+        let rewrites = LazyCell::new(rewrites::rewrites);
+        let forest = RefCell::new(tree::Forest::default());
+        // Where a search that may regroup everything finds no smaller tree, no other will.
+        let hopeless = Cell::new(None);
+        let shrink = |node: NodeRef, attempt: Attempt| {
+            if attempt == Attempt::Everything {
+                hopeless.set(Some(node.id()));
+            } else if hopeless.get() == Some(node.id()) {
+                return None;
+            }
+            let tree = forest.borrow_mut().tree_at(node, &patterns).filter(tree::Tree::is_promising)?;
+            let regroups = attempt != Attempt::Exact || node.output(0)?.elem()?.is_int();
+            let scope = Scope { laws: if regroups { all } else { exact }, keeps_shifts: attempt == Attempt::Factors };
+            let smaller = search::search(&tree, scope, &rewrites)?;
+            hopeless.set(None);
+            smaller.patch()
         };
-        cx.rewrite(applied_rules(shrink, &patterns))?;
-        let counts = Law::ALL.iter().zip(counts).filter(|&(_, count)| count > 0);
-        cx.fired.extend(counts.map(|(law, count)| (law.text().0, count)));
-        Ok(())
+        let mut rules = local_rules(&patterns);
+        rules.extend([
+            tree_rule(|node| shrink(node, Attempt::Everything)).rounding(),
+            tree_rule(|node| shrink(node, Attempt::Factors)).rounding(),
+            tree_rule(|node| shrink(node, Attempt::Exact)),
+        ]);
+        cx.rewrite(rules)
     }
 }

@@ -11,7 +11,7 @@ fn unchanged(node: NodeRef, patterns: &RuntimePatterns, is_neutral: impl Fn(f64,
     let commutes = matches!(node.kind(), "Add" | "Sum" | "Mul" | "Min" | "Max");
     let (x, constant) = if commutes && b.stored().is_none() { (b, a) } else { (a, b) };
     let tensor = constant.stored()?;
-    is_neutral(constant.uniform()?, x).then_some(())?;
+    node.require(is_neutral(constant.uniform()?, x), "its constant changes the input")?;
     let is_scalar = tensor.len() == 1 && tensor.rank() <= x.rank().unwrap_or(0);
     node.require(is_scalar || node.output(0)?.same_shape(x), "the constant may enlarge the input")?;
     patterns.spare(node)?;

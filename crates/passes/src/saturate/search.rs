@@ -8,12 +8,12 @@ use surgec_ir::Tensor;
 
 use super::algebra::{Algebra, EGraph};
 use super::constants::{Constants, Move, Recipe};
-use super::evaluate::{Evaluator, magnitude};
+use super::evaluate::Evaluator;
 use super::laws::{Law, Laws};
 use super::term::{Op, Term};
 use super::tree::Tree;
 use crate::framework::{Operand, Patch};
-use crate::magnitude::LARGEST_ADDEND;
+use crate::magnitude::peak;
 use crate::matching::rearranges;
 
 const ITERATIONS: usize = 8;
@@ -40,17 +40,20 @@ impl CostFunction<Term> for NodeCount<'_> {
     }
 }
 
-/// Whether a constant operand allows its node to be regrouped with others.
-fn is_ordinary(op: Op, constant: &Tensor) -> bool {
-    let in_range = || {
-        constant.load().is_ok_and(|array| match op {
-            Op::Add | Op::Sub => magnitude(&array) <= LARGEST_ADDEND,
-            _ => magnitude(&array).is_finite(),
-        })
-    };
+/// What a search may do.
+#[derive(Clone, Copy)]
+pub(super) struct Scope {
+    pub(super) laws: Laws,
+    /// Whether each Add and Sub of a constant stays as it is.
+    pub(super) keeps_shifts: bool,
+}
+
+/// Whether other constants can be computed from this one.
+fn is_ordinary(constant: &Tensor) -> bool {
+    let is_finite = || constant.to_vec().is_some_and(|values| peak(&values).is_finite());
     (1..=LARGEST_CONSTANT).contains(&constant.len())
         && constant.as_sparse().is_none()
-        && (constant.elem().is_int() || in_range())
+        && (constant.elem().is_int() || is_finite())
 }
 
 fn movement(node: NodeRef) -> Option<Move> {
@@ -67,6 +70,7 @@ struct Sources<'a> {
     kept: Vec<(NodeRef<'a>, usize)>,
     /// The bytes of the constants that only this tree reads.
     own_bytes: u64,
+    keeps_shifts: bool,
 }
 
 fn own_bytes(constant: ValueRef) -> u64 {
@@ -92,7 +96,11 @@ impl<'a> Sources<'a> {
     }
 
     fn operation(&mut self, egraph: &mut EGraph, tree: &Tree<'a>, node: NodeRef<'a>) -> Option<Term> {
-        let is_tame = |op| node.inputs().filter_map(ValueRef::stored).all(|constant| is_ordinary(op, constant));
+        let keeps_shifts = self.keeps_shifts;
+        let is_tame = |op: Op| {
+            let stays = keeps_shifts && op.is_additive();
+            node.inputs().filter_map(ValueRef::stored).all(|constant| !stays && is_ordinary(constant))
+        };
         let variable = usize::from(node.input(0)?.stored().is_some());
         let first = self.import(egraph, tree, node.input(variable)?)?;
         let Some(op) = Op::of_kind(node.kind()).filter(|&op| is_tame(op)) else {
@@ -110,11 +118,9 @@ impl<'a> Sources<'a> {
     }
 
     fn export(&self, best: &RecExpr<Term>, constants: &Constants, root: NodeRef<'a>) -> Option<Patch> {
-        let sums = best.iter().filter_map(Term::binary).filter(|term| term.0.is_additive());
-        let added: Vec<Id> = sums.flat_map(|(_, a, b)| [a, b]).collect();
         let mut evaluator = Evaluator::new(constants, root.view(), root.output(0)?.elem()?);
         let (mut patch, mut operands, mut bytes) = (Patch::new(root), Vec::<Operand>::new(), 0);
-        for (id, term) in best.items() {
+        for term in best.iter() {
             let at = |id: Id| operands[usize::from(id)];
             operands.push(match *term {
                 Term::Leaf(index) => self.leaves[index].into(),
@@ -126,8 +132,7 @@ impl<'a> Sources<'a> {
                         value.into()
                     }
                     _ => {
-                        let array = evaluator.result(handle, added.contains(&id));
-                        let array = array.map_or_else(|reason| root.decline(reason), Some)?;
+                        let array = evaluator.result(handle).map_or_else(|reason| root.decline(reason), Some)?;
                         bytes += array.as_bytes().len() as u64;
                         patch.operand(array)
                     }
@@ -140,9 +145,32 @@ impl<'a> Sources<'a> {
     }
 }
 
-/// A tree with fewer nodes, and the laws that added to the e-graph.
-pub(super) fn search(tree: &Tree, allowed: Laws, rewrites: &[(Law, Rewrite<Term, Algebra>)]) -> Option<(Patch, Laws)> {
-    let (mut egraph, mut sources) = (EGraph::default(), Sources::default());
+/// A tree with fewer nodes, whose constants are still to be computed.
+pub(super) struct Smaller<'a> {
+    root: NodeRef<'a>,
+    terms: RecExpr<Term>,
+    sources: Sources<'a>,
+    constants: Constants,
+    /// The laws that added to the e-graph.
+    laws: Laws,
+}
+
+impl Smaller<'_> {
+    pub(super) fn patch(&self) -> Option<Patch> {
+        let mut patch = self.sources.export(&self.terms, &self.constants, self.root)?;
+        self.laws.iter().for_each(|law| patch.credit(law.text().0));
+        Some(patch)
+    }
+}
+
+pub(super) fn search<'a>(
+    tree: &Tree<'a>,
+    scope: Scope,
+    rewrites: &[(Law, Rewrite<Term, Algebra>)],
+) -> Option<Smaller<'a>> {
+    let Scope { laws: allowed, keeps_shifts } = scope;
+    let mut egraph = EGraph::default();
+    let mut sources = Sources { keeps_shifts, ..Sources::default() };
     egraph.analysis.allowed = allowed;
     let root = sources.import(&mut egraph, tree, tree.root.output(0)?)?;
     let rewrites = || rewrites.iter().filter(|(law, _)| allowed.has(*law));
@@ -155,9 +183,10 @@ pub(super) fn search(tree: &Tree, allowed: Laws, rewrites: &[(Law, Rewrite<Term,
         .run(rewrites().map(|(_, rewrite)| rewrite));
 
     let Algebra { constants, used, .. } = &runner.egraph.analysis;
-    let (cost, best) = Extractor::new(&runner.egraph, NodeCount(constants)).find_best(root);
-    (cost / NODE_COST < tree.len() as u64).then_some(())?;
+    let (cost, terms) = Extractor::new(&runner.egraph, NodeCount(constants)).find_best(root);
+    tree.root.require(cost / NODE_COST < tree.len() as u64, "no equal tree has fewer nodes")?;
     let applied = |name| runner.iterations.iter().any(|iteration| iteration.applied.contains_key(name));
     let matched = rewrites().filter(|(_, rewrite)| applied(&rewrite.name)).map(|&(law, _)| law);
-    Some((sources.export(&best, constants, tree.root)?, used.iter().chain(matched).collect()))
+    let laws = used.iter().chain(matched).collect();
+    Some(Smaller { root: tree.root, terms, sources, constants: runner.egraph.analysis.constants, laws })
 }

@@ -12,7 +12,7 @@ const PIECES: usize = 4;
 pub(super) fn sign_into_shared_factor(node: NodeRef) -> Option<Patch> {
     node.either_order(|joined, factor| {
         let concat = node.feeder(joined).filter(|concat| concat.kind() == "Concat")?;
-        (concat.node().inputs().len() <= PIECES).then_some(())?;
+        node.require(concat.node().inputs().len() <= PIECES, "the Concat has too many pieces")?;
         let negated = |piece| concat.feeder(piece).filter(|neg| neg.kind() == "Neg")?.input(0);
         concat.inputs().find_map(negated)?;
         node.require(factor.use_count() > 1 || factor.stored().is_some(), "no other product shares the factor")?;

@@ -101,11 +101,16 @@ impl Forest {
 
     /// The tree that ends at this node, if it has more than one operation.
     pub(super) fn tree_at<'a>(&mut self, root: NodeRef<'a>, patterns: &RuntimePatterns) -> Option<Tree<'a>> {
-        is_member(root, patterns).then_some(())?;
+        if !is_member(root, patterns) {
+            return None;
+        }
         let above = operands(root).filter_map(|operand| Some(self.sizes[self.branch(root, operand)?.last()?.id()]));
         let size = 1 + above.sum::<u16>();
         self.sizes[root.id()] = if size < PIECE { size } else { 0 };
-        (size >= PIECE || (size > 1 && !Self::continues(root, patterns))).then_some(())?;
+        let ends_here = size >= PIECE || (size > 1 && !Self::continues(root, patterns));
+        if !ends_here {
+            return None;
+        }
 
         let (mut nodes, mut pending) = (vec![root.id()], vec![root]);
         while let Some(node) = pending.pop().filter(|_| nodes.len() < 4 * usize::from(PIECE)) {

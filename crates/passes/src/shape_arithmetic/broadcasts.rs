@@ -139,7 +139,9 @@ fn with_smaller(
 }
 
 fn filled_operand(node: NodeRef, fills: &Fills) -> Option<Patch> {
-    fills.is_read_by(node).then_some(())?;
+    if !fills.is_read_by(node) {
+        return None;
+    }
     node.inputs().take(MOST_OPERANDS).enumerate().find_map(|(index, input)| {
         let fill = fills.0.get(&input.id()).filter(|_| input.constant().is_none())?;
         with_smaller(node, index, &[], |patch| patch.operand(fill.clone()))
@@ -151,8 +153,11 @@ fn expanded_operand(node: NodeRef) -> Option<Patch> {
         let maker = input.producer()?;
         let source = maker.input(0)?;
         let adds_leading_axes = || Some(input.shape()?.strip_suffix(source.shape()?)?.iter().all(|&dim| dim == 1));
-        (maker.kind() == "Expand" || (matches!(maker.kind(), "Unsqueeze" | "Reshape") && adds_leading_axes()?))
-            .then_some(())?;
+        match maker.kind() {
+            "Expand" => {}
+            "Unsqueeze" | "Reshape" => node.require(adds_leading_axes()?, "the reshape does more than broadcasting")?,
+            _ => return None,
+        }
         with_smaller(node, index, source.shape()?, |_| source.into())
     })
 }
@@ -230,7 +235,8 @@ fn can_expand(value: ValueRef) -> bool {
 fn tile_to_expand(node: NodeRef) -> Option<Patch> {
     let operands @ [input, repeats] = node.operands()?;
     let mut axes = input.shape()?.iter().zip(repeats.fact().contents()?);
-    (axes.all(|(&dim, &times)| dim == 1 || times == 1) && node.opset() >= 8 && can_expand(input)).then_some(())?;
+    node.require(axes.all(|(&dim, &times)| dim == 1 || times == 1), "it repeats an axis that may be longer than 1")?;
+    node.require(node.opset() >= 8 && can_expand(input), "there is no Expand for this opset or type")?;
     Patch::single(node, "Expand", operands)
 }
 
@@ -241,7 +247,14 @@ fn expand_last(node: NodeRef) -> Option<Patch> {
     let (expanded, source) = (expand.output(0)?, expand.input(0)?);
     let is_scalar = |input: ValueRef| input.constant().is_some_and(|tensor| tensor.len() == 1 && tensor.rank() <= 1);
     let is_small = |input: ValueRef| is_scalar(input) || input.same_shape(source);
-    node.inputs().filter(|&input| input != expanded).all(is_small).then_some(())?;
+    node.require(
+        node.inputs().filter(|&input| input != expanded).all(is_small),
+        "another operand has the whole shape",
+    )?;
+    let fits_source = |input: ValueRef| input == expanded || input.rank() <= source.rank();
+    let stays_largest = node.kind() != "PRelu" || (index == 0 && node.inputs().all(fits_source));
+    node.require(stays_largest, "PRelu's slope may not enlarge its input")?;
+    node.require(node.kind() != "Clip" || index == 0, "Clip's bounds may not enlarge its input")?;
     // A divisor of 0 does no harm while the result has no elements.
     node.require(!among(node.kind(), "Div Mod") || node.input(1).is_some_and(is_scalar), "the divisor may be 0")?;
     let result = node.output(0).filter(|&result| expanded.same_shape(result))?;

@@ -51,7 +51,7 @@ fn same_shape(node: NodeRef) -> Option<Patch> {
 }
 
 fn whole_slice(node: NodeRef) -> Option<Patch> {
-    node.input(0)?.same_shape(node.output(0)?).then_some(())?;
+    node.require(node.input(0)?.same_shape(node.output(0)?), "it may leave elements out")?;
     forward_if(node, node.call().slices().ok()?.iter().all(|slice| slice.is_whole()))
 }
 
@@ -65,7 +65,7 @@ fn unit_window(node: NodeRef) -> Option<Patch> {
 }
 
 fn unit_scale(node: NodeRef) -> Option<Patch> {
-    node.input(0)?.same_shape(node.output(0)?).then_some(())?;
+    node.require(node.input(0)?.same_shape(node.output(0)?), "it may change the size")?;
     let index = if node.kind() == "Resize" && node.opset() >= 11 { 2 } else { 1 };
     let scales = node.call().floats_from("scales", index).ok()?.unwrap_or_default();
     let shifts = node.text("coordinate_transformation_mode").is_some_and(|mode| mode.starts_with("tf_"));
@@ -80,7 +80,7 @@ fn unit_reduction(node: NodeRef) -> Option<Patch> {
     let shape = input.shape().filter(|shape| shape.contains(&Dim::ONE) || input.same_shape(output))?;
     let axes =
         if node.kind().starts_with("Global") { (2..shape.len()).collect() } else { node.call().reduced_axes().ok()? };
-    axes.iter().all(|&axis| shape[axis] == 1).then_some(())?;
+    node.require(axes.iter().all(|&axis| shape[axis] == 1), "a reduced axis may be longer than 1")?;
     Reshaping::to_output(node, input)?.replace(node, input)
 }
 

@@ -76,7 +76,7 @@ pub(super) struct Search<'a, 's> {
 impl<'a> Search<'a, '_> {
     /// The cheapest recipe found for a scalar or a vector of 64-bit integers.
     pub(super) fn find(&self, entries: &[Dim], scalar: bool) -> Option<Recipe<'a>> {
-        (entries.len() <= LONGEST_VECTOR).then_some(())?;
+        self.at.require(entries.len() <= LONGEST_VECTOR, "the vector is too long to search")?;
         let whole = self.run(entries, scalar, ARITHMETIC_STEPS);
         self.cheapest(whole.into_iter().chain((entries.len() > 1).then(|| self.joined(entries)).flatten()))
     }

@@ -20,7 +20,10 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
 fn whole_scatter(node: NodeRef) -> Option<Patch> {
     let [data, indices, updates] = node.operands()?;
     let (depth, grid) = indices.shape()?.split_last()?;
-    (data.same_shape(updates) && *depth == Dim::from(grid.len()) && data.shape()?.starts_with(grid)).then_some(())?;
+    node.require(
+        data.same_shape(updates) && *depth == Dim::from(grid.len()) && data.shape()?.starts_with(grid),
+        "its updates may not cover the data",
+    )?;
     node.require(node.text("reduction").is_none_or(|how| how == "none"), "it combines the updates with the data")?;
     let in_order = match indices.made_by("Concat") {
         Some(join) => {
@@ -50,21 +53,28 @@ fn unshaped<'a>(value: ValueRef<'a>) -> Option<ValueRef<'a>> {
 
 /// Whether a value with one element for each position of the grid holds that position's coordinate along `axis`.
 fn is_coordinate(column: ValueRef, grid: &[Dim], axis: usize) -> Option<bool> {
-    (column.shape()?.split_last()? == (&Dim::ONE, grid)).then_some(())?;
+    if column.shape()?.split_last()? != (&Dim::ONE, grid) {
+        return Some(false);
+    }
     let mut values = unshaped(column)?;
     if values.constant().is_some() {
         return lists_coordinates(values, grid, &[axis]);
     }
     let mut spread = grid;
     if let Some(expand) = values.made_by("Expand") {
-        values.shape()?.strip_prefix(grid)?.iter().all(|&dim| dim == 1).then_some(())?;
+        let fills_grid = values.shape()?.strip_prefix(grid)?.iter().all(|&dim| dim == 1);
         let missing = values.rank()?.checked_sub(expand.input(0)?.rank()?)?;
         spread = expand.input(0)?.shape()?;
-        (grid[axis] == 1 || spread.get(axis.checked_sub(missing)?) == Some(&grid[axis])).then_some(())?;
+        let runs_along_axis = grid[axis] == 1 || spread.get(axis.checked_sub(missing)?) == Some(&grid[axis]);
+        if !fills_grid || !runs_along_axis {
+            return Some(false);
+        }
         values = unshaped(expand.input(0)?)?;
     }
     let long_axes = spread.iter().filter(|&&dim| dim != 1).count();
-    (long_axes == usize::from(grid[axis] != 1)).then_some(())?;
+    if long_axes != usize::from(grid[axis] != 1) {
+        return Some(false);
+    }
     match values.made_by("Range") {
         Some(range) => Some(range.input(0)?.uniform()? == 0.0 && range.input(2)?.uniform()? == 1.0),
         None => lists_coordinates(values, &grid[axis..=axis], &[0]),

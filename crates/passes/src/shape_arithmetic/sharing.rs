@@ -93,7 +93,10 @@ fn cheaper(node: NodeRef, sources: &Sources) -> Option<Patch> {
     let spares_tensor =
         || dying.nodes.iter().flat_map(|node| node.outputs()).any(|out| out.fact().contents().is_none());
     let (added, removed) = (recipe.nodes(), dying.nodes.len());
-    (added < removed || (added == removed && (earlier() || spares_tensor()))).then_some(())?;
+    node.require(
+        added < removed || (added == removed && (earlier() || spares_tensor())),
+        "no other source takes fewer nodes",
+    )?;
     let mut patch = Patch::new(node);
     let result = recipe.emit(&mut patch);
     patch.finish(result)

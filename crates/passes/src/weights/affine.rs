@@ -4,7 +4,7 @@ use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::Tensor;
 
 use super::scaling::is_scalable;
-use crate::magnitude::{LARGEST_ADDEND, peak};
+use crate::magnitude::peak;
 
 /// The channels of an activation.
 #[derive(Clone, Copy)]
@@ -23,8 +23,8 @@ impl ChannelAxis {
 
     /// One value for each channel, if the constant fits.
     pub(super) fn values_of(self, constant: &Tensor) -> Option<Vec<f64>> {
-        self.fits(constant).then_some(())?;
-        Some(constant.to_vec()?.into_iter().cycle().take(self.count).collect())
+        let values = Some(constant).filter(|constant| self.fits(constant))?.to_vec()?;
+        Some(values.into_iter().cycle().take(self.count).collect())
     }
 }
 
@@ -33,6 +33,46 @@ impl ChannelAxis {
 pub(super) struct Affine {
     pub(super) scale: Option<Vec<f64>>,
     pub(super) shift: Option<Vec<f64>>,
+    /// What a normalization knows of its channels.
+    statistics: Option<Vec<Statistics>>,
+}
+
+#[derive(Clone, Copy)]
+struct Statistics {
+    mean: f64,
+    /// The size of an ordinary result.
+    spread: f64,
+}
+
+impl Affine {
+    pub(super) fn scaling(scale: Vec<f64>) -> Self {
+        Self { scale: Some(scale), ..Self::default() }
+    }
+
+    pub(super) fn scale_of(&self, channel: usize) -> f64 {
+        self.scale.as_ref().map_or(1.0, |scale| scale[channel])
+    }
+
+    /// The largest constant that is added on the way to a channel's result, in the units of that.
+    pub(super) fn largest_term(&self, channel: usize) -> f64 {
+        match &self.statistics {
+            Some(statistics) => (statistics[channel].mean * self.scale_of(channel)).abs(),
+            None => self.shift.as_ref().map_or(0.0, |shift| shift[channel].abs()),
+        }
+    }
+
+    /// The size of an ordinary result. Without statistics it is 1, unless the scale makes it smaller.
+    pub(super) fn spread(&self, channel: usize) -> f64 {
+        match &self.statistics {
+            Some(statistics) => statistics[channel].spread,
+            None => self.scale_of(channel).abs().min(1.0),
+        }
+    }
+
+    /// The size of a plain shift. One that is tiny may keep a logarithm finite, and must not vanish in a sum.
+    pub(super) fn plain_shift(&self) -> Option<f64> {
+        self.shift.as_deref().filter(|_| self.statistics.is_none()).map(peak).filter(|&size| size > 0.0)
+    }
 }
 
 /// A node that is affine in one input.
@@ -80,9 +120,7 @@ impl<'a> Step<'a> {
             "Neg" => (negation(), None),
             _ => return self.normalization(channels),
         };
-        let ordinary = shift.as_deref().is_none_or(|shift| peak(shift) <= LARGEST_ADDEND);
-        node.require(ordinary, "so large a constant may be added in order to round")?;
-        Some(Affine { scale, shift })
+        Some(Affine { scale, shift, statistics: None })
     }
 
     fn normalization(self, channels: ChannelAxis) -> Option<Affine> {
@@ -92,7 +130,9 @@ impl<'a> Step<'a> {
         let (gain, bias, mean, variance): (Vec<f64>, _, _, _) = (vector(1)?, vector(2)?, vector(3)?, vector(4)?);
         let epsilon = f64::from(node.float("epsilon").unwrap_or(1e-5));
         let scale: Vec<f64> = gain.iter().zip(variance).map(|(gain, var)| gain / (var + epsilon).sqrt()).collect();
-        let shift = bias.iter().zip(mean).zip(&scale).map(|((bias, mean), scale)| bias - mean * scale).collect();
-        Some(Affine { scale: Some(scale), shift: Some(shift) })
+        let shift = bias.iter().zip(&mean).zip(&scale).map(|((bias, mean), scale)| bias - mean * scale).collect();
+        let statistics = |at: usize| Statistics { mean: mean[at], spread: peak(&[gain[at], bias[at]]) };
+        let statistics = (0..channels.count).map(statistics).collect();
+        Some(Affine { scale: Some(scale), shift: Some(shift), statistics: Some(statistics) })
     }
 }

@@ -9,7 +9,7 @@ use super::part::Part;
 use super::scaling::{Channels, scaled};
 use crate::framework::Patch;
 use crate::fusion::RuntimePatterns;
-use crate::matching::{decides_an_integer, only_copies, rearranges};
+use crate::matching::{only_copies, rearranges};
 
 /// How many values one search may look at.
 const BUDGET: usize = 48;
@@ -32,6 +32,8 @@ struct Search<'a, 'p> {
     reached: Vec<ValueRef<'a>>,
     /// The Splits whose input is scaled, and so all their outputs.
     splits: Vec<NodeRef<'a>>,
+    /// The values of which only a part is scaled.
+    wholes: Vec<ValueRef<'a>>,
     sink: Option<Sink<'a>>,
 }
 
@@ -89,7 +91,9 @@ impl<'a> Search<'a, '_> {
     /// Tries one way, and forgets it if it fails.
     fn attempt(&mut self, way: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
         let (reached, splits, sink) = (self.reached.len(), self.splits.len(), self.sink.clone());
+        let wholes = self.wholes.len();
         way(self).or_else(|| {
+            self.wholes.truncate(wholes);
             self.reached.truncate(reached);
             self.splits.truncate(splits);
             self.sink = sink;
@@ -103,6 +107,7 @@ impl<'a> Search<'a, '_> {
         let mut maker = node.input(0)?.producer()?;
         loop {
             self.budget = self.budget.checked_sub(1)?;
+            self.wholes.extend(maker.output(0));
             if let Some(layer) = Layer::ending_at(maker) {
                 let factors = part.factors(layer.output()?, layer.outputs.channels, self.factor)?;
                 return self.end(Sink::Layer(layer, factors));
@@ -110,6 +115,11 @@ impl<'a> Search<'a, '_> {
             part = part.before(maker)?;
             maker = maker.feeder(maker.input(0)?)?;
         }
+    }
+
+    fn scaled_values(&self) -> impl Iterator<Item = ValueRef<'a>> {
+        let parts = self.splits.iter().flat_map(|split| split.outputs());
+        self.reached.iter().chain(&self.wholes).copied().chain(parts)
     }
 
     fn is_closed(&self) -> bool {
@@ -122,18 +132,33 @@ impl<'a> Search<'a, '_> {
 }
 
 /// The patch that drops the step, and scales this input of `node` through its weights instead.
-fn absorb(step: Step, factor: f64, node: NodeRef, index: usize, patterns: &RuntimePatterns) -> Option<Patch> {
-    let mut search = Search { factor, patterns, budget: BUDGET, reached: Vec::new(), splits: Vec::new(), sink: None };
+/// `unscaled` are the values between the step and that node.
+fn absorb<'a>(
+    step: Step<'a>,
+    factor: f64,
+    (node, index): (NodeRef<'a>, usize),
+    unscaled: Vec<ValueRef<'a>>,
+    patterns: &RuntimePatterns,
+) -> Option<Patch> {
+    let mut search = Search {
+        factor,
+        patterns,
+        budget: BUDGET,
+        reached: Vec::new(),
+        splits: Vec::new(),
+        wholes: Vec::new(),
+        sink: None,
+    };
     search.input(node, index)?;
     step.node.require(search.is_closed(), "a value on the way to the weights has another user")?;
     patterns.spare(step.node)?;
-    let sink = search.sink?;
-    step.node.require(!decides_an_integer(step.node), "its result is rounded to a whole number")?;
     let mut patch = Patch::new(step.node);
+    search.scaled_values().chain(unscaled).for_each(|value| patch.changes(value));
+    let sink = search.sink?;
     let (old, new) = match sink {
         Sink::Layer(layer, scale) => {
             patch.place_at(Position::Before(layer.output()?.producer()?.id()));
-            (layer.output()?, layer.then(&Affine { scale: Some(scale), shift: None }, &mut patch)?)
+            (layer.output()?, layer.then(&Affine::scaling(scale), &mut patch)?)
         }
         Sink::Constant(user, index) => {
             let constant = user.input(index)?;
@@ -159,15 +184,16 @@ fn scalar_step(node: NodeRef<'_>) -> Option<(Step<'_>, f64)> {
 
 pub(super) fn scale_into_distant_weight(node: NodeRef, patterns: &RuntimePatterns) -> Option<Patch> {
     let (step, factor) = scalar_step(node)?;
-    absorb(step, factor, node, usize::from(node.input(0)? != step.input), patterns)
+    absorb(step, factor, (node, usize::from(node.input(0)? != step.input)), Vec::new(), patterns)
 }
 
 /// `MatMul(move(x*k), y) = MatMul(move(x), y*k)`, if weights can take the factor on that side.
 pub(super) fn scale_into_other_factor(node: NodeRef, patterns: &RuntimePatterns) -> Option<Patch> {
-    let last = std::iter::successors(Some(node), |node| node.follower().filter(|&next| rearranges(next)))
-        .take(BUDGET)
-        .last()?;
+    let way =
+        || std::iter::successors(Some(node), |node| node.follower().filter(|&next| rearranges(next))).take(BUDGET);
+    let last = way().last()?;
     let product = last.follower().filter(|&product| product.kind() == "MatMul" && !is_quantized(product))?;
     let (step, factor) = scalar_step(node)?;
-    absorb(step, factor, product, usize::from(product.input(0) == last.output(0)), patterns)
+    let unscaled = way().skip(1).filter_map(|mover| mover.output(0)).collect();
+    absorb(step, factor, (product, usize::from(product.input(0) == last.output(0))), unscaled, patterns)
 }

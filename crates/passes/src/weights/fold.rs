@@ -50,7 +50,9 @@ impl Pass for FoldWeights {
             Rule::new("matmul-add", "MatMul(a, b) + c = Gemm(a, b, c), for matrices", product_plus_addend).on(&["Add"]),
             Rule::new("join-projections", "heads(x@q), heads(x@k) = Split(heads(x@[q k]))", join_projections)
                 .on(&["MatMul"]),
-            Rule::new("zero-bias", "layer(x, w, 0) = layer(x, w)", zero_bias).on(&["Conv", "ConvTranspose", "Gemm"]),
+            Rule::new("zero-bias", "layer(x, w, 0) = layer(x, w)", zero_bias)
+                .on(&["Conv", "ConvTranspose", "Gemm"])
+                .unguarded(),
         ];
         let exact = [
             Rule::new("pad-into-window", "Conv(Pad(x)) = Conv<pads>(x), also for pools", pad_into_window).on(&[

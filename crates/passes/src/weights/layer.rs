@@ -6,7 +6,7 @@ use surgec_ir::Tensor;
 use super::affine::{Affine, ChannelAxis};
 use super::scaling::{Channels, finite_tensor, is_scalable, scaled};
 use crate::framework::{Operand, Patch};
-use crate::magnitude::{LARGEST_ADDEND, peak};
+use crate::magnitude::peak;
 
 /// Rules make a number for each channel, and a weight that is not stored can claim any count.
 const MOST_CHANNELS: usize = 1 << 22;
@@ -57,7 +57,10 @@ impl<'a> Layer<'a> {
         };
         let weight = node.input(1).filter(|weight| weight.elem().is_some_and(is_scalable))?;
         let shape = weight.fact().sizes().filter(|shape| shape.len() == weight_rank && !shape.contains(&0))?;
-        (node.outputs().count() == 1 && !node.flag("training_mode")).then_some(())?;
+        node.require(
+            node.outputs().count() == 1 && !node.flag("training_mode"),
+            "it trains, or gives its statistics too",
+        )?;
         node.require(!is_quantized(node), "it is quantized")?;
         let side = |(in_weight, axis): (Channels, usize)| {
             let count = in_weight.count(&shape).filter(|&count| count <= MOST_CHANNELS)?;
@@ -67,8 +70,8 @@ impl<'a> Layer<'a> {
     }
 
     fn with_bias_add(self, add: NodeRef<'a>) -> Option<Self> {
-        (self.node.kind() == "MatMul" && add.kind() == "Add").then_some(())?;
-        let bias = add.inputs().find_map(ValueRef::stored)?;
+        let follows_product = self.node.kind() == "MatMul" && add.kind() == "Add";
+        let bias = add.inputs().find_map(ValueRef::stored).filter(|_| follows_product)?;
         self.outputs.channels.fits(bias).then_some(Self { bias_add: Some(add), ..self })
     }
 
@@ -105,8 +108,6 @@ impl<'a> Layer<'a> {
             _ => ChannelAxis { rank: 1, axis: 0, ..channels }.values_of(bias.stored()?)?,
         };
         let beta = f64::from(self.node.float("beta").unwrap_or(1.0));
-        let ordinary = self.bias_add.is_none() || peak(&values) <= LARGEST_ADDEND;
-        self.node.require(ordinary, "so large a bias may be added in order to round")?;
         Some(values.into_iter().map(|value| value * beta).collect())
     }
 
@@ -125,6 +126,13 @@ impl<'a> Layer<'a> {
     /// Adds the layer that computes `affine(self(x))`. A shift needs a layer that takes one, or a MatMul.
     pub(super) fn then(self, affine: &Affine, patch: &mut Patch) -> Option<Operand> {
         let mut bias = self.bias()?;
+        for (channel, bias) in bias.iter().enumerate() {
+            let term = affine.largest_term(channel).max((bias * affine.scale_of(channel)).abs());
+            patch.cancels_against(self.node, term, affine.spread(channel));
+        }
+        if let Some(shift) = affine.plain_shift() {
+            patch.cancels_against(self.node, peak(&bias), shift);
+        }
         bias.iter_mut().zip(affine.scale.iter().flatten()).for_each(|(bias, scale)| *bias *= scale);
         bias.iter_mut().zip(affine.shift.iter().flatten()).for_each(|(bias, shift)| *bias += shift);
         let bias = (affine.shift.is_some() || self.stored_bias().is_some()).then_some(bias);
@@ -136,13 +144,19 @@ impl<'a> Layer<'a> {
         let inputs = self.inputs?;
         let shift = affine.shift.as_deref().filter(|shift| peak(shift) != 0.0);
         if shift.is_some() {
-            self.takes_shift().then_some(())?;
+            self.node.require(self.takes_shift(), "it has no bias that could take the shift")?;
             self.node.require(self.sees_only_its_input(), "its padding would have to be shifted too")?;
         }
         let weight = self.scaled_weight(inputs, affine.scale.as_deref())?;
+        for channel in 0..inputs.channels.count {
+            patch.cancels(affine.largest_term(channel), affine.spread(channel));
+        }
         let Some(shift) = shift else { return self.rebuilt(patch, input, weight, None) };
         let (mut bias, alpha) = (self.bias()?, f64::from(self.node.float("alpha").unwrap_or(1.0)));
-        let sums = self.outputs.in_weight.weighted_sums(self.weight.stored()?, inputs.in_weight, shift)?;
+        let (sums, largest_term) =
+            self.outputs.in_weight.weighted_sums(self.weight.stored()?, inputs.in_weight, shift)?;
+        // A scale may have gone into the weights before, and makes the shift larger too.
+        patch.cancels(alpha * largest_term, 1.0);
         bias.iter_mut().zip(sums).for_each(|(bias, sum)| *bias += alpha * sum);
         self.rebuilt(patch, input, weight, Some(bias))
     }

@@ -1,7 +1,7 @@
 //! Rules that fold an affine step into the layer next to it.
 
 use surgec_analysis::NodeRef;
-use surgec_ir::Dim;
+use surgec_ir::{Dim, Tensor};
 
 use super::affine::{ChannelAxis, Step};
 use super::layer::{Layer, is_quantized};
@@ -63,13 +63,20 @@ pub(super) fn into_next_layer(step: Step, node: NodeRef) -> Option<Patch> {
 /// `BatchNorm(x*k + h; gain, mean) = BatchNorm(x; gain*k, (mean - h)/k)`.
 pub(super) fn into_next_batchnorm(step: Step, node: NodeRef) -> Option<Patch> {
     let channels = Layer::starting_at(node)?.outputs.channels;
-    (channels.rank >= 2 && has_channels(step, channels)).then_some(())?;
+    node.require(channels.rank >= 2 && has_channels(step, channels), "the constant may broadcast the input")?;
     let (affine, gain, mean) = (step.along(channels)?, node.input(1)?, node.input(3)?);
     let mut means: Vec<f64> = mean.stored().filter(|mean| mean.shape() == [channels.count])?.to_vec()?;
+    let mut patch = Patch::new(node);
+    // Runtimes multiply the mean out, so a larger one cancels against the input.
+    let variances: Vec<f64> = node.input(4)?.stored().and_then(Tensor::to_vec).unwrap_or_default();
+    let epsilon = f64::from(node.float("epsilon").unwrap_or(1e-5));
+    for (channel, mean) in means.iter().enumerate() {
+        let deviation = variances.get(channel).map_or(1.0, |variance| (variance + epsilon).sqrt());
+        patch.cancels(affine.largest_term(channel), deviation.max(mean.abs()));
+    }
     means.iter_mut().zip(affine.shift.iter().flatten()).for_each(|(mean, shift)| *mean -= shift);
     means.iter_mut().zip(affine.scale.iter().flatten()).for_each(|(mean, scale)| *mean /= scale);
     let means = finite_tensor(mean.elem()?, &[channels.count], means);
-    let mut patch = Patch::new(node);
     let mean = patch.weight(mean, means.or_else(|| node.decline("the mean would not be finite"))?);
     let gain = match affine.scale.map(|scale| scaled(gain, Channels::Rows, &scale)) {
         Some(Ok(scaled)) => patch.weight(gain, scaled),

@@ -25,7 +25,10 @@ pub(super) fn same_padding(node: NodeRef) -> Option<Patch> {
     let (pad, _) = filling_pad(node).filter(|&(pad, fill)| fill == 0.0 && !is_quantized(pad))?;
     let (x, amounts, window) = (pad.input(0)?, pad.call().pad_amounts().ok()?, node.call().window().ok()?);
     let (outer, spatial) = amounts.split_at_checked(2)?;
-    (outer == [(Dim::ZERO, Dim::ZERO); 2] && window.pads()?.iter().all(|&own| own == 0)).then_some(())?;
+    node.require(
+        outer == [(Dim::ZERO, Dim::ZERO); 2] && window.pads()?.iter().all(|&own| own == 0),
+        "it has pads of its own, or the Pad reaches the batch or the channels",
+    )?;
     let is_same = |(axis, &amount): (usize, &(Dim, Dim))| {
         let (size, kernel, stride) = (*x.shape()?.get(axis + 2)?, window.kernel()[axis], window.strides()[axis]);
         let total = ((size.ceil_div(stride) - 1) * stride + kernel - size).max(0);

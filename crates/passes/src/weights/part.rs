@@ -27,13 +27,13 @@ impl Part {
     /// The part of its input that `node` gives as `output`, if nothing else reads that part.
     pub(super) fn taken_by(node: NodeRef, output: ValueRef) -> Option<Self> {
         let whole = node.input(0).filter(|whole| whole.use_count() <= Self::READERS && !whole.is_output())?;
-        (node.node().outputs().len() <= Self::READERS).then_some(())?;
+        node.require(node.node().outputs().len() <= Self::READERS, "it has too many parts")?;
         let (axis, range) = taken_run(node, output)?;
         let is_apart = |other: NodeRef| {
             let taken = other.output(0).filter(|_| other.kind() != "Split").and_then(|output| taken_run(other, output));
             taken.is_some_and(|(along, taken)| along == axis && (taken.end <= range.start || range.end <= taken.start))
         };
-        whole.users().all(|user| user == node || is_apart(user)).then_some(())?;
+        node.require(whole.users().all(|user| user == node || is_apart(user)), "another node reads the same part")?;
         let shape = whole.shape()?;
         Some(Self { stride: stride(shape, axis), size: shape[axis].as_size()?, range })
     }
@@ -55,7 +55,7 @@ impl Part {
     pub(super) fn factors(&self, value: ValueRef, channels: ChannelAxis, factor: f64) -> Option<Vec<f64>> {
         let channel_stride = stride(value.shape()?, channels.axis);
         let run = (1..=channels.count).find(|&run| channel_stride * run == self.stride)?;
-        channels.count.is_multiple_of(run.checked_mul(self.size)?).then_some(())?;
+        run.checked_mul(self.size).filter(|&period| channels.count.is_multiple_of(period))?;
         let factor_of = |channel| if self.range.contains(&(channel / run % self.size)) { factor } else { 1.0 };
         Some((0..channels.count).map(factor_of).collect())
     }

@@ -76,10 +76,8 @@ pub(super) fn join_projections(node: NodeRef) -> Option<Patch> {
     let x = node.input(0).filter(|x| (2..=READERS).contains(&x.use_count()))?;
     let projects = |user: &NodeRef| user.kind() == "MatMul" && user.input(1).is_some_and(|w| w.constant().is_some());
     let mut products: Vec<NodeRef> = x.users().filter(|user| projects(user) && !is_activated(*user)).collect();
-    products
-        .iter()
-        .all(|product| product.is_rewritable() && product.node().graph() == node.node().graph())
-        .then_some(())?;
+    let is_near = |product: &NodeRef| product.is_rewritable() && product.node().graph() == node.node().graph();
+    node.require(products.iter().all(is_near), "a projection is protected, or in another graph")?;
     products.sort_by_key(|product| product.id());
     // All or none: one that is not cut into heads yet may be after other rewrites.
     let layers: Vec<Layer> = products.iter().map(|&product| Layer::starting_at(product)).collect::<Option<_>>()?;
@@ -89,11 +87,16 @@ pub(super) fn join_projections(node: NodeRef) -> Option<Patch> {
     node.require(weights.iter().map(Tensor::byte_len).sum::<u64>() <= JOINED_BYTES, "the weights are too large")?;
 
     let (elem, shape) = (weights[0].elem(), [weights[0].shape()[0], weights.iter().map(|w| w.shape()[1]).sum()]);
-    weights.iter().all(|weight| weight.elem() == elem && weight.shape()[0] == shape[0]).then_some(())?;
+    node.require(
+        weights.iter().all(|weight| weight.elem() == elem && weight.shape()[0] == shape[0]),
+        "the weights differ in type or depth",
+    )?;
     let joined = Tensor::deferred(elem, &shape, weights, |parts| Array::concat(&parts.iter().collect::<Vec<_>>(), 1));
     let first = earliest(products)?;
     let mut patch = Patch::new(node);
     patch.place_at(Position::Before(first.id()));
+    // Each column is computed as before.
+    patch.cancels(0.0, 1.0);
     let weight = patch.weight(first.input(1)?, joined.ok()?);
     let mut packed = patch.copy(first).input(1, weight).one();
     if let Some(like) = layers.iter().find_map(|layer| layer.stored_bias()) {

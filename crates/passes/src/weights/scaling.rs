@@ -72,15 +72,16 @@ impl Channels {
         Ok(weight)
     }
 
-    /// For each of these channels, the sum of its weights, each times the factor of its channel on the `other` side.
-    pub(super) fn weighted_sums(self, weight: &Tensor, other: Self, factors: &[f64]) -> Option<Vec<f64>> {
+    /// For each of these channels, the sum of its weights, each times the factor of its channel on the `other` side;
+    /// and the size of the largest term in those sums.
+    pub(super) fn weighted_sums(self, weight: &Tensor, other: Self, factors: &[f64]) -> Option<(Vec<f64>, f64)> {
         let (shape, mut values) = (weight.shape(), weight.to_vec::<f64>()?);
         other.multiply(shape, &mut values, factors.to_vec());
         let mut sums = vec![0.0; self.count(shape)?];
         self.rows(shape, &mut values, &mut sums, |row, sums| {
             row.chunks_exact(row.len() / sums.len()).zip(sums).for_each(|(part, sum)| *sum += part.iter().sum::<f64>());
         });
-        Some(sums)
+        Some((sums, peak(&values)))
     }
 }
 

@@ -6,7 +6,7 @@ use surgec_analysis::{Container, Fact, Facts, Operators};
 use surgec_ir::{Module, NewNode, NodeId, Position, Text, Use, ValueId};
 
 use super::operand::{Operand, Slot};
-use super::patch::{Patch, Planned, Step};
+use super::patch::{Claims, Patch, Planned, Step};
 
 const GAP: &str = "an operand that is left out cannot replace a value";
 
@@ -16,6 +16,7 @@ pub(super) struct Staged {
     pub(super) nodes: Vec<NodeId>,
     /// Old values, each with the one that stands in for it.
     pub(super) replacements: Vec<(ValueId, ValueId)>,
+    pub(super) claims: Claims,
     /// Whether it copies a body or a function.
     pub(super) inlines: bool,
     /// Whether an operand that is left out stands in for a value in use, as when a call omits what its function returns.
@@ -26,7 +27,7 @@ pub(super) struct Staged {
 
 impl Staged {
     pub(super) fn new(module: &mut Module, patch: Patch) -> anyhow::Result<Self> {
-        let mut staged = Self::default();
+        let mut staged = Self { claims: patch.claims, ..Self::default() };
         for (name, tensor) in patch.constants.0 {
             staged.constants.push(module.add_constant(name, tensor));
         }

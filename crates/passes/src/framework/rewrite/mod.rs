@@ -1,8 +1,10 @@
 //! Rewriting: a rule reads the graph and returns a patch, and one worklist applies them.
 
 mod apply;
+mod guard;
 mod operand;
 mod patch;
+mod revision;
 mod rule;
 mod tally;
 mod worklist;

@@ -1,7 +1,9 @@
 use surgec_analysis::{NodeRef, ValueRef, moved_attributes};
 use surgec_ir::{AttrValue, Attributes, Fragment, GraphId, Module, NodeId, OpName, Position, Tensor, ValueId};
 
+use super::guard::Cancellation;
 use super::operand::{Constants, IntoOperand, IntoOperands, Operand, Slot};
+use super::revision::revised;
 
 #[derive(Debug)]
 pub(super) struct Planned {
@@ -20,6 +22,16 @@ pub(super) enum Step {
     Inline { fragment: Box<Fragment>, inputs: Vec<(ValueId, Operand)>, outputs: Vec<ValueId> },
 }
 
+/// What a rule says about its patch.
+#[derive(Debug, Default)]
+pub(super) struct Claims {
+    pub(super) cancellations: Vec<Cancellation>,
+    /// The values that will hold other numbers.
+    pub(super) changed: Vec<ValueId>,
+    /// Further rules that are counted as having fired.
+    pub(super) credits: Vec<&'static str>,
+}
+
 /// A replacement that a rule proposes: new nodes, and which old values their results stand in for.
 ///
 /// Building one changes nothing. The rewriter adds the nodes before the root, infers their shapes, redirects the uses,
@@ -31,6 +43,7 @@ pub struct Patch {
     pub(super) constants: Constants,
     pub(super) steps: Vec<Step>,
     pub(super) replacements: Vec<(ValueId, Operand)>,
+    pub(super) claims: Claims,
     root_output: Option<ValueId>,
     opset: i64,
     results: usize,
@@ -39,9 +52,19 @@ pub struct Patch {
 impl Patch {
     /// An empty patch for the node that a rule was given.
     pub fn new(root: NodeRef) -> Self {
-        let (constants, steps, replacements) = Default::default();
+        let (constants, steps, replacements, claims) = Default::default();
         let (at, root_output) = (Position::Before(root.id()), root.node().output(0));
-        Self { root: root.id(), at, constants, steps, replacements, root_output, opset: root.opset(), results: 0 }
+        Self {
+            root: root.id(),
+            at,
+            constants,
+            steps,
+            replacements,
+            claims,
+            root_output,
+            opset: root.opset(),
+            results: 0,
+        }
     }
 
     /// Whether a new node has taken over another's body, as the copy of a node with a stray graph attribute does.
@@ -84,9 +107,42 @@ impl Patch {
         operand.into_operand(&mut self.constants)
     }
 
-    /// A new constant that takes the name of the one that it is derived from.
+    /// A new constant that is named after the one that it is derived from: `w` gives `w_rev1`, and that `w_rev2`.
     pub fn weight(&mut self, like: ValueRef, tensor: Tensor) -> Operand {
-        self.constants.add(like.view().module()[like.id()].name().clone(), tensor)
+        self.constants.add(revised(like.view().module()[like.id()].name()), tensor)
+    }
+
+    /// Says that a value, or what replaces it, will hold other numbers, as those do that a moved scale passes.
+    /// It gets a new name as a [weight](Patch::weight) does, so that a name that survives means the same values.
+    pub fn changes(&mut self, value: impl Into<ValueId>) {
+        self.claims.changed.push(value.into());
+    }
+
+    /// Says that the new nodes add a term of the size `term`, which may cancel against another and leave only
+    /// something of the size `result`. The rewriter drops the patch if that costs too many digits.
+    ///
+    /// Only a rule that computes new weights for a layer need say so. The rewriter reads elementwise arithmetic itself.
+    pub fn cancels(&mut self, term: f64, result: f64) {
+        self.note_cancellation(None, term, result);
+    }
+
+    /// Like [`Patch::cancels`], where the other term is the sum that a layer of the model computes already.
+    pub(crate) fn cancels_against(&mut self, layer: NodeRef, term: f64, result: f64) {
+        self.note_cancellation(Some(layer.id()), term, result);
+    }
+
+    fn note_cancellation(&mut self, layer: Option<NodeId>, term: f64, result: f64) {
+        let ratio = if term == 0.0 { 0.0 } else { (term / result).abs() };
+        let ratio = if ratio.is_nan() { f64::INFINITY } else { ratio };
+        match self.claims.cancellations.iter_mut().find(|earlier| earlier.layer == layer) {
+            Some(earlier) => earlier.ratio = earlier.ratio.max(ratio),
+            None => self.claims.cancellations.push(Cancellation { ratio, layer }),
+        }
+    }
+
+    /// Has the report count a further rule if the patch is applied. It is still one rewrite.
+    pub(crate) fn credit(&mut self, rule: &'static str) {
+        self.claims.credits.push(rule);
     }
 
     /// Adds a node with one output and no attributes.

@@ -14,6 +14,7 @@ pub struct Rule<'a> {
     kinds: Vec<String>,
     traits: Traits,
     rounds: bool,
+    unguarded: bool,
     pub(super) apply: Option<Apply<'a>>,
     pub(super) admit: Option<Admit<'a>>,
 }
@@ -26,7 +27,16 @@ impl<'a> Rule<'a> {
 
     /// Lists a rule that its pass applies by hand, after asking [`Context::permit`](crate::Context::permit).
     pub fn direct(name: &'static str, summary: &'static str) -> Self {
-        Self { name, summary, kinds: Vec::new(), traits: Traits::empty(), rounds: false, apply: None, admit: None }
+        Self {
+            name,
+            summary,
+            kinds: Vec::new(),
+            traits: Traits::empty(),
+            rounds: false,
+            unguarded: false,
+            apply: None,
+            admit: None,
+        }
     }
 
     /// Tries the rule only on these operators, each `Name` or `domain::Name`, and those of [`Rule::on_traits`].
@@ -41,8 +51,17 @@ impl<'a> Rule<'a> {
     }
 
     /// Marks a rule that changes how floats round, so that `"float": "exact"` turns it off.
+    ///
+    /// The rewriter then sets aside each patch whose rounding would matter: where the result decides an integer or a
+    /// comparison, where it is tested for NaN, and where large terms cancel. The rule needs no such checks itself.
     pub fn rounding(self) -> Self {
         Self { rounds: true, ..self }
+    }
+
+    /// Applies the patches of a [rounding](Rule::rounding) rule even where their rounding may matter. That is for a
+    /// repair without which the model would not run, and for a rule that only changes the sign of a zero.
+    pub fn unguarded(self) -> Self {
+        Self { unguarded: true, ..self }
     }
 
     /// Says which nodes a patch of this rule may add. Without it, the run's target decides: a patch is set aside if
@@ -68,6 +87,10 @@ impl<'a> Rule<'a> {
     #[doc(hidden)]
     pub fn rounds(&self) -> bool {
         self.rounds
+    }
+
+    pub(super) fn is_guarded(&self) -> bool {
+        self.rounds && !self.unguarded
     }
 
     pub(crate) fn is_applied(&self) -> bool {

@@ -26,6 +26,11 @@ impl Tally<'_> {
         self.outcome.rules_by_graph.insert((graph, rule));
     }
 
+    /// Counts a rule that had a share in another's rewrite.
+    pub(super) fn credit(&mut self, rule: &'static str) {
+        *self.fired.entry(rule).or_default() += 1;
+    }
+
     pub(crate) fn count(&mut self, rule: &'static str, place: impl Fn() -> String) {
         tracing::debug!("{rule} at {}", place());
         *self.fired.entry(rule).or_default() += 1;

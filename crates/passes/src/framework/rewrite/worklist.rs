@@ -8,9 +8,12 @@ use surgec_analysis::{Facts, Operators, View};
 use surgec_ir::{Module, NodeId, SideTable, Use, ValueId};
 
 use super::apply::{Staged, continue_node};
+use super::guard::Guard;
 use super::patch::Patch;
+use super::revision::revised;
 use super::rule::Rule;
 use super::tally::Tally;
+use crate::framework::pass::Effect;
 
 /// Rules that undo each other would never end, so a pass may make this many rewrites for each node, and some more.
 const REWRITES_PER_NODE: usize = 32;
@@ -32,6 +35,8 @@ pub(crate) struct Rewriter<'a> {
     protected: &'a [NodeId],
     tally: Tally<'a>,
     keeps_types: bool,
+    /// A pass that gives up accuracy on purpose has none.
+    guard: Option<Guard>,
     /// The next node is the last.
     pending: Vec<NodeId>,
     marks: SideTable<NodeId, Mark>,
@@ -47,10 +52,12 @@ impl<'a> Rewriter<'a> {
         operators: &'a Operators,
         protected: &'a [NodeId],
         tally: Tally<'a>,
-        keeps_types: bool,
+        effect: Effect,
     ) -> Self {
+        let keeps_types = effect != Effect::Meaning;
+        let guard = (effect < Effect::Lossy).then(Guard::default);
         let (pending, marks, rules_by_root, rooted) = Default::default();
-        Self { module, facts, operators, protected, tally, keeps_types, pending, marks, rules_by_root, rooted }
+        Self { module, facts, operators, protected, tally, keeps_types, guard, pending, marks, rules_by_root, rooted }
     }
 
     pub(crate) fn run(mut self, rules: &mut [Rule]) -> anyhow::Result<()> {
@@ -135,7 +142,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// A node of the patch that the rule must not add.
-    fn unwelcome(&self, rule: &Rule, root: NodeId, staged: &Staged) -> Option<NodeId> {
+    fn refused_node(&self, rule: &Rule, root: NodeId, staged: &Staged) -> Option<NodeId> {
         let view = self.view();
         let mut new = staged.nodes.iter().copied();
         // Inlining only moves nodes.
@@ -151,6 +158,18 @@ impl<'a> Rewriter<'a> {
             new.find(|&node| view.node(node).operator().is_some() && !target.own_refusals(view.node(node)).is_empty())?;
         let mut replaced = staged.replacements.iter().filter_map(|&(old, _)| self.module[old].producer()).chain([root]);
         replaced.all(|node| target.own_refusals(view.node(node)).is_empty()).then_some(refused)
+    }
+
+    /// Why a patch that is well formed must not be applied.
+    fn objection(&mut self, rule: &Rule, root: NodeId, staged: &Staged) -> Option<String> {
+        if let Some(node) = self.refused_node(rule, root, staged) {
+            return Some(format!("the target would refuse its {}", self.module[node].op()));
+        }
+        if staged.copies_container(self.module, self.facts) {
+            return Some("no Identity could copy it to an output".into());
+        }
+        let guard = self.guard.as_mut().filter(|_| rule.is_guarded())?;
+        guard.objection(View::new(self.module, self.facts, self.operators), staged).map(String::from)
     }
 
     fn apply(&mut self, own: &Rule, patch: Patch) -> anyhow::Result<bool> {
@@ -171,20 +190,23 @@ impl<'a> Rewriter<'a> {
             self.module.take_back(&staged.nodes, revision)?;
             return Ok(false);
         }
-        let refused = self.unwelcome(own, root, &staged);
-        let objection =
-            refused.map(|node| format!("the target would refuse its {}", self.module[node].op())).or_else(|| {
-                staged
-                    .copies_container(self.module, self.facts)
-                    .then(|| "no Identity could copy it to an output".into())
-            });
-        if let Some(objection) = objection {
+        if let Some(objection) = self.objection(own, root, &staged) {
             tracing::trace!("{rule} declined at {}: {objection}", self.module.describe_node(root));
             self.module.take_back(&staged.nodes, revision)?;
             return Ok(false);
         }
         self.tally.count(rule, || self.module.describe_node(root));
         self.tally.locate(rule, self.module[root].graph());
+        staged.claims.credits.iter().for_each(|&rule| self.tally.credit(rule));
+        if let Some(guard) = &mut self.guard {
+            guard.note(View::new(self.module, self.facts, self.operators), &staged);
+        }
+        let mut changed = staged.claims.changed.clone();
+        changed.sort_unstable();
+        changed.dedup();
+        for value in changed {
+            self.module.rename_value(value, revised(self.module[value].name()));
+        }
         for &(old, new) in &staged.replacements {
             self.redirect(&staged, old, new)?;
         }

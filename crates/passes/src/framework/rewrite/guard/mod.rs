@@ -1,0 +1,158 @@
+//! The numerical guard: the one place that judges whether a patch may round floats differently.
+//!
+//! It objects to a patch of a [rounding](super::Rule::rounding) rule if
+//!
+//! 1. the result decides an integer or a comparison, where its last bit counts;
+//! 2. the graph tests the result for NaN or infinity, and the patch changes where those arise;
+//! 3. it regroups a chain in FP16 or BF16;
+//! 4. large terms cancel, before or after it, so that its result would move by more than a little.
+
+mod layers;
+mod probes;
+mod program;
+mod readers;
+mod region;
+
+use surgec_analysis::{NodeRef, Traits, ValueRef, View};
+use surgec_ir::{ElemType, NodeId};
+
+use super::apply::Staged;
+use crate::matching::{among, only_copies};
+use layers::is_trained_layer;
+use readers::{Readers, Reading};
+use region::{Region, kinds};
+
+/// Why a patch must not be applied.
+type Objection = &'static str;
+
+const CANCELS: Objection = "large terms would cancel, and leave their rounding errors in the result";
+/// The sum in a trained layer is rounded anyway, so a term that cancels it may be this many times larger.
+const HEADROOM_OF_TRAINED_LAYERS: f64 = 16.0;
+
+/// A term that a patch adds, and that may cancel against another. See [`Patch::cancels`](super::Patch::cancels).
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Cancellation {
+    /// How many times larger the term is than the result.
+    pub(super) ratio: f64,
+    /// The layer whose sum it cancels.
+    pub(super) layer: Option<NodeId>,
+}
+
+/// How many times larger than the result a cancelling term may be. That adds an error of at most 2^-16 of the result
+/// in FP32, and of 8 roundings in FP16 and BF16.
+fn largest_ratio(elem: ElemType) -> f64 {
+    match elem {
+        ElemType::F64 => 65536.0,
+        ElemType::F32 => 256.0,
+        _ => 8.0,
+    }
+}
+
+/// Judges the patches of one run of the rewriter.
+#[derive(Default)]
+pub(super) struct Guard {
+    /// Found when the first patch is judged.
+    readers: Option<Readers>,
+}
+
+impl Guard {
+    pub(super) fn objection(&mut self, view: View, staged: &Staged) -> Option<Objection> {
+        let readers = self.readers.get_or_insert_with(|| Readers::find(view));
+        let reading = staged.replacements.iter().fold(Reading::empty(), |all, &(old, _)| all | readers.of(old));
+        let region = Region::of(view, staged);
+        if changes_a_decision(&region, reading) {
+            Some("its result decides an integer or a comparison, where the last bit counts")
+        } else if reading.contains(Reading::TESTED) && changes_what_is_finite(&region) {
+            Some("the graph tests its result for NaN or infinity, which would arise elsewhere")
+        } else if regroups_halves(&region) {
+            Some("FP16 and BF16 have too few digits and too little range to be regrouped")
+        } else if staged.claims.cancellations.is_empty() {
+            probes::objection(&region)
+        } else {
+            cancels_too_much(&region, &staged.claims.cancellations).then_some(CANCELS)
+        }
+    }
+
+    /// Takes note of a patch that is about to be committed, whether it rounds or not.
+    pub(super) fn note(&mut self, view: View, staged: &Staged) {
+        if let Some(readers) = &mut self.readers {
+            readers.extend(view, &staged.nodes, &staged.replacements);
+        }
+    }
+}
+
+fn is_float(value: ValueRef) -> bool {
+    value.elem().is_some_and(ElemType::is_float)
+}
+
+fn is_half(value: ValueRef) -> bool {
+    matches!(value.elem(), Some(ElemType::F16 | ElemType::BF16))
+}
+
+fn is_arithmetic(node: NodeRef) -> bool {
+    among(node.kind(), "Add Sub Mul Div Sum")
+}
+
+fn changes_a_decision(region: &Region, reading: Reading) -> bool {
+    let is_rounded_here = |input: ValueRef| {
+        is_float(input) && region.old_maker(input).is_some_and(|maker| !only_copies(maker) && maker.kind() != "Cast")
+    };
+    let inner = region.old.iter().filter(|node| node.inputs().any(is_rounded_here));
+    let reading = inner.fold(reading, |all, &node| all | Reading::by(node));
+    // Such results meet the middle between two steps only by chance, and either step is then as good.
+    let is_irregular =
+        |&node: &NodeRef| among(node.kind(), "Erf Exp Log Sigmoid Softmax Sqrt Tanh") || is_trained_layer(node);
+    reading.contains(Reading::DECIDES) || (reading.contains(Reading::QUANTIZED) && !region.old.iter().any(is_irregular))
+}
+
+/// Whether a value stays away from 0: a constant, or the root of a sum with an epsilon.
+fn avoids_zero(value: ValueRef) -> bool {
+    const DEPTH: usize = 4;
+    let sources = std::iter::successors(Some(value), |value| {
+        value.producer().filter(|node| among(node.kind(), "Cast Pow Sqrt"))?.input(0)
+    });
+    let has_epsilon = |sum: NodeRef| sum.inputs().any(|term| term.uniform().is_some_and(|epsilon| epsilon > 0.0));
+    sources.take(DEPTH).any(|source| source.constant().is_some() || source.made_by("Add").is_some_and(has_epsilon))
+}
+
+/// Whether a node can make NaN or infinity out of finite numbers.
+fn may_leave_the_finite(node: NodeRef) -> bool {
+    let may_be_zero = |index| node.input(index).is_some_and(|input| is_float(input) && !avoids_zero(input));
+    let is_natural = |exponent: f64| exponent >= 0.0 && exponent.fract() == 0.0;
+    match node.kind() {
+        "Exp" => true,
+        "Log" | "Reciprocal" | "Sqrt" => may_be_zero(0),
+        "Div" => may_be_zero(1),
+        "Pow" => may_be_zero(0) && !node.input(1).and_then(ValueRef::uniform).is_some_and(is_natural),
+        "ReduceSum" | "ReduceSumSquare" => node.input(0).is_some_and(is_half),
+        _ => false,
+    }
+}
+
+fn changes_what_is_finite(region: &Region) -> bool {
+    let count = |nodes: &[NodeRef]| nodes.iter().filter(|&&node| may_leave_the_finite(node)).count();
+    count(&region.old) != count(&region.new)
+        || kinds(&region.old, may_leave_the_finite) != kinds(&region.new, may_leave_the_finite)
+}
+
+/// Whether elementwise arithmetic in 16 bits becomes other such arithmetic, and not an operator that stands for it.
+fn regroups_halves(region: &Region) -> bool {
+    let steps = |nodes: &[NodeRef]| {
+        nodes.iter().filter(|&&node| is_arithmetic(node) && node.output(0).is_some_and(is_half)).count()
+    };
+    let is_other = |node: NodeRef| !is_arithmetic(node) && !only_copies(node) && node.kind() != "Neg";
+    steps(&region.old) > 1
+        && steps(&region.new) > 0
+        && region.old.iter().all(|&node| node.is(Traits::ELEMENTWISE) || only_copies(node))
+        && kinds(&region.old, is_other) == kinds(&region.new, is_other)
+}
+
+fn cancels_too_much(region: &Region, cancellations: &[Cancellation]) -> bool {
+    let Some((result, _)) = region.results.first() else { return false };
+    let limit = result.elem().map_or(0.0, largest_ratio);
+    let is_harmless = |&Cancellation { ratio, layer }: &Cancellation| {
+        let is_rounded_anyway = || layer.is_some_and(|layer| layers::rounds_anyway(result.view().node(layer)));
+        ratio <= limit || (ratio <= limit * HEADROOM_OF_TRAINED_LAYERS && is_rounded_anyway())
+    };
+    !cancellations.iter().all(is_harmless)
+}
