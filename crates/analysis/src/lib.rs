@@ -35,6 +35,7 @@ pub use operator::{MovedAttribute, moved_attributes};
 pub use ops::{AxisSlice, Window, standard_operators};
 pub use sizes::{SizeSolver, Sizes};
 pub use suggest::did_you_mean;
+pub use target::{ENDLESS_TRIPS, Gate};
 pub use target::{OperatorNames, Port, Refusal, RefusalKind, SizeFlow, Target, TargetError};
 pub use version::check_version;
 pub use view::{NodeRef, ValueRef, View};

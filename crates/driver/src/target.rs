@@ -14,6 +14,16 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("tensorrt-10", include_str!("../pipelines/targets/tensorrt-10.json")),
     ("tensorrt-11", include_str!("../pipelines/targets/tensorrt-11.json")),
     ("tensorrt-rtx", include_str!("../pipelines/targets/tensorrt-rtx.json")),
+    ("tensorrt-10.1", include_str!("../pipelines/targets/tensorrt-10.1.json")),
+    ("tensorrt-10.3", include_str!("../pipelines/targets/tensorrt-10.3.json")),
+    ("tensorrt-10.4", include_str!("../pipelines/targets/tensorrt-10.4.json")),
+    ("tensorrt-10.5", include_str!("../pipelines/targets/tensorrt-10.5.json")),
+    ("tensorrt-10.8", include_str!("../pipelines/targets/tensorrt-10.8.json")),
+    ("tensorrt-10.9", include_str!("../pipelines/targets/tensorrt-10.9.json")),
+    ("tensorrt-10.11", include_str!("../pipelines/targets/tensorrt-10.11.json")),
+    ("tensorrt-10.12", include_str!("../pipelines/targets/tensorrt-10.12.json")),
+    ("tensorrt-10.15", include_str!("../pipelines/targets/tensorrt-10.15.json")),
+    ("tensorrt-11.2", include_str!("../pipelines/targets/tensorrt-11.2.json")),
 ];
 
 /// Targets that extend each other in a chain, which ends one that extends itself.
@@ -43,10 +53,26 @@ fn stem(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into()
 }
 
+/// A name as its family and its minor version: `tensorrt-10.13.2` is `tensorrt-10` and 13.
+fn release(name: &str) -> Option<(&str, u32)> {
+    let Some((family, numbers)) = name.split_once('.') else { return Some((name, 0)) };
+    let numbers: Vec<u32> = numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+    Some((family, *numbers.first()?))
+}
+
+/// The description of a built-in target. A minor version has that of the newest one before it which differs.
+fn built_in(name: &str) -> Option<&'static str> {
+    let (family, minor) = release(name)?;
+    let releases = BUILT_IN.iter().filter_map(|&(own, text)| Some((release(own)?, text)));
+    let earlier = releases.filter(|&((own_family, own_minor), _)| own_family == family && own_minor <= minor);
+    earlier.max_by_key(|&((_, own_minor), _)| own_minor).map(|(_, text)| text)
+}
+
 fn named(name: &str, folder: &Path, operators: &Operators, depth: usize) -> anyhow::Result<Target> {
     let path = folder.join(name);
-    if let Some((name, text)) = BUILT_IN.iter().find(|(own, _)| own.eq_ignore_ascii_case(name.trim())) {
-        return described(name, &serde_json::from_str(text)?, folder, operators, 0).context(*name);
+    let plain_name = name.trim().to_ascii_lowercase();
+    if let Some(text) = built_in(&plain_name) {
+        return described(&plain_name, &serde_json::from_str(text)?, folder, operators, 0).context(plain_name);
     }
     let text = std::fs::read_to_string(&path).map_err(|cause| {
         let hint = if path.exists() { String::new() } else { did_you_mean(&stem(&path), BUILT_IN.iter().map(|t| t.0)) };

@@ -8,13 +8,14 @@ use surgec_ir::Attributes;
 use super::allowed::{Allowed, Bounds, Types};
 use super::refusal::{Objections, Port, RefusalKind as Kind};
 use super::requirements::Requirement;
+use crate::operator::normal_axis;
 use crate::view::{NodeRef, ValueRef};
 
 /// What inference does not know, such as a type behind an unknown operator, passes.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Conditions {
-    opset: Bounds,
+    pub(super) opset: Bounds,
     /// Of input 0.
     types: Option<Types>,
     input_types: BTreeMap<usize, Types>,
@@ -28,6 +29,7 @@ pub(super) struct Conditions {
     /// Of those inputs that are known.
     input_values: BTreeMap<usize, Allowed>,
     static_inputs: Vec<usize>,
+    static_axes: BTreeMap<usize, Vec<i64>>,
     absent_inputs: Vec<usize>,
     absent_outputs: Vec<usize>,
     requires: Vec<Requirement>,
@@ -78,6 +80,14 @@ impl Conditions {
                 let value = super::wording::short_number(value);
                 let role = if index == 2 && node.kind().ends_with("uantizeLinear") { ", the zero point," } else { "" };
                 out.add(Kind::InputValue(index), format!("input {index}{role} holds {value}, and must be {allowed}"));
+            }
+        }
+        for (&index, axes) in &self.static_axes {
+            let shape = node.input(index).and_then(ValueRef::shape).unwrap_or_default();
+            let is_dynamic =
+                |axis: i64| normal_axis(axis, shape.len()).is_ok_and(|axis| shape[axis].as_int().is_none());
+            if let Some(axis) = axes.iter().find(|&&axis| is_dynamic(axis)) {
+                out.add(Kind::DynamicShape(index), format!("axis {axis} of input {index} must have a fixed size"));
             }
         }
         let module = node.view().module();

@@ -6,8 +6,10 @@ use serde_json::{Map, Value};
 use surgec_ir::ElemType;
 
 use super::conditions::Conditions;
+use super::faults::Fault;
 use super::refusal::Port;
 use super::types::TypeRules;
+use crate::view::NodeRef;
 
 /// The versions of the default domain that a target reads.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -27,6 +29,8 @@ pub struct Target {
     pub(super) types: TypeRules,
     pub(super) integer_sizes: bool,
     pub(super) valid_nodes: bool,
+    pub(super) ignores_domains: bool,
+    pub(super) declared_sizes: bool,
     pub(super) constant_initializers: bool,
     pub(super) doubles_as_floats: bool,
     pub(super) build_program: Option<String>,
@@ -38,6 +42,10 @@ pub struct Target {
     pub(super) conditions: FxHashMap<String, Conditions>,
     /// The conditions as written, which a target that extends this one overrides key by key.
     pub(super) written: BTreeMap<String, Map<String, Value>>,
+    /// By their names, which a target that extends this one replaces or lifts.
+    pub(super) faults: BTreeMap<String, Fault>,
+    /// The names of each operator's faults.
+    pub(super) faults_by_kind: FxHashMap<String, Vec<String>>,
 }
 
 impl Target {
@@ -86,6 +94,12 @@ impl Target {
         self.doubles_as_floats
     }
 
+    /// Whether the target takes each dim that an input declares as dynamic to have several sizes.
+    #[doc(hidden)]
+    pub fn needs_declared_sizes(&self) -> bool {
+        self.declared_sizes
+    }
+
     /// Whether an initializer is a constant to the target, also when it is listed as an input.
     pub fn has_constant_initializers(&self) -> bool {
         self.constant_initializers
@@ -106,6 +120,25 @@ impl Target {
     pub fn takes(&self, kind: &str, port: Port, elem: ElemType) -> bool {
         let listed = self.conditions.get(kind).and_then(|conditions| conditions.types_at(port));
         listed.or(self.types.general.as_ref()).is_none_or(|types| types.has(elem))
+    }
+
+    pub(super) fn faults_of(&self, kind: &str) -> impl Iterator<Item = &Fault> {
+        self.faults_by_kind.get(kind).into_iter().flatten().filter_map(|name| self.faults.get(name))
+    }
+
+    /// Whether a node would have one of the target's faults with `half` in place of FP32.
+    #[doc(hidden)]
+    pub fn fails_in(&self, node: NodeRef, half: ElemType) -> bool {
+        self.faults_of(node.kind()).any(|fault| fault.would_strike_in(node, half))
+    }
+
+    /// The first later opset in which the target would refuse or misread a node for being of that opset.
+    #[doc(hidden)]
+    pub fn first_failing_opset(&self, node: NodeRef) -> Option<i64> {
+        let is_standard = node.node().op().domain().is_empty();
+        let newest = self.conditions.get(node.kind()).and_then(|conditions| conditions.opset.max);
+        let too_new = newest.map(|newest| newest as i64 + 1).filter(|&opset| is_standard && opset > node.opset());
+        self.faults_of(node.kind()).filter_map(|fault| fault.later_opset(node)).chain(too_new).min()
     }
 
     /// Whether any operator needs an input whose value is known before the model runs.

@@ -8,6 +8,7 @@ use surgec_ir::OpName;
 use super::allowed::Types;
 use super::conditions::Conditions;
 use super::description::{OpsetRange, Target};
+use super::faults::Fault;
 use super::names::{OperatorNames, words};
 use super::refusal::TargetError;
 use crate::operator::Operators;
@@ -33,6 +34,9 @@ struct File {
     tensors_only: Option<bool>,
     integer_sizes: Option<bool>,
     valid_nodes: Option<bool>,
+    ignores_domains: Option<bool>,
+    quantized_only_constants: Option<Types>,
+    declared_sizes: Option<bool>,
     constant_initializers: Option<bool>,
     doubles_as_floats: Option<bool>,
     build_program: Option<String>,
@@ -41,6 +45,7 @@ struct File {
     unsupported: Vec<String>,
     plugins: Vec<String>,
     conditions: Map<String, Value>,
+    faults: Map<String, Value>,
 }
 
 fn read<T: DeserializeOwned>(value: &Value, place: &str) -> Result<T, TargetError> {
@@ -99,15 +104,31 @@ impl Target {
                 target.conditions.insert(kind, read::<Conditions>(&merged.clone().into(), &place)?);
             }
         }
+        for (name, written) in &file.faults {
+            let place = format!("the fault `{}`", name.escape_debug());
+            target.faults_by_kind.values_mut().for_each(|names| names.retain(|own| own != name));
+            let Some(fault) = read::<Option<Fault>>(written, &format!("{place}: "))? else {
+                let hint = did_you_mean(name, target.faults.keys());
+                target.faults.remove(name).ok_or_else(|| TargetError(format!("{place} is not there to lift{hint}")))?;
+                continue;
+            };
+            for kind in resolve(&place, std::slice::from_ref(&fault.operators))? {
+                target.faults_by_kind.entry(kind).or_default().push(name.clone());
+            }
+            target.faults.insert(name.clone(), fault);
+        }
 
         let types = &mut target.types;
         types.general = file.types.or(types.general.take());
         types.io_only = file.io_only_types.or(types.io_only.take());
         types.quantized_only = file.quantized_only_types.or(types.quantized_only.take());
+        types.quantized_only_constants = file.quantized_only_constants.or(types.quantized_only_constants.take());
         types.max_rank = file.max_rank.or(types.max_rank);
         types.tensors_only = file.tensors_only.unwrap_or(types.tensors_only);
         target.integer_sizes = file.integer_sizes.unwrap_or(target.integer_sizes);
         target.valid_nodes = file.valid_nodes.unwrap_or(target.valid_nodes);
+        target.ignores_domains = file.ignores_domains.unwrap_or(target.ignores_domains);
+        target.declared_sizes = file.declared_sizes.unwrap_or(target.declared_sizes);
         target.constant_initializers = file.constant_initializers.unwrap_or(target.constant_initializers);
         target.doubles_as_floats = file.doubles_as_floats.unwrap_or(target.doubles_as_floats);
         target.build_program = file.build_program.or(target.build_program);

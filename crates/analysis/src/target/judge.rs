@@ -5,7 +5,7 @@ use surgec_ir::{Attributes, NodeId};
 
 use super::allowed::Bounds;
 use super::description::Target;
-use super::refusal::{Objections, Port, Refusal, RefusalKind};
+use super::refusal::{Gate, Objections, Port, Refusal, RefusalKind};
 use super::sizes::SizeFlow;
 use crate::cost::Meter;
 use crate::view::{NodeRef, View};
@@ -70,6 +70,11 @@ impl Target {
             out.add(RefusalKind::Operator, format!("the target has no {}", node.node().op()));
             return true;
         }
+        let name = node.node().op().name();
+        if self.ignores_domains && name != kind && node.view().operators().get(name).is_some() {
+            let reason = format!("{}: it ignores the domain, and takes this for ONNX's {name}", Gate::Reading);
+            out.add(RefusalKind::Fault(Gate::Reading), reason);
+        }
         if let Some(fault) = node.view().facts().fault(node.id()).filter(|_| self.valid_nodes && !is_call) {
             out.add(RefusalKind::Invalid, format!("it cannot run: {fault}"));
         }
@@ -82,6 +87,7 @@ impl Target {
         }
         keep_one_of_each_type(out.found, before);
         conditions.inspect(|conditions| conditions.judge(node, attributes, &mut out));
+        self.faults_of(kind).for_each(|fault| fault.judge(node, attributes, &mut out));
         !self.plugins.contains(kind)
     }
 

@@ -3,7 +3,9 @@
 mod allowed;
 mod conditions;
 mod description;
+mod faults;
 mod file;
+mod forms;
 mod judge;
 mod names;
 mod refusal;
@@ -13,6 +15,7 @@ mod types;
 mod wording;
 
 pub use description::Target;
+pub use forms::ENDLESS_TRIPS;
 pub use names::OperatorNames;
-pub use refusal::{Port, Refusal, RefusalKind, TargetError};
+pub use refusal::{Gate, Port, Refusal, RefusalKind, TargetError};
 pub use sizes::SizeFlow;

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use surgec_ir::{ElemType, NodeId};
 use thiserror::Error;
 
@@ -24,6 +24,29 @@ impl fmt::Display for Port {
             Self::Input(index) => write!(f, "input {index}"),
             Self::Output(index) => write!(f, "output {index}"),
         }
+    }
+}
+
+/// The step on the way to an engine at which a node fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Gate {
+    /// The parser refuses it.
+    Parser,
+    /// The parser takes it for something else.
+    Reading,
+    /// The builder gives no engine.
+    Builder,
+}
+
+impl fmt::Display for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Parser => "the parser refuses it",
+            Self::Reading => "the parser misreads it",
+            Self::Builder => "the builder fails on it",
+        })
     }
 }
 
@@ -57,6 +80,8 @@ pub enum RefusalKind {
     FloatSize,
     /// The node is malformed, or cannot run on its operands.
     Invalid,
+    /// The node has a form on which the target is known to fail.
+    Fault(Gate),
 }
 
 impl Serialize for RefusalKind {
@@ -75,6 +100,9 @@ impl Serialize for RefusalKind {
             Self::Requirement(name) => name,
             Self::FloatSize => "float-size",
             Self::Invalid => "invalid",
+            Self::Fault(Gate::Parser) => "unparsable",
+            Self::Fault(Gate::Reading) => "misread",
+            Self::Fault(Gate::Builder) => "unbuildable",
         })
     }
 }

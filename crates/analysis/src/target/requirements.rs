@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use surgec_ir::{Attributes, Dim, ValueId};
 
+use super::forms::FORMS;
 use crate::operator::normal_axis;
 use crate::suggest::did_you_mean;
 use crate::view::NodeRef;
@@ -36,8 +37,9 @@ const ALL: &[Requirement] = &[
 impl<'de> Deserialize<'de> for Requirement {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let name = String::deserialize(deserializer)?;
-        ALL.iter().find(|known| known.name.eq_ignore_ascii_case(name.trim())).copied().ok_or_else(|| {
-            let hint = did_you_mean(&name, ALL.iter().map(|known| known.name));
+        let all = || ALL.iter().chain(FORMS);
+        all().find(|known| known.name.eq_ignore_ascii_case(name.trim())).copied().ok_or_else(|| {
+            let hint = did_you_mean(&name, all().map(|known| known.name));
             serde::de::Error::custom(format!("there is no requirement `{}`{hint}", name.escape_debug()))
         })
     }

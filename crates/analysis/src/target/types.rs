@@ -4,6 +4,7 @@ use surgec_ir::{ElemType, Origin, Use};
 
 use super::allowed::Types;
 use super::refusal::{Objections, Port, RefusalKind};
+use crate::operator::Traits;
 use crate::view::{NodeRef, ValueRef};
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +15,8 @@ pub(super) struct TypeRules {
     pub(super) io_only: Option<Types>,
     /// For what QuantizeLinear gives and DequantizeLinear takes.
     pub(super) quantized_only: Option<Types>,
+    /// Like `quantized_only`, for constants alone, even where an operator lists them.
+    pub(super) quantized_only_constants: Option<Types>,
     /// Like `io_only`, even where an operator lists them.
     pub(super) withdrawn: Vec<ElemType>,
     pub(super) max_rank: Option<usize>,
@@ -49,6 +52,11 @@ impl TypeRules {
             Some(listed) => (!listed.has(elem)).then(|| format!("not {listed}")),
             None => self.objection(node, port, value, elem).map(String::from),
         };
+        let is_bare_constant = has(&self.quantized_only_constants, elem)
+            && value.stored().is_some()
+            && !node.is_some_and(|node| node.is(Traits::QUANTIZATION) || node.operator().is_none());
+        let objection =
+            objection.or_else(|| is_bare_constant.then(|| "and such a constant must be dequantized".into()));
         if let Some(objection) = objection {
             out.add(RefusalKind::ElemType(port, elem), format!("{} is {elem}, {objection}", subject()));
         }

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use surgec_analysis::{Facts, Refusal, RefusalKind, Target, View};
 use surgec_ir::{Module, NodeId, Text};
+use surgec_passes::surgery::freeze_initializers_for;
 use surgec_passes::{Manager, Registry, pin_inputs};
 
 use crate::cli::CheckArgs;
@@ -27,6 +28,9 @@ pub(crate) fn run(args: &CheckArgs, registry: &Registry) -> anyhow::Result<()> {
     let (target, model) = (target::load(&args.target, registry)?, args.model.display().to_string());
     let mut module = surgec_frontend_onnx::load(&args.model)?;
     pin_inputs(&mut module, registry.operators(), &args.pins.input_shape, &args.pins.dim).context(model.clone())?;
+    if let Some(remark) = freeze_initializers_for(&target, &mut module).context(model.clone())? {
+        eprintln!("{remark}");
+    }
     let refusals = refusals(&module, &target, registry);
     let repaired = (!refusals.is_empty() && !args.no_repair).then(|| Repaired::of(&module, &target, registry));
     let repaired = repaired.transpose().context(model.clone())?;

@@ -4,6 +4,7 @@ mod data;
 mod debugging;
 #[cfg(target_os = "linux")]
 mod faults;
+mod gates;
 mod generated_files;
 mod includes;
 #[cfg(target_os = "linux")]

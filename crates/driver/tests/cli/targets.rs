@@ -70,9 +70,8 @@ fn the_tensorrt_targets_know_their_limits() {
         ("(float x) => (float[?] y) <float k = {1}> { e = Ceil(x) y = Range(k, e, k) }", "float-size", "float-size"),
         ("(int64 x) => (float[?] y) <float k = {1}> { e = Cast<to = 1>(x) y = Range(k, e, k) }", "", ""),
         (SCALED, "float-size", "float-size"),
-        (&SCALED.replace("Ceil", "Softmax"), "", ""),
+        (&SCALED.replace("Ceil(m)", "CumSum(m, zero)").replace("<int64 k", "<int64 zero = {0}, int64 k"), "", ""),
         (&SCALED.replace("float scale", "float[N] scale"), "", ""),
-        (BRANCHES, "equal-branch-shapes", ""),
         (&BRANCHES.replace("Concat<axis = 0>", "Concat<axis = 5>"), "invalid", "invalid"),
         (QUANTIZED, "", ""),
         (&QUANTIZED.replace("{0}", "{5}"), "input-value input-value", "input-value input-value"),
@@ -81,6 +80,8 @@ fn the_tensorrt_targets_know_their_limits() {
         let verdicts = ["tensorrt-10", "tensorrt-11", "tensorrt-rtx"].map(|target| kinds(&sandbox, target));
         assert_eq!(verdicts, [by_table, by_table, by_parser], "{graph}");
     }
+    let sandbox = Sandbox::with_model(BRANCHES);
+    assert_eq!(["tensorrt-10", "tensorrt-10.11"].map(|target| kinds(&sandbox, target)), ["equal-branch-shapes", ""]);
 }
 
 #[test]

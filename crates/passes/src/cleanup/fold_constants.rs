@@ -3,6 +3,7 @@ use serde::Deserialize;
 use surgec_analysis::{Budget, Interpreter, NodeRef, Traits, ValueRef};
 use surgec_ir::{Dim, ElemType, Module, Tensor, TensorError};
 
+use super::defaults::advise_freezing;
 use crate::framework::{Context, Pass, Patch, Rule};
 
 const RULE: (&str, &str) = ("fold-node", "a node whose results are the same on every run becomes constants");
@@ -57,6 +58,9 @@ impl Pass for FoldConstants {
             Allowance { each: share.max(FREE_BYTES), left: share.saturating_add(3 * FREE_BYTES), work }
         });
         cx.rewrite(vec![Rule::new(RULE.0, RULE.1, |node| fold(node, &mut allowance))])?;
+        if cx.outcome().get::<Allowance>().is_none() {
+            advise_freezing(cx);
+        }
         cx.outcome().publish(allowance);
         Ok(())
     }

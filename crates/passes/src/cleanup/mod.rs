@@ -2,6 +2,7 @@
 
 mod common_subexpressions;
 mod dead_code;
+mod defaults;
 mod fold_constants;
 mod identities;
 

@@ -7,6 +7,8 @@ use super::repair::{Repair, Stage};
 
 /// Below this size, the first four terms of a series are closer than the closed form in FP32.
 const SERIES_BELOW: f64 = 1.0 / 32.0;
+/// The highest power of integers that is multiplied out.
+const HIGHEST_POWER: u8 = 16;
 
 pub(super) fn repairs() -> Vec<Repair> {
     vec![
@@ -31,6 +33,11 @@ pub(super) fn repairs() -> Vec<Repair> {
             rectifier,
         )
         .for_types(Stage::Operators),
+        Repair::expanding("float-exponent", "a Pow of floats gets an exponent of the same type", "Pow", float_exponent)
+            .for_types(Stage::Operators)
+            .rounding(),
+        Repair::expanding("integer-power", "Pow(x, 3) = x * x * x on integers", "Pow", integer_power)
+            .for_types(Stage::Operators),
         Repair::expanding("bitwise-not", "BitwiseNot(x) = -1 - x", "BitwiseNot", not),
         Repair::expanding("bitwise-mask", "BitwiseAnd(x, 2^k - 1) = Mod(x, 2^k)", "BitwiseAnd", mask),
         Repair::expanding("bit-shift", "x << k = x * 2^k, and x >> k = x / 2^k", "BitShift", shift),
@@ -64,6 +71,23 @@ fn rectifier(e: &Expansion) -> OpResult {
     let x = e.term(0)?;
     e.only_if(x.elem().is_int(), "it is on floats")?;
     e.give(0, e.optional(1).map_or_else(|| x.binary("Max", 0.0), |slope| (x * slope).where_(x.binary("Less", 0.0), x)))
+}
+
+fn float_exponent(e: &Expansion) -> OpResult {
+    let (base, exponent) = (e.term(0)?, e.term(1)?);
+    e.only_if(base.elem().is_float() && base.elem() != exponent.elem(), "its base is an integer, or of the same type")?;
+    let wide = if base.elem() == ElemType::F64 { ElemType::F64 } else { ElemType::F32 };
+    e.give(0, base.cast(wide).binary("Pow", exponent.cast(wide)).cast(base.elem()))
+}
+
+fn integer_power(e: &Expansion) -> OpResult {
+    let base = e.term(0)?;
+    e.only_if(base.elem().is_int(), "it is on floats")?;
+    let is_scalar = e.count(1)? == 1 && e.rank(1)? <= base.rank()?;
+    let exponent = e.term(1)?;
+    let power = (1..=HIGHEST_POWER).find(|&power| is_scalar && exponent.is_all(power.into()));
+    let power = power.ok_or_else(|| OpError::Unsupported("its exponent is no small constant".into()))?;
+    e.give(0, (1..power).fold(base, |product, _| product * base))
 }
 
 fn not(e: &Expansion) -> OpResult {

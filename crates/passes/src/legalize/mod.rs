@@ -7,6 +7,7 @@ mod constants;
 mod elementwise;
 mod fourier;
 mod geometry;
+mod in_place;
 mod integer_products;
 mod layer_names;
 mod loops;
@@ -14,10 +15,13 @@ mod pass;
 mod pools;
 mod quantization;
 mod ranges;
+mod reductions;
 mod repair;
+mod spelling;
 mod types;
 mod vendor;
 mod verdict;
+mod windows;
 
 pub use verdict::Destination;
 

@@ -11,13 +11,18 @@ use surgec_ir::{ElemType, Module, Tensor, ValueId};
 
 use super::repair::{Case, Repair, Stage};
 use super::{attention, attributes, casts, constants, elementwise, fourier, geometry};
+use super::{in_place, reductions, spelling, windows};
 use super::{integer_products, layer_names, loops, pools, quantization, types, vendor};
 use crate::framework::{Context, Effect, Pass, Patch, Rule};
 
 /// For one node they are tried in this order.
 static REPAIRS: LazyLock<Vec<Repair>> = LazyLock::new(|| {
     let families = [
+        in_place::repairs,
+        spelling::repairs,
         attributes::repairs,
+        reductions::repairs,
+        windows::repairs,
         loops::repairs,
         vendor::repairs,
         attention::repairs,
@@ -111,10 +116,15 @@ impl Pass for Legalize {
             repairs: REPAIRS.iter().filter(is_allowed).collect(),
             converted: RefCell::default(),
         };
+        in_place::repair(cx, &target)?;
         for stage in [Stage::Operators, Stage::Pairs, Stage::Types] {
             if refuses_any(cx, &target) {
                 cx.rewrite(workshop.rules(stage))?;
             }
+        }
+        // Folding a refused node may have made an output a constant.
+        if !cx.fired.is_empty() {
+            in_place::repair(cx, &target)?;
         }
         drop_unused_domains(cx.module_mut());
         layer_names::tell_quantizers_apart(cx.module_mut());

@@ -86,6 +86,11 @@ impl Repair {
         Self::new(name, summary, kinds, Method::Patch(patch))
     }
 
+    /// A repair that `in_place` makes. It is here to be listed and reported with the others.
+    pub(super) fn in_place(name: &'static str, summary: &'static str) -> Self {
+        Self::new(name, summary, "", Method::Patch(|_| None))
+    }
+
     /// Marks a repair that helps even if the target objects to nothing but types.
     pub(super) fn for_types(self, stage: Stage) -> Self {
         Self { cures_types: true, stage, ..self }

@@ -148,7 +148,9 @@ fn obstacle(node: NodeRef, ports: &[(Port, ValueRef)], half: Half, target: Optio
     };
     // What the target refuses anyway runs on a fallback, where 16 bits gain nothing.
     let objects = |target: &Target| {
-        !target.own_refusals(node).is_empty() || ports.iter().any(|&(port, _)| !target.takes(kind, port, half.elem()))
+        !target.own_refusals(node).is_empty()
+            || target.fails_in(node, half.elem())
+            || ports.iter().any(|&(port, _)| !target.takes(kind, port, half.elem()))
     };
     if node.opset() < first_opset { Some(Reason::Opset) } else { target.is_some_and(objects).then_some(Reason::Target) }
 }

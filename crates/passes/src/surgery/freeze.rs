@@ -6,8 +6,8 @@ use anyhow::{Context as _, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value as Json;
-use surgec_analysis::Fact;
-use surgec_ir::{Array, DeclaredDim, ElemType, Extent, Module, Tensor, ValueId};
+use surgec_analysis::{Fact, Target};
+use surgec_ir::{Array, DeclaredDim, ElemType, Extent, Module, Tensor, Text, ValueId};
 
 use super::boundary::remove_inputs;
 use super::names::find_inputs;
@@ -110,6 +110,8 @@ fn freeze(module: &mut Module, inputs: &[(ValueId, Tensor)]) -> Result<()> {
 pub(super) struct FreezeInitializers {
     /// Inputs that keep their defaults.
     keep: Vec<String>,
+    /// Freeze only for a target that takes every initializer for a constant, as TensorRT does.
+    for_target: bool,
 }
 
 impl Pass for FreezeInitializers {
@@ -121,12 +123,42 @@ impl Pass for FreezeInitializers {
     }
 
     fn run(&self, cx: &mut Context) -> Result<()> {
-        operate(cx, Self::NAME, |cx, _| {
-            let module = cx.module_mut();
-            let kept = find_inputs(module, &self.keep)?;
-            let inputs = module[module.main()].inputs().iter().filter(|input| !kept.contains(&input.value));
-            let defaults: Vec<_> = inputs.filter_map(|input| Some((input.value, input.default.clone()?))).collect();
-            freeze(module, &defaults)
-        })
+        let defaults = defaults_but(cx.module(), &find_inputs(cx.module(), &self.keep)?);
+        if !self.for_target {
+            return operate(cx, Self::NAME, |cx, _| freeze(cx.module_mut(), &defaults));
+        }
+        let target = cx.settings().target.as_deref().filter(|target| target.has_constant_initializers());
+        if let Some(target) = target.filter(|_| !defaults.is_empty())
+            && cx.permit(Self::NAME, |_| "the model".into())
+        {
+            let remark = freeze_for(target, cx.module_mut(), &defaults)?;
+            cx.outcome().remark(remark);
+        }
+        Ok(())
     }
+}
+
+/// The inputs that have a default, with it.
+fn defaults_but(module: &Module, kept: &[ValueId]) -> Vec<(ValueId, Tensor)> {
+    let inputs = module[module.main()].inputs().iter().filter(|input| !kept.contains(&input.value));
+    inputs.filter_map(|input| Some((input.value, input.default.clone()?))).collect()
+}
+
+/// Gives the remark that tells the user. `defaults` must not be empty.
+fn freeze_for(target: &Target, module: &mut Module, defaults: &[(ValueId, Tensor)]) -> Result<String> {
+    let first = module.describe_value(defaults[0].0);
+    let inputs = match defaults.len() {
+        1 => format!("the input {first} is frozen to its default"),
+        count => format!("the inputs {first} and {} more are frozen to their defaults", count - 1),
+    };
+    freeze(module, defaults)?;
+    Ok(format!("To {} an initializer is a constant, so {inputs}.", Text::from(target.name())))
+}
+
+/// Makes a model what the target sees in it, if that takes initializers for constants. Says what was frozen.
+pub fn freeze_initializers_for(target: &Target, module: &mut Module) -> Result<Option<String>> {
+    let defaults = defaults_but(module, &[]);
+    (target.has_constant_initializers() && !defaults.is_empty())
+        .then(|| freeze_for(target, module, &defaults))
+        .transpose()
 }

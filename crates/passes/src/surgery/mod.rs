@@ -13,7 +13,7 @@ mod wiring;
 
 pub use batch::{Batch, make_batch_dynamic};
 pub use boundary::{add_outputs, rename_tensors};
-pub use freeze::freeze_to_numbers;
+pub use freeze::{freeze_initializers_for, freeze_to_numbers};
 pub use names::{find_inputs, find_nodes, find_tensors};
 pub use operation::{import_domain, operate};
 pub use pattern::{Match, Pattern, Replacement};

@@ -30,7 +30,8 @@ impl Pass for RaiseOpset {
     }
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
-        let allowed = cx.settings().target.as_ref().and_then(|target| target.max_opset());
+        let target = cx.settings().target.as_deref();
+        let allowed = target.and_then(|target| target.max_opset());
         let wanted = self.to.unwrap_or(HELPFUL_OPSET.min(allowed.unwrap_or(i64::MAX)));
         let newest = Operators::NEWEST_OPSET;
         anyhow::ensure!(wanted <= newest, PipelineError(format!("the newest opset is {newest}, not {wanted}")));
@@ -50,7 +51,9 @@ impl Pass for RaiseOpset {
         let barriers = nodes.iter().flat_map(|&node| {
             // A user who names the opset may not be using ONNX Runtime.
             let of_runtime = runtime_barrier(view.node(node)).filter(|_| self.to.is_none());
-            barrier(view.node(node)).into_iter().chain(of_runtime).map(move |barrier| (barrier, node))
+            let of_target = target.and_then(|target| target.first_failing_opset(view.node(node)));
+            let of_target = of_target.map(|opset| (opset, "the target would refuse or misread it"));
+            barrier(view.node(node)).into_iter().chain(of_runtime).chain(of_target).map(move |barrier| (barrier, node))
         });
         let first = barriers.min().filter(|((opset, _), _)| *opset <= wanted);
         let to = first.map_or(wanted, |((opset, _), _)| opset - 1);

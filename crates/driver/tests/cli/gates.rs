@@ -1,0 +1,104 @@
+//! What a target's parser misreads and its builder fails on, its minor versions, and its view of initializers.
+
+use serde_json::Value;
+
+use crate::sandbox::Sandbox;
+
+fn kinds(sandbox: &Sandbox, target: &str) -> String {
+    let run = sandbox.run(&format!("check m.onnxtxt --json --no-repair --target {target}"));
+    let json: Value = serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{}", run.stderr));
+    let refusals = json["refusals"].as_array().unwrap();
+    refusals.iter().map(|refusal| refusal["kind"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_fault_strikes_only_where_all_of_its_form_holds() {
+    let sandbox = Sandbox::with_model(
+        "(float[N,8] x) => (float[?,?] y) <int64[1] three = {3}> { y, i = TopK<axis = 1>(x, three) }",
+    );
+    for (form, wanted) in [
+        ("", "misread"),
+        (r#""opset": {"min": 19}"#, ""),
+        (r#""types": "float", "output_types": {"1": "int64"}"#, "element-type"),
+        (r#""input_types": {"1": "int32"}"#, ""),
+        (r#""ranks": {"0": 2}, "attributes": {"axis": [0, 1]}"#, "misread"),
+        (r#""ranks": {"0": 2}, "attributes": {"largest": 1}"#, ""),
+        (r#""attributes_other_than": {"axis": 0}, "absent_attributes": ["largest"]"#, "misread"),
+        (r#""attributes_other_than": {"axis": 1}"#, ""),
+        (r#""present_inputs": [1], "absent_inputs": [2], "constant_inputs": [1]"#, "misread"),
+        (r#""variable_inputs": [0], "dynamic_inputs": [0]"#, "misread"),
+        (r#""variable_inputs": [1]"#, ""),
+        (r#""breaks": "same-input-types""#, "misread"),
+        (r#""breaks": "no-empty-last-input""#, ""),
+    ] {
+        let fault = format!(r#"{{"operators": "TopK", "gate": "reading", "reason": "so it is", "when": {{{form}}}}}"#);
+        sandbox.write("t.json", format!(r#"{{"version": 1, "faults": {{"mine": {fault}}}}}"#));
+        assert_eq!(kinds(&sandbox, "t.json"), wanted, "{form}");
+    }
+}
+
+#[test]
+fn an_extending_target_lifts_a_fault_by_its_name() {
+    let sandbox = Sandbox::with_model("(float[3,3] x) => (float[3,3] y) { y = Trilu(x) }");
+    let printed = sandbox.run("check m.onnxtxt").stdout;
+    assert!(
+        printed.contains("the parser misreads it: without `upper`") && printed.contains("(repairable)"),
+        "{printed}"
+    );
+    sandbox.write("t.json", r#"{"version": 1, "extends": "tensorrt-11", "faults": {"trilu-default": null}}"#);
+    assert_eq!(kinds(&sandbox, "t.json"), "");
+    sandbox.write("t.json", r#"{"version": 1, "extends": "tensorrt-11", "faults": {"trilu-defualt": null}}"#);
+    sandbox.fails("check m.onnxtxt --target t.json", 2, &["did you mean `trilu-default`?"]);
+}
+
+#[test]
+fn a_minor_version_has_the_behaviour_of_the_newest_one_before_it() {
+    let sandbox =
+        Sandbox::with_model("(float[2] x, int64[2] n) => (float[2] y, int64[2] m) { y = Pow(x, n) m = Pow(n, n) }");
+    let refused = |target: &str| kinds(&sandbox, target).split_whitespace().count();
+    let targets =
+        ["tensorrt-10", "tensorrt-10.7", "TensorRT-10.8", "tensorrt-10.10.0", "tensorrt-10.13", "tensorrt-11.4"];
+    assert_eq!(targets.map(refused), [2, 2, 1, 1, 0, 0]);
+    sandbox.fails("check m.onnxtxt --target tensorrt-9.3", 2, &["tensorrt-9.3"]);
+}
+
+#[test]
+fn initializers_are_frozen_for_a_target_that_takes_them_for_constants() {
+    let sandbox = Sandbox::with_model(
+        "(float[2,4] x, int64[1] axes) => (float[2,1] y) <int64[1] axes = {-1}> { a = Neg(axes) y = ReduceSum(x, a) }",
+    );
+    let printed = sandbox.ok("-p tensorrt m.onnxtxt");
+    assert!(printed.contains("the input `axes` is frozen") && printed.contains("accepts the whole"), "{printed}");
+    let run = sandbox.run("check m.onnxtxt");
+    assert!(run.stderr.contains("`axes` is frozen") && run.stdout.contains("(repairable)"), "{}", run.stdout);
+    sandbox.write("t.json", r#"{"version": 1}"#);
+    for flags in ["-p simplify", "-p tensorrt --target t.json"] {
+        let printed = sandbox.ok(&format!("m.onnxtxt {flags}"));
+        assert!(printed.contains("keep 1 node from being folded; `freeze-initializers`"), "{printed}");
+    }
+    let sandbox =
+        Sandbox::with_model("(float[2] x, float[2] b) => (float[2] y) <float[2] b = {1, 2}> { y = Add(x, b) }");
+    assert!(!sandbox.ok("m.onnxtxt").contains("freeze-initializers"));
+}
+
+#[test]
+fn the_opset_is_not_raised_into_a_fault() {
+    let sandbox = Sandbox::with_model(
+        r#"(float[1,1,4,4] x, float[1,2,2,2] g) => (float[1,1,2,2] y) { y = GridSample<mode = "bicubic">(x, g) }"#,
+    );
+    let printed = sandbox.ok("-p tensorrt m.onnxtxt");
+    assert!(printed.contains("The opset is 19") && printed.contains("accepts the whole"), "{printed}");
+    assert!(!sandbox.ok("-p tensorrt m.onnxtxt --target tensorrt-rtx").contains("The opset is"));
+}
+
+#[test]
+fn a_function_with_the_name_of_an_operator_is_misread() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "m.onnxtxt",
+        r#"<ir_version: 8, opset_import: ["": 18, "local": 1]> main (float[2] x) => (float[2] y) { y = local.Relu(x) }
+        <domain: "local", opset_import: ["": 18]> Relu (v) => (w) { w = Neg(v) }"#,
+    );
+    assert_eq!(kinds(&sandbox, "tensorrt-11"), "misread");
+    assert!(sandbox.ok("-p tensorrt m.onnxtxt").contains("accepts the whole"));
+}
