@@ -29,3 +29,17 @@ pub(crate) fn case(folder: &Path, seed: u64, case: &Case, expected: &[Vec<Expect
     std::fs::write(folder.join(format!("{seed}.json")), samples.collect::<Value>().to_string()).unwrap();
     model(folder, seed, "original", module);
 }
+
+/// Writes the originals alone, for `tests/tensorrt/sweep.py`.
+#[test]
+#[ignore = "it only writes files"]
+fn originals() {
+    let folder = std::env::var_os("RANDOM_GRAPHS_FOLDER").expect("RANDOM_GRAPHS_FOLDER names the folder");
+    let first = crate::setting("RANDOM_GRAPHS_SEED", 0);
+    for seed in first..first + crate::setting("RANDOM_GRAPHS_COUNT", crate::DEFAULT_COUNT) {
+        let drawn = crate::generate::generate(seed);
+        let expected: Result<Vec<_>, _> =
+            drawn.samples.iter().map(|sample| crate::expectation::expect(&drawn, sample)).collect();
+        case(Path::new(&folder), seed, &drawn, &expected.unwrap());
+    }
+}
