@@ -23,6 +23,8 @@ const FULL_SLICE: usize = 32;
 const FLOOR: f64 = 1.0 / 32.0;
 /// A finite result in place of an overflow is at least this large. FP16's exponential overflows from 11 on.
 const LEAST_OVERFLOW: f64 = 10.0;
+/// The error to allow in an element that has all but overflowed. The logarithm of a subnormal is off by up to 1%.
+const EDGE_ERROR: f64 = 0.02;
 
 /// The error that rounding in a module's narrowest float type may cause. It is 0 for FP32 and FP64.
 pub fn rounding_tolerance(module: &Module) -> f64 {
@@ -135,13 +137,16 @@ impl<'a> Metric<'a> {
         let mut error_of_masks = 0.0f64;
         for (index, (want, have)) in wanted_values.iter().zip(got_values.iter()).enumerate() {
             let (want, have) = (want.to_f64(), have.to_f64());
+            let answer: f64 = sensitivity.get(index).map_or(0.0, |&answer| answer.into());
             let mut element = Extremes::default();
             if !(want.is_finite() && have.is_finite()) {
                 difference.overflowed += usize::from(self.is_excused_overflow(want, have, index)?);
+            } else if answer.is_infinite() && (want - have).abs() <= EDGE_ERROR * want.abs() {
+                difference.overflowed += 1;
             } else if has_masks && want.abs() >= HUGE {
                 error_of_masks = error_of_masks.max((have / want - 1.0).abs());
             } else {
-                let answer = sensitivity.get(index).map_or(0.0, |&answer| answer.into());
+                let answer = if answer.is_finite() { answer } else { 0.0 };
                 element = Extremes { difference: (want - have).abs(), value: want.abs(), sensitivity: answer };
                 difference.signal += want * want;
                 difference.noise += element.difference * element.difference;

@@ -10,6 +10,7 @@ use super::observer::Observer;
 use crate::fact::Datum;
 
 /// An observer that moves each float of a run up or down by a small share of itself, as coarse rounding would.
+/// A subnormal number, which has lost its digits, becomes 0.
 pub struct Disturbance {
     share: f64,
     rng: fastrand::Rng,
@@ -28,9 +29,13 @@ impl Disturbance {
 
     fn disturbed<T: Lane>(&mut self, array: &Array) -> Option<Array> {
         let values = array.values::<T>().ok()?;
+        let least_normal = if T::ELEM == ElemType::F64 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() };
         let moved = values.iter().map(|value| {
             let value = value.to_f64();
             let factor = 1.0 + self.share * f64::from(self.rng.i8(..)) / 64.0;
+            if value.abs() < least_normal {
+                return T::default();
+            }
             // A whole number is a size, a mask or a position, and exact.
             T::from_f64(if value as i64 as f64 == value || value.abs() > 1e18 { value } else { value * factor })
         });
@@ -53,6 +58,7 @@ impl Observer for Disturbance {
 }
 
 /// For each element of a result, how far it moved in disturbed runs, over the share by which they were disturbed.
+/// That is infinite for an element at the edge of its type's range, such as the logarithm of a subnormal number.
 #[derive(Clone, Debug, Default)]
 pub struct Sensitivity {
     /// One list for a tensor, and one for each item of a sequence.
@@ -71,7 +77,7 @@ impl Sensitivity {
             known.resize(wanted.len(), 0.0);
             for ((known, want), have) in known.iter_mut().zip(wanted.iter()).zip(disturbed.iter()) {
                 let answer = (want - have).abs() / disturbance.share as f32;
-                if answer.is_finite() {
+                if want.is_finite() && !answer.is_nan() {
                     *known = known.max(answer);
                 }
             }

@@ -36,7 +36,32 @@ fn it_says_what_it_could_not_do() {
     let sandbox = Sandbox::with_model(PRODUCT);
     let run = |option: &str| sandbox.ok(&format!("-p tensorrt-fp16 m.onnxtxt --set convert-precision.{option}"));
     assert!(run("samples=0").contains("were not measured"));
-    assert!(run("max_error=1e-9 --set convert-precision.rounds=0").contains("The conversion was given up"));
     assert!(run("keep_nodes=nothing").contains("No node is named `nothing`"));
     sandbox.fails("-p tensorrt-fp16 m.onnxtxt --set convert-precision.keep_operators=Sofmax", 2, &["Softmax"]);
+}
+
+#[test]
+fn a_missed_goal_keeps_the_best_conversion_and_fails_if_strict() {
+    let sandbox = Sandbox::with_model(PRODUCT);
+    let unreachable = "-p convert-precision m.onnxtxt --set convert-precision.max_error=1e-9";
+    let strict = "--set convert-precision.strict=true";
+    sandbox.fails(&format!("{unreachable} {strict}"), 1, &["misses `max_error`", "`strict`"]);
+    sandbox.fails(
+        &format!("-p convert-precision m.onnxtxt --set convert-precision.samples=0 {strict}"),
+        1,
+        &["not measured"],
+    );
+    assert!(!sandbox.path("m.opt.onnx").exists());
+    assert!(sandbox.ok(&format!("{unreachable} --report r.json")).contains("which misses `max_error`"));
+    let report = &sandbox.json("r.json")["precision"];
+    assert_eq!((&report["converted_nodes"], &report["measured"]["met"]), (&json!(1), &json!(false)));
+}
+
+#[test]
+fn a_converted_interface_is_verified_and_must_be_in_range() {
+    let sandbox = Sandbox::with_model(PRODUCT);
+    let whole = "-p convert-precision m.onnxtxt -o o.onnxtxt --set convert-precision.interface=*";
+    assert!(sandbox.ok(&format!("{whole} --verify")).contains("Verified"));
+    assert!(sandbox.read("o.onnxtxt").contains("(float16[1,2] x) => (float16[1,2] y)"));
+    sandbox.fails(&format!("{whole} --input x=9000,9000"), 1, &["`y` reaches"]);
 }

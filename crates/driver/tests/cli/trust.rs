@@ -50,7 +50,7 @@ fn rounding_on_purpose_is_no_excuse() {
 
 #[test]
 fn an_overflow_may_become_finite_but_a_mask_may_not() {
-    let graph = "(float[4,8] x) => (float[4,8] y) <float k = {100}> { a = Mul(x, k) p = Softmax(a) y = Log(p) }";
+    let graph = "(float[64,8] x) => (float[64,8] y) <float k = {100}> { a = Mul(x, k) p = Softmax(a) y = Log(p) }";
     let stable = graph.replace("p = Softmax(a) y = Log(p)", "y = LogSoftmax(a)");
     assert!(beside(graph, &stable).ok("compare m.onnxtxt other.onnxtxt").contains("the original overflowed"));
     beside(&stable, graph).fails("compare m.onnxtxt other.onnxtxt", 1, &["has -inf"]);

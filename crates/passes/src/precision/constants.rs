@@ -1,12 +1,17 @@
-//! Constants that a 16-bit type cannot hold.
+//! Constants that a narrower type cannot hold.
 
 use rustc_hash::FxHashMap;
-use surgec_analysis::NodeRef;
+use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::{Array, AttrValue, ElemType, Lane, Tensor, Use, ValueId};
 
-use super::forms::Half;
+use super::forms::FloatType;
 use super::reason::Reason;
 use super::units::Unit;
+
+/// A guard must keep this share of its distance from what it guards.
+const KEPT_DISTANCE: f64 = 0.75;
+/// A larger constant is data, and no list of bounds.
+const MOST_BOUNDS: usize = 4096;
 
 /// The range of a tensor's finite elements, widened to hold 0.
 #[derive(Clone, Copy, Default)]
@@ -52,14 +57,14 @@ impl Span {
     }
 
     /// Whether all of the tensor, and not just some elements, is too small for the type.
-    pub(super) fn underflows(self, half: Half) -> bool {
-        self.magnitude() > 0.0 && self.magnitude() < half.smallest()
+    pub(super) fn underflows(self, to: FloatType) -> bool {
+        self.magnitude() > 0.0 && self.magnitude() < to.smallest()
     }
 }
 
 /// Reads each constant once, and keeps none in memory.
 pub(super) struct Constants {
-    half: Half,
+    to: FloatType,
     spans: FxHashMap<ValueId, Span>,
 }
 
@@ -75,14 +80,47 @@ fn span_of(tensor: &Tensor) -> Span {
     tensor.load().map(|array| Span::of(&array)).unwrap_or_default()
 }
 
+/// Whether any element is too small for the type. A scale of quantization must keep its digits in every channel.
+fn has_tiny(tensor: &Tensor, to: FloatType) -> bool {
+    tensor.to_vec::<f64>().is_some_and(|values| values.iter().any(|value| *value != 0.0 && value.abs() < to.smallest()))
+}
+
+/// Whether a node has a constant just beside a whole number, and the type loses much of that distance. The distance
+/// is the point of it: `Clip(p, 1e-4, 0.9999)` keeps `1 - p` from 0. A bound may guard any whole number, and an
+/// operand of arithmetic only 1.
+fn rounds_onto_whole_number(node: NodeRef, to: FloatType) -> bool {
+    let is_bound = matches!(node.kind(), "Clip" | "Min" | "Max");
+    if !is_bound && !matches!(node.kind(), "Add" | "Sub" | "Mul" | "Div" | "Where") {
+        return false;
+    }
+    let constants = node.inputs().filter_map(ValueRef::constant).filter(|tensor| tensor.elem().is_float());
+    let small = constants.filter(|tensor| tensor.len() <= if is_bound { MOST_BOUNDS } else { 1 });
+    let of_attributes = ["min", "max"].into_iter().filter_map(|name| node.float(name)).map(f64::from);
+    small.flat_map(|tensor| tensor.to_vec::<f64>().unwrap_or_default()).chain(of_attributes).any(|value| {
+        let whole = value.round();
+        let rounded = Array::scalar(value).cast(to.elem()).ok().and_then(|array| Some(array.values::<f64>().ok()?[0]));
+        let distance = (value - whole).abs();
+        let is_guarded = if is_bound { whole != 0.0 } else { whole.abs() == 1.0 };
+        is_guarded && rounded.is_some_and(|rounded| (rounded - whole).abs() < KEPT_DISTANCE * distance)
+    })
+}
+
 impl Constants {
-    pub(super) fn new(half: Half) -> Self {
-        Self { half, spans: FxHashMap::default() }
+    pub(super) fn new(to: FloatType) -> Self {
+        Self { to, spans: FxHashMap::default() }
     }
 
-    /// Why a unit cannot have its constants in 16 bits.
+    /// Why a unit cannot have its constants in the new type.
     pub(super) fn objection(&mut self, node: NodeRef, unit: &Unit) -> Option<Reason> {
-        let (half, kind) = (self.half, node.kind());
+        let (to, kind) = (self.to, node.kind());
+        if node.is(Traits::QUANTIZATION)
+            && node.input(1).and_then(ValueRef::constant).is_some_and(|scale| has_tiny(scale, to))
+        {
+            return Some(Reason::SmallConstant);
+        }
+        if rounds_onto_whole_number(node, to) {
+            return Some(Reason::Guard);
+        }
         let mut spans = Vec::from_iter(filling(node).map(|tensor| (0, span_of(tensor), true)));
         spans.extend(node.float("min").filter(|_| kind == "Clip").map(|min| (1, Span::of_values(&[min]), true)));
         for &(site, value) in &unit.reads {
@@ -91,7 +129,7 @@ impl Constants {
             let span = *self.spans.entry(value).or_insert_with(|| span_of(tensor));
             // A bias of tiny numbers does nothing in either type, but one tiny number is there to avoid a zero.
             let is_bias = matches!(kind, "Add" | "Sub") || (index >= 2 && kind != "Where");
-            spans.push((index, span, !is_bias || (span.underflows(half) && tensor.uniform().is_some())));
+            spans.push((index, span, !is_bias || (span.underflows(to) && tensor.uniform().is_some())));
         }
         spans.into_iter().find_map(|(index, span, may_be_epsilon)| {
             // A bound that becomes an infinity still bounds nothing.
@@ -100,8 +138,8 @@ impl Constants {
                 ("Min", _) | ("Clip", 2) => -span.low,
                 _ => span.magnitude(),
             };
-            let small = (may_be_epsilon && span.underflows(half)).then_some(Reason::SmallConstant);
-            (magnitude > half.largest()).then_some(Reason::LargeConstant).or(small)
+            let small = (may_be_epsilon && span.underflows(to)).then_some(Reason::SmallConstant);
+            (magnitude > to.largest()).then_some(Reason::LargeConstant).or(small)
         })
     }
 }

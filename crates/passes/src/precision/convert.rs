@@ -6,53 +6,61 @@ use surgec_ir::{
     Array, AttrValue, ElemType, Module, NewNode, Origin, Position, SideTable, Text, Type, TypeKind, Use, ValueId,
 };
 
-use super::forms::Half;
+use super::forms::{Conversion, FloatType};
 use super::plan::WEIGHT_BYTES;
 use super::units::{Reader, Unit, Units};
 
 /// Converts the units for which `plan` holds, and gives the number of Casts that it added.
-pub(super) fn convert(module: &mut Module, units: &Units, plan: &[bool], half: Half) -> anyhow::Result<usize> {
+pub(super) fn convert(module: &mut Module, units: &Units, plan: &[bool]) -> anyhow::Result<usize> {
     let converted = || units.list.iter().zip(plan).filter(|(_, converted)| **converted).map(|(unit, _)| unit);
-    let (mut editor, mut seen) = (Editor { module, half, casts: 0 }, SideTable::<ValueId, bool>::default());
-    for value in converted().flat_map(Unit::values) {
+    let mut editor = Editor { module, conversion: units.conversion, casts: 0 };
+    let mut seen = SideTable::<ValueId, bool>::default();
+    for value in converted().flat_map(Unit::values).chain(units.interface.values()) {
         if std::mem::replace(&mut seen[value], true) {
             continue;
         }
-        let (mut narrow, mut wide) = (Vec::new(), Vec::new());
+        let mut needing_new = Vec::new();
+        let mut needing_old = Vec::new();
         for &site in editor.module[value].uses() {
             match units.reader(site) {
-                Reader::Unit(unit) if plan[unit] => narrow.push(site),
+                Reader::Unit(unit) if plan[unit] => needing_new.push(site),
+                Reader::NewType => needing_new.push(site),
                 Reader::Indifferent => {}
-                _ => wide.push(site),
+                _ => needing_old.push(site),
             }
         }
-        match units.definer(value).is_some_and(|unit| plan[unit]) {
-            true => editor.narrow_result(value, &wide)?,
-            false => editor.narrow_operand(value, &narrow)?,
+        if units.interface.has_input(value) {
+            editor.convert_input(value, &needing_old)?;
+        } else if units.definer(value).is_some_and(|unit| plan[unit]) {
+            editor.convert_result(value, &needing_old)?;
+        } else {
+            editor.convert_operand(value, &needing_new)?;
         }
     }
     converted().try_for_each(|unit| editor.retype(unit))?;
+    let read_sites = converted().flat_map(|unit| &unit.reads).map(|&(site, _)| site);
+    read_sites.chain(units.interface.output_sites()).for_each(|site| editor.retype_output(site));
     Ok(editor.casts)
 }
 
 struct Editor<'a> {
     module: &'a mut Module,
-    half: Half,
+    conversion: Conversion,
     casts: usize,
 }
 
 impl Editor<'_> {
-    fn suffixed(&self, value: ValueId) -> Text {
+    fn suffixed(&self, value: ValueId, float: FloatType) -> Text {
         match self.module[value].name() {
             name if name.is_empty() => name.clone(),
-            name => format!("{}_{}", name.to_str(), self.half.label().to_lowercase()).into(),
+            name => format!("{}_{}", name.to_str(), float.label().to_lowercase()).into(),
         }
     }
 
     fn retyped(&self, declared: Option<&Arc<Type>>) -> Option<Arc<Type>> {
         let mut declared = Type::clone(declared?);
         if let TypeKind::Tensor { elem, .. } = &mut declared.kind {
-            *elem = Some(self.half.elem());
+            *elem = Some(self.conversion.to.elem());
         }
         Some(Arc::new(declared))
     }
@@ -74,37 +82,47 @@ impl Editor<'_> {
         self.module[cast].output(0).map_or(Ok(()), |output| self.redirect(sites, output))
     }
 
-    /// A result that gets 16 bits. If any use needs FP32, the name goes to the Cast, as an output's must.
-    fn narrow_result(&mut self, value: ValueId, wide: &[Use]) -> anyhow::Result<()> {
+    /// An input of the model that gets the new type, and keeps its name.
+    fn convert_input(&mut self, value: ValueId, needing_old: &[Use]) -> anyhow::Result<()> {
         self.module.declare(value, self.retyped(self.module[value].declared()));
-        if wide.is_empty() {
+        if needing_old.is_empty() {
+            return Ok(());
+        }
+        let from = self.conversion.from;
+        self.cast_for(needing_old, value, from.elem(), self.suffixed(value, from))
+    }
+
+    /// A result that gets the new type. If any use needs the old, the name goes to the Cast, as an output's must.
+    fn convert_result(&mut self, value: ValueId, needing_old: &[Use]) -> anyhow::Result<()> {
+        self.module.declare(value, self.retyped(self.module[value].declared()));
+        if needing_old.is_empty() {
             return Ok(());
         }
         let name = self.module[value].name().clone();
-        self.module.rename_value(value, self.suffixed(value));
-        self.cast_for(wide, value, ElemType::F32, name)
+        self.module.rename_value(value, self.suffixed(value, self.conversion.to));
+        self.cast_for(needing_old, value, self.conversion.from.elem(), name)
     }
 
-    /// An FP32 value that some uses need in 16 bits.
-    fn narrow_operand(&mut self, value: ValueId, narrow: &[Use]) -> anyhow::Result<()> {
-        let is_shared = self.module[value].uses().len() > narrow.len();
-        let name = if is_shared { self.suffixed(value) } else { self.module[value].name().clone() };
+    /// A value of the old type that some uses need in the new.
+    fn convert_operand(&mut self, value: ValueId, needing_new: &[Use]) -> anyhow::Result<()> {
+        let is_shared = self.module[value].uses().len() > needing_new.len();
+        let name = if is_shared { self.suffixed(value, self.conversion.to) } else { self.module[value].name().clone() };
         match self.module[value].constant() {
             Some(tensor) if tensor.as_sparse().is_none() && !(is_shared && tensor.byte_len() > WEIGHT_BYTES) => {
-                let tensor = tensor.cast(self.half.elem())?;
+                let tensor = tensor.cast(self.conversion.to.elem())?;
                 let constant = self.module.add_constant(name, tensor);
                 if let Some(notes) = self.module[value].notes().cloned() {
                     *self.module.value_notes_mut(constant) = notes;
                 }
-                self.redirect(narrow, constant)
+                self.redirect(needing_new, constant)
             }
-            _ => self.cast_for(narrow, value, self.half.elem(), self.suffixed(value)),
+            _ => self.cast_for(needing_new, value, self.conversion.to.elem(), self.suffixed(value, self.conversion.to)),
         }
     }
 
-    /// Changes the attributes and declarations that spell out a unit's type.
+    /// Changes the attributes that spell out a unit's type.
     fn retype(&mut self, unit: &Unit) -> anyhow::Result<()> {
-        let (node, elem) = (&self.module[unit.node], self.half.elem());
+        let (node, elem) = (&self.module[unit.node], self.conversion.to.elem());
         match (node.kind(), node.attr("value")) {
             ("Cast", _) => self.module.set_attr(unit.node, "to", Some(elem.code().into()))?,
             ("ConstantOfShape", filling) => {
@@ -116,14 +134,19 @@ impl Editor<'_> {
             }
             _ => {}
         }
-        for &(site, _) in &unit.reads {
-            let Use::Output(graph, index) = site else { continue };
-            let declared = self.retyped(self.module[graph].outputs()[index as usize].declared.as_ref());
-            self.module
-                .output_mut(graph, index as usize)
-                .into_iter()
-                .for_each(|output| output.declared = declared.clone());
+        for name in ["dtype", "output_dtype", "output_datatype"] {
+            if self.module[unit.node].int(name) == Some(self.conversion.from.elem().code()) {
+                self.module.set_attr(unit.node, name, Some(elem.code().into()))?;
+            }
         }
         Ok(())
+    }
+
+    fn retype_output(&mut self, site: Use) {
+        let Use::Output(graph, index) = site else { return };
+        let declared = self.retyped(self.module[graph].outputs()[index as usize].declared.as_ref());
+        if let Some(output) = self.module.output_mut(graph, index as usize) {
+            output.declared = declared;
+        }
     }
 }

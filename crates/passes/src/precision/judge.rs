@@ -4,22 +4,32 @@ use surgec_analysis::{NodeRef, Traits, ValueRef, View};
 use surgec_ir::{ElemType, SideTable, ValueId};
 
 use super::constants::Constants;
-use super::forms::Half;
+use super::forms::FloatType;
 use super::reason::Reason;
 use super::units::{Unit, Units};
-use crate::matching::{among, only_copies};
+use crate::matching::among;
 
 /// Their results are of ordinary size whatever they read.
 const BOUNDED: &str = "Softmax Sigmoid HardSigmoid Tanh Erf Softsign Atan Sign Sin Cos Log LayerNormalization \
-    RMSNormalization InstanceNormalization GroupNormalization LpNormalization";
+    RMSNormalization InstanceNormalization GroupNormalization LpNormalization SimplifiedLayerNormalization";
 const SUMS: &str = "ReduceSum ReduceMean ReduceL1 ReduceLogSum ReduceLogSumExp";
 const GROWING: &str = "Exp Expm1 Sinh Cosh Tan Pow CumProd ReduceProd";
-const DECIDING: &str = "ArgMax ArgMin TopK Hardmax Floor Ceil Round Mod";
 const SAMPLING: &str = "AffineGrid GridSample RoiAlign MaxRoiPool";
 
-/// For each unit, why it stays FP32.
-pub(super) fn judge(view: View, units: &Units, half: Half, max_reduction: u64) -> Vec<Option<Reason>> {
-    let mut constants = Constants::new(half);
+/// For each unit, why it keeps its type.
+pub(super) fn judge(view: View, units: &Units, max_reduction: u64) -> Vec<Option<Reason>> {
+    let mut constants = Constants::new(units.conversion.to);
+    if units.conversion.is_widening() {
+        return units.list.iter().map(|unit| unit.obstacle).collect();
+    }
+    // Sums, powers and positions are at home in FP32.
+    if units.conversion.to == FloatType::Float32 {
+        return units
+            .list
+            .iter()
+            .map(|unit| unit.obstacle.or(constants.objection(view.node(unit.node), unit)))
+            .collect();
+    }
     // Values that must not be rounded before the nodes that finish with them have run.
     let mut delicate: SideTable<ValueId, Option<Reason>> = SideTable::default();
     let judged = units.list.iter().map(|unit| {
@@ -42,7 +52,6 @@ fn by_operator(node: NodeRef, max_reduction: u64) -> Option<Reason> {
     let is_summed = || node.outputs().flat_map(ValueRef::users).any(|user| user.is(Traits::REDUCTION));
     let is_wide_integer = |input: ValueRef| input.elem().is_some_and(|elem| elem.is_int() && elem.bits() > 8);
     match kind {
-        "DequantizeLinear" => Some(Reason::Quantization),
         "ReduceL2" | "ReduceSumSquare" => Some(Reason::Norm),
         _ if is_power && is_summed() => Some(Reason::Norm),
         "CumSum" | "LogCumSumExp" => Some(Reason::LongReduction),
@@ -51,9 +60,10 @@ fn by_operator(node: NodeRef, max_reduction: u64) -> Option<Reason> {
         }
         _ if among(kind, SUMS) && terms(node).is_none_or(|terms| terms > max_reduction) => Some(Reason::LongReduction),
         _ if among(kind, GROWING) => Some(Reason::Growth),
-        _ if among(kind, DECIDING) => Some(Reason::Decision),
         "Cast" | "CastLike" if node.input(0).is_some_and(is_wide_integer) => Some(Reason::Positions),
-        _ => (kind == "Range" || among(kind, SAMPLING)).then_some(Reason::Positions),
+        _ if kind == "Range" || among(kind, SAMPLING) => Some(Reason::Positions),
+        // A quantizer is made to round.
+        _ => (node.is(Traits::DISCONTINUOUS) && !node.is(Traits::QUANTIZATION)).then_some(Reason::Decision),
     }
 }
 
@@ -66,7 +76,7 @@ fn terms(node: NodeRef) -> Option<u64> {
 /// Whether what keeps a node FP32 holds for its results too.
 fn outlasts(node: NodeRef, unit: &Unit, reason: Reason) -> bool {
     match reason {
-        _ if unit.is_product => false,
+        _ if unit.is_product || node.is(Traits::QUANTIZATION) => false,
         Reason::LongReduction => !among(node.kind(), "ReduceMean ReduceLogSum ReduceLogSumExp"),
         Reason::Positions => !among(node.kind(), SAMPLING),
         Reason::Decision => false,
@@ -86,9 +96,7 @@ fn inherit(
     let is_unmixed =
         unit.inputs().all(|input| delicate[input].is_some() || node.view().value(input).constant().is_some());
     match reason {
-        // A Cast between DequantizeLinear and its reader would keep the runtime from fusing them.
-        Reason::Quantization => (Some(reason), only_copies(node).then_some(reason)),
-        Reason::LargeConstant => (Some(reason), (!unit.is_product).then_some(reason)),
+        Reason::LargeConstant | Reason::Guard => (Some(reason), (!unit.is_product).then_some(reason)),
         _ if unit.is_product => (None, None),
         _ if is_unmixed => (Some(reason), Some(reason)),
         // An integer that meets data is mostly a mask of 0 and 1. A size may be too large.

@@ -4,7 +4,7 @@ use surgec_analysis::{NodeRef, ValueRef, View};
 use surgec_ir::{Array, AttrValue, ElemType, Module, NodeId, SideTable, Tensor, Use, ValueId};
 
 use super::constants::{Span, filling};
-use super::forms::Half;
+use super::forms::FloatType;
 use crate::matching::{among, only_copies};
 
 /// Far below any score that stays FP16, and three such masks still add up to a finite number.
@@ -65,7 +65,7 @@ pub(super) fn find(view: View, feeds: &SideTable<ValueId, bool>, all: bool) -> V
 
 fn is_mask(tensor: &Tensor) -> bool {
     let values = (tensor.elem() == ElemType::F32).then(|| tensor.to_vec::<f32>()).flatten();
-    values.is_some_and(|values| Span::of_values(&values).low < -Half::Float16.largest())
+    values.is_some_and(|values| Span::of_values(&values).low < -FloatType::Float16.largest())
 }
 
 /// In FP32 a huge mask swallows the scores, so a row that is masked throughout comes out uniform. A clamped one does

@@ -43,7 +43,7 @@ struct Tracer<'a> {
 pub(super) struct Reference<'a> {
     view: View<'a>,
     spans: SideTable<ValueId, Span>,
-    sample_count: usize,
+    pub(super) sample_count: usize,
     judged: Vec<Judged>,
 }
 

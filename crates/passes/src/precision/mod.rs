@@ -1,12 +1,13 @@
-//! Mixed precision: FP32 becomes FP16 or BF16 wherever that is safe.
+//! Mixed precision: FP32 becomes FP16 or BF16 wherever that is safe, and any float type becomes any other.
 //!
-//! The graph is cut into [`units`], each of which has one float type. [`judge`] and [`measure`] find those that must
-//! stay FP32, [`plan`] gives the free ones the side that needs the fewest Casts, and [`convert`] edits the graph.
+//! The graph is cut into [`units`], each of which has one float type. [`judge`] and [`search`] find those that must
+//! keep theirs, [`plan`] gives the free ones the side that needs the fewest Casts, and [`convert`] edits the graph.
 
 mod constants;
 mod convert;
 mod cut;
 mod forms;
+mod interface;
 mod judge;
 mod masks;
 mod measure;
@@ -15,6 +16,8 @@ mod pass;
 mod plan;
 mod reason;
 mod report;
+mod search;
+mod ties;
 mod units;
 
 use crate::framework::Registry;

@@ -1,6 +1,6 @@
 use serde::Serialize;
 
-/// Why a node stays FP32.
+/// Why a node keeps its type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Reason {
@@ -10,6 +10,7 @@ pub(super) enum Reason {
     Target,
     Quantization,
     LargeConstant,
+    Guard,
     SmallConstant,
     Norm,
     LongReduction,
@@ -27,11 +28,12 @@ impl Reason {
     pub(super) fn phrase(self) -> &'static str {
         match self {
             Self::Requested => "on request",
-            Self::NoForm => "for lack of a 16-bit form",
+            Self::NoForm => "for lack of a form in that type",
             Self::Opset => "until the opset is raised",
             Self::Target => "for the target",
             Self::Quantization => "beside quantization",
             Self::LargeConstant => "for a mask or another large constant",
+            Self::Guard => "behind a bound that would round onto what it guards",
             Self::SmallConstant => "for an epsilon or another small constant",
             Self::Norm => "in spelled-out norms",
             Self::LongReduction => "for long sums",
