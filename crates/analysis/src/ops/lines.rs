@@ -36,8 +36,13 @@ pub(super) fn fold<T: Copy, S: Copy>(line: &[T], start: S, term: impl Fn(T) -> S
 
 /// Edits each line of input 0 along `axis`. No line is empty.
 pub(super) fn edit_lines<T: Lane>(cx: &Eval, axis: usize, edit: &dyn Fn(&mut [T])) -> Outputs {
+    edit_all_lines(cx, axis, &|values, length| values.chunks_exact_mut(length).for_each(edit))
+}
+
+/// Like [`edit_lines`], but `edit` gets all lines at once, and their length.
+pub(super) fn edit_all_lines<T: Lane>(cx: &Eval, axis: usize, edit: &dyn Fn(&mut [T], usize)) -> Outputs {
     let array = cx.array(0)?;
     let mut values = axes_last(array, &[axis])?.values()?.into_owned();
-    values.chunks_exact_mut(array.shape()[axis].max(1)).for_each(edit);
+    edit(&mut values, array.shape()[axis].max(1));
     Ok(vec![from_lines(array.elem(), array.shape(), &[axis], values)?.into()])
 }

@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use surgec_ir::{Dim, ElemType, Lane};
 
-use super::elementwise::{binary, map, map_f64, pairs, row, unary};
+use super::elementwise::{binary, map, map_costly, map_f64, pairs, row, unary};
 use super::lanes::{Number, Real, output};
 use super::{contents, fraction};
 use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
@@ -19,7 +19,7 @@ pub(super) fn rows() -> Vec<Operator> {
         row("Clip", clip_shape).inputs(1..=3).eval(|cx| by_number!(cx.elem(0)?, T => clip::<T>(cx))),
         binary("PRelu", prelu_shape).eval(|cx| by_number!(cx.elem(0)?, T => output(cx, pairs(cx, leaky::<T>)?))),
         unary("LeakyRelu").eval(|cx| by_real!(cx.elem(0)?, T => leaky_relu::<T>(cx))),
-        unary("Sigmoid").eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::sigmoid))),
+        unary("Sigmoid").eval(|cx| by_real!(cx.elem(0)?, T => output(cx, map_costly(cx, T::sigmoid)?))),
         unary("HardSigmoid").eval(|cx| by_real!(cx.elem(0)?, T => hard_sigmoid::<T>(cx))),
         unary("HardSwish").since(14).eval(|cx| by_real!(cx.elem(0)?, T => hard_swish::<T>(cx))),
         unary("Swish").since(24).eval(|cx| by_real!(cx.elem(0)?, T => gate(cx, swish::<T>(cx)?))),
@@ -142,7 +142,11 @@ fn gate<T: Real>(cx: &Eval, mut activated: Vec<T>) -> Outputs {
 
 fn swish<T: Real>(cx: &Eval) -> OpResult<Vec<T>> {
     let alpha: T = attribute(cx, "alpha", 1.0);
-    Ok(cx.array(0)?.values::<T>()?.iter().map(|&x| x * (alpha * x).sigmoid()).collect())
+    map_costly(
+        cx,
+        #[inline(always)]
+        |x: T| x * (alpha * x).sigmoid(),
+    )
 }
 
 fn uses_tanh(cx: &Call) -> OpResult<bool> {
@@ -154,14 +158,21 @@ fn uses_tanh(cx: &Call) -> OpResult<bool> {
 }
 
 fn gelu<T: Real>(cx: &Eval) -> OpResult<Vec<T>> {
-    let values = cx.array(0)?.values::<T>()?;
     let [half, root_half, scale, cubic] =
         [0.5, FRAC_1_SQRT_2, FRAC_2_SQRT_PI * FRAC_1_SQRT_2, 0.044_715].map(T::from_f64);
-    Ok(if uses_tanh(cx)? {
-        values.iter().map(|&x| half * x * (T::ONE + (scale * (x + cubic * x * x * x)).hyperbolic_tangent())).collect()
+    if uses_tanh(cx)? {
+        map_costly(
+            cx,
+            #[inline(always)]
+            |x: T| half * x * (T::ONE + (scale * (x + cubic * x * x * x)).hyperbolic_tangent()),
+        )
     } else {
-        values.iter().map(|&x| half * x * (T::ONE + (x * root_half).error_function())).collect()
-    })
+        map_costly(
+            cx,
+            #[inline(always)]
+            |x: T| half * x * (T::ONE + (x * root_half).error_function()),
+        )
+    }
 }
 
 fn exponential_unit(cx: &Eval, alpha: f64, gamma: f64) -> Outputs {

@@ -54,6 +54,11 @@ pub(super) fn map<T: Lane>(cx: &Eval, function: impl Fn(T) -> T) -> Outputs {
     output(cx, cx.array(0)?.values()?.iter().map(|&x| function(x)).collect())
 }
 
+/// [`map`] for a hot function that costs more than reading its argument. Mark it `#[inline(always)]`.
+pub(super) fn map_costly<T: Lane>(cx: &Eval, function: impl Fn(T) -> T + Sync) -> OpResult<Vec<T>> {
+    Ok(surgec_kernels::map(&cx.array(0)?.values()?, function))
+}
+
 /// [`map`] in `f64`, compiled once for all the functions that are not hot.
 pub(super) fn map_f64(cx: &Eval, function: &dyn Fn(f64) -> f64) -> Outputs {
     map(cx, function)

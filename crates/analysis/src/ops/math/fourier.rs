@@ -1,8 +1,9 @@
 //! `DFT` and `STFT`, in `f64` whatever the element type.
 
-use std::f64::consts::TAU;
+use std::sync::Arc;
 
 use surgec_ir::{Array, Dim};
+use surgec_kernels::{Complex64, Fft};
 
 use super::lanes::output;
 use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Outputs, normal_axis};
@@ -17,64 +18,26 @@ pub(super) fn rows() -> Vec<Operator> {
     ]
 }
 
-/// Real and imaginary part.
-type Complex = [f64; 2];
-
-fn times([a, b]: Complex, [c, d]: Complex) -> Complex {
-    [a * c - b * d, a * d + b * c]
-}
-
 /// The transform of one length and direction, without normalization.
 struct Transform {
-    roots: Vec<Complex>,
+    plan: Arc<dyn Fft<f64>>,
+    scratch: Vec<Complex64>,
 }
 
 impl Transform {
     /// Charges the budget for `lines` transforms.
     fn new(cx: &mut Eval, length: usize, lines: usize, inverse: bool) -> OpResult<Self> {
         cx.reserve(&[length, 2])?;
-        if !length.is_power_of_two() {
-            cx.spend([lines, length, length].into_iter().fold(8, |work: u64, size| work.saturating_mul(size as u64)))?;
-        }
-        let step = if inverse { TAU } else { -TAU } / length as f64;
-        let root = |power: usize| [libm::cos(step * power as f64), libm::sin(step * power as f64)];
-        Ok(Self { roots: (0..length).map(root).collect() })
+        cx.spend((lines as u64).saturating_mul(length as u64))?;
+        let plan = surgec_kernels::plan_fourier(length, inverse);
+        Ok(Self { scratch: vec![Complex64::ZERO; plan.get_inplace_scratch_len()], plan })
     }
 
     /// The first `bins` frequencies of a signal, which is cut or padded with zeros to the length.
-    fn apply(&self, mut signal: Vec<Complex>, bins: usize) -> Vec<Complex> {
-        let length = self.roots.len();
-        signal.resize(length, [0.0; 2]);
-        if length.is_power_of_two() {
-            self.butterflies(&mut signal);
-            signal.truncate(bins);
-            return signal;
-        }
-        let frequency = |bin: usize| {
-            let terms = signal.iter().enumerate().map(|(at, &x)| times(x, self.roots[at * bin % length]));
-            terms.fold([0.0; 2], |sum, term| [sum[0] + term[0], sum[1] + term[1]])
-        };
-        (0..bins).map(frequency).collect()
-    }
-
-    /// The radix-2 fast Fourier transform, in place.
-    fn butterflies(&self, signal: &mut [Complex]) {
-        let (length, stages) = (signal.len(), signal.len().ilog2());
-        for at in 1..length {
-            let mirrored = at.reverse_bits() >> (usize::BITS - stages);
-            if at < mirrored {
-                signal.swap(at, mirrored);
-            }
-        }
-        for half in (0..stages).map(|stage| 1 << stage) {
-            for (even, odd) in signal.chunks_exact_mut(2 * half).map(|span| span.split_at_mut(half)) {
-                for ((even, odd), &root) in even.iter_mut().zip(odd).zip(self.roots.iter().step_by(length / 2 / half)) {
-                    let turned = times(*odd, root);
-                    *odd = [even[0] - turned[0], even[1] - turned[1]];
-                    *even = [even[0] + turned[0], even[1] + turned[1]];
-                }
-            }
-        }
+    fn apply(&mut self, mut signal: Vec<Complex64>, bins: usize) -> impl Iterator<Item = [f64; 2]> + use<> {
+        signal.resize(self.plan.len(), Complex64::ZERO);
+        self.plan.process_with_scratch(&mut signal, &mut self.scratch);
+        signal.into_iter().take(bins).map(|number| [number.re, number.im])
     }
 }
 
@@ -92,8 +55,8 @@ fn signal_shape(cx: &Call) -> OpResult<Vec<Dim>> {
     Ok(shape)
 }
 
-fn samples(values: &[f64], parts: usize) -> impl Iterator<Item = Complex> {
-    values.chunks_exact(parts).map(|sample| [sample[0], sample.get(1).copied().unwrap_or(0.0)])
+fn samples(values: &[f64], parts: usize) -> impl Iterator<Item = Complex64> {
+    values.chunks_exact(parts).map(|sample| Complex64::new(sample[0], sample.get(1).copied().unwrap_or(0.0)))
 }
 
 fn dft_axis(cx: &Call) -> OpResult<usize> {
@@ -136,17 +99,17 @@ fn dft(cx: &mut Eval) -> Outputs {
     let (last, inverse, length) = (shape.len() - 1, cx.flag("inverse"), dft_length(cx)?.as_size().unwrap_or(1));
     let (parts, lines) = (array.shape()[last], axes_last(array, &[axis, last])?);
     let line_length = array.shape()[axis] * parts;
-    let transform = Transform::new(cx, length, array.len() / line_length, inverse)?;
+    let mut transform = Transform::new(cx, length, array.len() / line_length, inverse)?;
     let divisor = if inverse { length as f64 } else { 1.0 };
     let mut results = Vec::new();
     for line in lines.values::<f64>()?.chunks_exact(line_length) {
-        let mut signal: Vec<Complex> = samples(line, parts).collect();
+        let mut signal: Vec<Complex64> = samples(line, parts).collect();
         if restores_real(cx) {
-            signal.resize(length, [0.0; 2]);
-            (length / 2 + 1..length).for_each(|at| signal[at] = [signal[length - at][0], -signal[length - at][1]]);
+            signal.resize(length, Complex64::ZERO);
+            (length / 2 + 1..length).for_each(|at| signal[at] = signal[length - at].conj());
         }
         let spectrum = transform.apply(signal, shape[axis]);
-        results.extend(spectrum.iter().flat_map(|number| &number[..shape[last]]).map(|part| part / divisor));
+        results.extend(spectrum.flat_map(|number| number.into_iter().take(shape[last])).map(|part| part / divisor));
     }
     Ok(vec![from_lines(array.elem(), &shape, &[axis, last], results)?.into()])
 }
@@ -184,13 +147,13 @@ fn stft(cx: &mut Eval) -> Outputs {
     let (length, step) = (frame_length(cx)?.as_size().unwrap_or(1), cx.input_ints(1)?[0] as usize);
     let (parts, window) = (array.shape().get(2).copied().unwrap_or(1), cx.optional(2)?);
     let window = window.map_or(Ok(vec![1.0; length].into()), Array::values::<f64>)?;
-    let transform = Transform::new(cx, length, shape[0] * shape[1], false)?;
+    let mut transform = Transform::new(cx, length, shape[0] * shape[1], false)?;
     let mut results = Vec::new();
     for signal in array.values::<f64>()?.chunks_exact(array.len() / shape[0]) {
         for frame in 0..shape[1] {
             let weighted = samples(&signal[frame * step * parts..], parts).zip(window.iter());
-            let frame = weighted.map(|(sample, weight)| sample.map(|part| part * weight)).collect();
-            results.extend(transform.apply(frame, shape[2]).into_flattened());
+            let frame = weighted.map(|(sample, weight)| sample * weight).collect();
+            results.extend(transform.apply(frame, shape[2]).flatten());
         }
     }
     output(cx, results)

@@ -3,8 +3,8 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use surgec_ir::{Array, ElemType, Lane};
+use surgec_kernels::approximate;
 
-use super::approximate;
 use crate::operator::{Eval, OpError, OpResult, Outputs};
 
 /// Output 0, with the type and the shape that the shape rule gave it.
@@ -112,7 +112,7 @@ pub(super) trait Real:
     fn hyperbolic_tangent(self) -> Self;
     fn error_function(self) -> Self;
 
-    #[inline]
+    #[inline(always)]
     fn sigmoid(self) -> Self {
         let small = (-self.magnitude()).exponential();
         (if self < Self::ZERO { small } else { Self::ONE }) / (Self::ONE + small)
@@ -121,7 +121,7 @@ pub(super) trait Real:
 
 macro_rules! methods {
     ($($name:ident($($argument:ident),*) = $function:expr;)*) => {
-        $(#[inline]
+        $(#[inline(always)]
         fn $name(self $(, $argument: Self)*) -> Self {
             $function(self $(, $argument)*)
         })*

@@ -4,7 +4,6 @@
 mod lanes;
 
 mod activation;
-mod approximate;
 mod arithmetic;
 mod cast;
 pub(super) mod contents;

@@ -2,17 +2,20 @@
 
 use std::cmp::Ordering;
 
-use super::lanes::{Real, output};
+use super::lanes::{Real, fits_f32, output};
 use super::ranking::best;
 use super::statistics::{maximum, real_sum};
 use crate::operator::{Call, Eval, OpResult, Operator, Outputs, Traits};
 use crate::ops::costs::per_input;
-use crate::ops::lines::edit_lines;
+use crate::ops::lines::edit_all_lines;
 
 pub(super) fn rows() -> Vec<Operator> {
     let row = |kind| Operator::new(kind, |cx| cx.same_shape().and(axis(cx).map(drop)));
     vec![
-        row("Softmax").cost(per_input::<5>).eval(|cx| by_real!(cx.elem(0)?, T => normalize::<T>(cx, &softmax))),
+        row("Softmax").cost(per_input::<5>).eval(|cx| match fits_f32(cx.elem(0)?) {
+            true => normalize_all(cx, &surgec_kernels::softmax),
+            false => normalize::<f64>(cx, &softmax),
+        }),
         row("LogSoftmax").cost(per_input::<5>).eval(|cx| by_real!(cx.elem(0)?, T => normalize::<T>(cx, &log_softmax))),
         row("Hardmax").traits(Traits::DISCONTINUOUS).cost(per_input::<1>).eval(|cx| normalize::<f64>(cx, &hardmax)),
     ]
@@ -22,14 +25,18 @@ fn axis(cx: &Call) -> OpResult<usize> {
     cx.axis(if cx.opset() < 13 { 1 } else { -1 })
 }
 
-/// Before opset 13, a line spans all the axes from `axis` on.
 fn normalize<T: Real>(cx: &Eval, edit: &dyn Fn(&mut [T])) -> Outputs {
+    normalize_all(cx, &|values, length| values.chunks_exact_mut(length).for_each(edit))
+}
+
+/// Before opset 13, a line spans all the axes from `axis` on.
+fn normalize_all<T: Real>(cx: &Eval, edit: &dyn Fn(&mut [T], usize)) -> Outputs {
     let (array, axis) = (cx.array(0)?, axis(cx)?);
     if cx.opset() >= 13 || array.is_empty() {
-        return edit_lines(cx, axis, edit);
+        return edit_all_lines(cx, axis, edit);
     }
     let mut values = array.values()?.into_owned();
-    values.chunks_exact_mut(array.shape()[axis..].iter().product()).for_each(edit);
+    edit(&mut values, array.shape()[axis..].iter().product());
     output(cx, values)
 }
 

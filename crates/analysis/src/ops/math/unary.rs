@@ -1,7 +1,7 @@
 //! Mathematical functions of one argument.
 
-use super::elementwise::{map, map_f64, row, unary};
-use super::lanes::{Number, Real};
+use super::elementwise::{map, map_costly, map_f64, row, unary};
+use super::lanes::{Number, Real, output};
 use super::{contents, fraction};
 use crate::operator::{Eval, Infer, OpResult, Operator, Outputs, Traits};
 
@@ -15,9 +15,9 @@ pub(super) fn rows() -> Vec<Operator> {
         unary("Round").since(11).traits(Traits::DISCONTINUOUS).eval(|cx| map_f64(cx, &f64::round_ties_even)),
         unary("Reciprocal").eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::recip))),
         unary("Sqrt").eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::sqrt))),
-        unary("Exp").eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::exponential))),
-        unary("Tanh").eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::hyperbolic_tangent))),
-        unary("Erf").since(9).eval(|cx| by_real!(cx.elem(0)?, T => map(cx, T::error_function))),
+        unary("Exp").eval(|cx| by_real!(cx.elem(0)?, T => output(cx, map_costly(cx, T::exponential)?))),
+        unary("Tanh").eval(|cx| by_real!(cx.elem(0)?, T => output(cx, map_costly(cx, T::hyperbolic_tangent)?))),
+        unary("Erf").since(9).eval(|cx| by_real!(cx.elem(0)?, T => output(cx, map_costly(cx, T::error_function)?))),
         unary("Expm1").since(29).eval(|cx| map_f64(cx, &libm::expm1)),
         unary("Log").eval(|cx| map_f64(cx, &libm::log)),
         unary("Log1p").since(29).eval(|cx| map_f64(cx, &libm::log1p)),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use surgec_ir::{Array, Dim, ElemType};
 
-use super::kernel::{Real, index_below, on_floats, optional, result, scratch, sizes, spread, sum_by};
+use super::kernel::{Real, index_below, on_floats, optional, result, scratch, sizes, spread};
 use super::product::{matrix, matrix_mut, sources};
 use crate::fact::Datum;
 use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Outputs, Traits};
@@ -167,10 +167,7 @@ fn softmax<T: Real>(scores: &mut [T]) {
     if scores.iter().all(|&score| score == T::neg_infinity()) {
         return scores.fill(T::zero());
     }
-    let largest = scores.iter().copied().fold(T::neg_infinity(), T::max);
-    scores.iter_mut().for_each(|score| *score = (*score - largest).exp());
-    let total = T::of(sum_by(scores, |score| score));
-    scores.iter_mut().for_each(|score| *score /= total);
+    T::softmax(scores);
 }
 
 /// Keys or values, after those of the past.

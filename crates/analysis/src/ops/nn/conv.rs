@@ -2,8 +2,9 @@
 
 use ndarray::s;
 use surgec_ir::Dim;
+use surgec_kernels::Fold;
 
-use super::kernel::{Real, on_floats, operand, optional, results, scratch, volume};
+use super::kernel::{Real, by_lane, on_floats, operand, optional, results, scratch, volume};
 use super::product::{matrix, matrix_mut};
 use super::sweep::Sweep;
 use super::window::{Window, is_same_padded, weights_input};
@@ -14,7 +15,10 @@ use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
-        Operator::new("Conv", float_shape).inputs(2..=3).eval(on_floats!(conv)).cost(|call| cost(call, Some(2))),
+        Operator::new("Conv", float_shape)
+            .inputs(2..=3)
+            .eval(|cx| by_lane(cx, single_conv, conv::<f64>, None))
+            .cost(|call| cost(call, Some(2))),
         Operator::new("ConvTranspose", float_shape)
             .inputs(2..=3)
             .eval(on_floats!(conv_transpose))
@@ -81,16 +85,45 @@ impl Groups {
         let channels = cx.array(0)?.shape()[1] / count;
         Ok(Self { count, in_batch: output[0] * count, channels, filters: output[1] / count })
     }
+
+    /// A group of one channel and few filters is too small for a matrix product.
+    fn is_depthwise(&self) -> bool {
+        self.channels == 1 && self.filters <= 4
+    }
 }
 
 /// Output 0 with the bias of its channel in each element.
 pub(super) fn biased<T: Real>(cx: &Eval, bias: Option<usize>) -> OpResult<Vec<T>> {
     let shape = cx.output_sizes(0)?;
-    let mut y = vec![T::zero(); volume(&shape)];
-    if let Some(bias) = bias.map_or(Ok(None), |index| optional::<T>(cx, index))? {
-        y.chunks_mut(volume(&shape[2..])).zip(bias.iter().cycle()).for_each(|(plane, &bias)| plane.fill(bias));
+    let Some(bias) = bias.map_or(Ok(None), |index| optional::<T>(cx, index))? else {
+        return Ok(vec![T::zero(); volume(&shape)]);
+    };
+    let mut y = Vec::with_capacity(volume(&shape));
+    for &bias in bias.iter().cycle().take(volume(&shape[..2])) {
+        y.resize(y.len() + volume(&shape[2..]), bias);
     }
     Ok(y)
+}
+
+/// Conv in `f32`, by the fast kernels if they take its window.
+fn single_conv(cx: &mut Eval) -> Outputs {
+    let (x, w) = (operand::<f32>(cx, 0)?, operand::<f32>(cx, 1)?);
+    let (window, groups) = (cx.window()?, Groups::of(cx)?);
+    let sweep = Sweep::forward(cx, &window)?;
+    let Some(phases) = sweep.phases().filter(|_| groups.channels > 0) else { return conv::<f32>(cx) };
+    if groups.is_depthwise() {
+        let mut y = biased(cx, None)?;
+        let bias = optional::<f32>(cx, 2)?.unwrap_or_default();
+        surgec_kernels::slide(&phases, Fold::Weighted { filters: &w, bias: &bias }, &x, &mut y);
+        return results(cx, [y]);
+    }
+    let mut y = biased(cx, Some(2))?;
+    let work = y.len().saturating_mul(groups.channels * sweep.taps);
+    let operands = x.chunks(groups.channels * sweep.image).zip(w.chunks(w.len() / groups.count).cycle());
+    surgec_kernels::for_each(operands.zip(y.chunks_mut(groups.filters * sweep.places)), work, &|((x, w), y)| {
+        surgec_kernels::convolve(&phases, x, w, y);
+    });
+    results(cx, [y])
 }
 
 fn conv<T: Real>(cx: &mut Eval) -> Outputs {
@@ -111,7 +144,7 @@ pub(super) fn convolve<T: Real>(cx: &mut Eval, x: &[T], w: &[T], bias: Option<us
                 matrix_mut(&mut y, group, groups.filters, sweep.places)?,
             );
         }
-    } else if groups.channels == 1 && groups.filters <= 4 {
+    } else if groups.is_depthwise() {
         depthwise(&sweep, &groups, x, w, &mut y);
     } else {
         unfolded(cx, &sweep, &groups, x, w, &mut y)?;
@@ -119,7 +152,6 @@ pub(super) fn convolve<T: Real>(cx: &mut Eval, x: &[T], w: &[T], bias: Option<us
     Ok(y)
 }
 
-/// A group of one channel and few filters is too small for a matrix product.
 fn depthwise<T: Real>(sweep: &Sweep, groups: &Groups, x: &[T], w: &[T], y: &mut [T]) {
     for tile in sweep.tiles(sweep.taps) {
         let runs = sweep.runs(&tile);

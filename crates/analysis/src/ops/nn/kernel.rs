@@ -23,9 +23,22 @@ pub(super) trait Real: NdFloat + Factor {
     fn wide(self) -> f64 {
         Lane::to_f64(self)
     }
+
+    /// Replaces a line, which is not empty, with its softmax.
+    fn softmax(line: &mut [Self]) {
+        let largest = line.iter().copied().fold(Self::neg_infinity(), Self::max);
+        line.iter_mut().for_each(|value| *value = (*value - largest).exp());
+        let total = Self::of(sum_by(line, |value| value));
+        line.iter_mut().for_each(|value| *value /= total);
+    }
 }
 
-impl Real for f32 {}
+impl Real for f32 {
+    fn softmax(line: &mut [Self]) {
+        surgec_kernels::softmax(line, line.len());
+    }
+}
+
 impl Real for f64 {}
 
 /// The evaluator that runs a generic kernel in the lane of input 0, which must be a float.

@@ -1,6 +1,7 @@
 //! Pools over a window or a whole image, and MaxUnpool.
 
 use surgec_ir::{Array, Dim, ElemType};
+use surgec_kernels::Fold;
 
 use super::kernel::{Real, by_lane, index_below, on_floats, operand, result, results, sum_by, unless_empty, volume};
 use super::sweep::Sweep;
@@ -13,7 +14,7 @@ pub(super) fn rows() -> Vec<Operator> {
     let pool = |kind| Operator::new(kind, shape).cost(cost);
     let global = |kind| Operator::new(kind, global_shape).cost(|call| Ok(Cost::flops(call.count(0)? * steps(call))));
     vec![
-        pool("MaxPool").outputs(1..=2).eval(|cx| by_lane(cx, max::<f32>, max::<f64>, Some(max::<f64>))),
+        pool("MaxPool").outputs(1..=2).eval(|cx| by_lane(cx, single_max, max::<f64>, Some(max::<f64>))),
         pool("AveragePool").eval(on_floats!(average)),
         pool("LpPool").eval(on_floats!(lp)),
         global("GlobalMaxPool").eval(on_floats!(global_max)),
@@ -83,6 +84,16 @@ fn tap_counts(sweep: &Sweep) -> OpResult<Vec<f64>> {
 #[inline]
 fn greater<T: Real>(best: T, value: T) -> T {
     if value > best { value } else { best }
+}
+
+/// MaxPool in `f32`, by the fast kernel if that takes its window.
+fn single_max(cx: &mut Eval) -> Outputs {
+    let (x, sweep) = (operand::<f32>(cx, 0)?, sweep_of(cx)?);
+    let Some(phases) = sweep.phases().filter(|_| !cx.has_output(1)) else { return max::<f32>(cx) };
+    tap_counts(&sweep)?;
+    let mut y = vec![0.0; volume(&cx.output_sizes(0)?)];
+    surgec_kernels::slide(&phases, Fold::Max, &x, &mut y);
+    results(cx, [y, Vec::new()])
 }
 
 fn max<T: Real>(cx: &mut Eval) -> Outputs {

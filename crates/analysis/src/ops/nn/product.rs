@@ -1,10 +1,14 @@
 //! The matrix product that every operator of this family is built on.
 
 use ndarray::linalg::{general_mat_mul, general_mat_vec_mul};
-use ndarray::{ArrayView2, ArrayViewMut2, ShapeError};
+use ndarray::{ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, ShapeError};
 use surgec_ir::{Array, Lane};
+use surgec_kernels::Right;
 
 use crate::operator::{OpError, OpResult};
+
+/// The columns of a product of doubles that one thread takes at a time.
+const BLOCK_COLUMNS: usize = 256;
 
 /// A lane that matrices are multiplied in.
 pub(super) trait Factor: Lane {
@@ -15,25 +19,53 @@ pub(super) trait Factor: Lane {
     fn times_plus(self, factor: Self, addend: Self) -> Self;
 }
 
-macro_rules! float_factors {
-    ($($lane:ty),*) => { $(impl Factor for $lane {
-        fn add_product(a: ArrayView2<Self>, b: ArrayView2<Self>, mut c: ArrayViewMut2<Self>) {
-            // For one row, packing `b` would cost more than the product.
-            if a.nrows() == 1 && b.t().is_standard_layout() {
-                general_mat_vec_mul(1.0, &b.t(), &a.row(0), 1.0, &mut c.row_mut(0));
-            } else {
-                general_mat_mul(1.0, &a, &b, 1.0, &mut c);
-            }
+impl Factor for f32 {
+    fn add_product(a: ArrayView2<Self>, b: ArrayView2<Self>, mut c: ArrayViewMut2<Self>) {
+        if is_row_times_columns(a, b) {
+            return general_mat_vec_mul(1.0, &b.t(), &a.row(0), 1.0, &mut c.row_mut(0));
         }
+        let a = if rows_of(a).is_some() { a.into() } else { a.as_standard_layout() };
+        let rows = rows_of(b);
+        let columns = if rows.is_none() { rows_of(b.t()) } else { None };
+        let right = rows.as_deref().map(Right::Rows).or(columns.as_deref().map(Right::Columns));
+        let sums = c.rows_mut().into_iter().map(ArrayViewMut1::into_slice).collect();
+        match (rows_of(a.view()), right, sums) {
+            (Some(left), Some(right), Some(sums)) => surgec_kernels::add_product(&left, right, sums),
+            _ => general_mat_mul(1.0, &a, &b, 1.0, &mut c),
+        }
+    }
 
-        #[inline]
-        fn times_plus(self, factor: Self, addend: Self) -> Self {
-            self * factor + addend
-        }
-    })* };
+    #[inline]
+    fn times_plus(self, factor: Self, addend: Self) -> Self {
+        self * factor + addend
+    }
 }
 
-float_factors!(f32, f64);
+impl Factor for f64 {
+    fn add_product(a: ArrayView2<Self>, b: ArrayView2<Self>, mut c: ArrayViewMut2<Self>) {
+        if is_row_times_columns(a, b) {
+            return general_mat_vec_mul(1.0, &b.t(), &a.row(0), 1.0, &mut c.row_mut(0));
+        }
+        let work = a.len().saturating_mul(b.ncols());
+        let blocks = b.axis_chunks_iter(Axis(1), BLOCK_COLUMNS).zip(c.axis_chunks_iter_mut(Axis(1), BLOCK_COLUMNS));
+        surgec_kernels::for_each(blocks, work, &|(b, mut c)| general_mat_mul(1.0, &a, &b, 1.0, &mut c));
+    }
+
+    #[inline]
+    fn times_plus(self, factor: Self, addend: Self) -> Self {
+        self * factor + addend
+    }
+}
+
+/// For one row, packing `b` would cost more than the product.
+fn is_row_times_columns<T>(a: ArrayView2<T>, b: ArrayView2<T>) -> bool {
+    a.nrows() == 1 && b.t().is_standard_layout()
+}
+
+/// The rows of a matrix, if each is unbroken.
+fn rows_of(matrix: ArrayView2<'_, f32>) -> Option<Vec<&[f32]>> {
+    matrix.into_outer_iter().map(|row| row.to_slice()).collect()
+}
 
 impl Factor for i64 {
     fn add_product(a: ArrayView2<Self>, b: ArrayView2<Self>, mut c: ArrayViewMut2<Self>) {
@@ -87,10 +119,12 @@ pub(super) fn stacked_product<T: Factor>(
         let batch = &output[..a_batch.len().max(b_batch.len())];
         let (lefts, rights) = (sources(a_batch, batch)?, sources(b_batch, batch)?);
         let rows = all_rows / lefts.len();
-        for (index, (left, right)) in lefts.into_iter().zip(rights).enumerate() {
-            let y = matrix_mut(&mut y, index, rows, columns)?;
-            T::add_product(matrix(a, left, rows, inner)?, matrix(b, right, inner, columns)?, y);
-        }
+        let work = y.len().saturating_mul(inner);
+        let products = y.chunks_mut(rows * columns).zip(lefts).zip(rights).map(|((y, left), right)| {
+            Ok((matrix(a, left, rows, inner)?, matrix(b, right, inner, columns)?, matrix_mut(y, 0, rows, columns)?))
+        });
+        let products: Vec<_> = products.collect::<OpResult<_>>()?;
+        surgec_kernels::for_each(products.into_iter(), work, &|(a, b, y)| T::add_product(a, b, y));
     }
     Ok(y)
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use surgec_ir::Dim;
+use surgec_kernels::{Axis, Phases};
 
 use super::kernel::Real;
 use super::window::Window;
@@ -115,6 +116,19 @@ impl Sweep {
             |size: fn(&SweepAxis) -> i64| cx.reserve(&axes.iter().map(|axis| size(axis) as usize).collect::<Vec<_>>());
         let (image, places, taps) = (count(|axis| axis.image)?, count(|axis| axis.places)?, count(|axis| axis.kernel)?);
         Ok(Self { axes, image, places, taps })
+    }
+
+    /// The layout that the fast kernels need, unless it is too wasteful for this window.
+    pub(super) fn phases(&self) -> Option<Phases> {
+        let axis = |axis: &SweepAxis| Axis {
+            image: axis.image as usize,
+            places: axis.places as usize,
+            kernel: axis.kernel as usize,
+            stride: axis.stride as usize,
+            dilation: axis.dilation as usize,
+            before: axis.before as usize,
+        };
+        Phases::new(&self.axes.iter().map(axis).collect::<Vec<_>>())
     }
 
     /// Whether each place reads just the element at its own position.

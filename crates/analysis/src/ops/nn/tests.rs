@@ -170,3 +170,41 @@ fn a_huge_window_is_over_budget() {
     let pool = node("MaxPool", 17).with("kernel_shape", [1 << 40]).with("pads", [1 << 39, 1 << 39]);
     assert!(matches!(pool.run(&[counting(&[1, 1, 2])]), Err(OpError::OverBudget)));
 }
+
+/// Doubles take the general path, which shares no code with the fast kernels. Small integers make both exact.
+#[test]
+fn the_fast_windows_agree_with_the_general_ones() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut compared = 0;
+    for _ in 0..400 {
+        let axes = random.usize(1..=3);
+        let mut list = |count: usize, range: std::ops::RangeInclusive<i64>| -> Vec<i64> {
+            (0..count).map(|_| random.i64(range.clone())).collect()
+        };
+        let image = list(axes, 1..=[900, 30, 8][axes - 1]);
+        let kernel = list(axes, 1..=3);
+        let strides = list(axes, 1..=3);
+        let dilations = list(axes, 1..=3);
+        let pads = list(2 * axes, 0..=2);
+        let [batch, groups, channels, filters] = [2, 3, 2, 6].map(|most| random.i64(1..=most));
+        let mut integers = |shape: Vec<i64>| {
+            let shape: Vec<usize> = shape.into_iter().map(|size| size as usize).collect();
+            Array::new(&shape, (0..shape.iter().product()).map(|_: usize| f32::from(random.i8(-4..=4))).collect())
+        };
+        let inputs = [
+            integers([&[batch, groups * channels], &image[..]].concat()),
+            integers([&[groups * filters, channels], &kernel[..]].concat()),
+            integers(vec![groups * filters]),
+        ];
+        for (kind, inputs) in [("Conv", &inputs[..]), ("MaxPool", &inputs[..1])] {
+            let probe = node(kind, 19).with("group", groups).with("kernel_shape", kernel.clone());
+            let probe = probe.with("strides", strides.clone()).with("dilations", dilations.clone());
+            let probe = probe.with("pads", pads.clone());
+            let doubles: Vec<Array> = inputs.iter().map(|input| input.cast(ElemType::F64).unwrap()).collect();
+            let (fast, general) = (probe.run(inputs).ok(), probe.run(&doubles).ok());
+            assert!(fast == general, "{kind} of {image:?} by {kernel:?}, {strides:?}, {dilations:?}, {pads:?}");
+            compared += usize::from(fast.is_some());
+        }
+    }
+    assert!(compared > 400, "only {compared} windows were valid");
+}

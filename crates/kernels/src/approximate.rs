@@ -10,7 +10,7 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
 
 /// `e^x = 2^n * e^r`, with `r` so small that a short Taylor series gives `e^r`.
 #[inline(always)]
-pub(super) fn exp(x: f32) -> f32 {
+pub fn exp(x: f32) -> f32 {
     /// Adding it rounds to an integer, which is then in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
     /// ln 2 in two parts, the first so short that its multiples are exact.
@@ -30,7 +30,7 @@ pub(super) fn exp(x: f32) -> f32 {
 }
 
 #[inline(always)]
-pub(super) fn tanh(x: f32) -> f32 {
+pub fn tanh(x: f32) -> f32 {
     const TAYLOR: [f32; 7] =
         [1.0, -1.0 / 3.0, 2.0 / 15.0, -17.0 / 315.0, 62.0 / 2835.0, -1382.0 / 155_925.0, 21844.0 / 6_081_075.0];
     let near = x * polynomial(x * x, TAYLOR);
@@ -40,7 +40,7 @@ pub(super) fn tanh(x: f32) -> f32 {
 
 /// The Taylor series below 1, and formula 7.1.26 of Abramowitz and Stegun above.
 #[inline(always)]
-pub(super) fn erf(x: f32) -> f32 {
+pub fn erf(x: f32) -> f32 {
     const DIVISORS: [f32; 10] = [1.0, -3.0, 10.0, -42.0, 216.0, -1320.0, 9360.0, -75600.0, 685_440.0, -6_894_720.0];
     let near = x * polynomial(x * x, DIVISORS.map(|divisor| FRAC_2_SQRT_PI / divisor));
     let t = 1.0 / (1.0 + 0.327_591_1 * x.abs());
