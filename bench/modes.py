@@ -1,6 +1,7 @@
 """Measures whole processes of surgec, and prints a Markdown table. Ends with 1 if a run of surgec fails."""
 
 import argparse
+import itertools
 import statistics
 import subprocess
 import tempfile
@@ -12,6 +13,7 @@ import models
 import networks
 import numpy as np
 import onnx
+import reducers
 from builder import Builder
 from graph_shapes import SHAPES
 from processes import Command, Usage, measure, peer, surgec
@@ -110,10 +112,14 @@ def sample(model: Path, dims: dict[str, int]) -> dict[str, np.ndarray]:
     return inputs
 
 
+def sizes(args: argparse.Namespace) -> dict[str, int]:
+    return {name: int(size) for name, size in (dim.rsplit("=", 1) for dim in args.dim)}
+
+
 def interpreter(args: argparse.Namespace) -> list[Usage]:
     """`surgec run` beside one inference of ONNX Runtime on one thread. Inputs of integers are all 1."""
     heading("Model", "surgec run", "ONNX Runtime, one inference", "Ratio")
-    dims, measured = {name: int(size) for name, size in (dim.rsplit("=", 1) for dim in args.dim)}, []
+    dims, measured = sizes(args), []
     for name in args.models:
         with tempfile.TemporaryDirectory() as folder:
             model, inputs = models.find(name), Path(folder, "inputs.npz")
@@ -129,16 +135,29 @@ def run_model(model: Path, inputs: Path, output: Path) -> Command:
     return surgec("run", model, "--input", inputs, "-o", output.with_suffix(".npz"))
 
 
+def reduce(args: argparse.Namespace) -> list[Usage]:
+    """`surgec reduce` beside `polygraphy debug reduce`, on faults that are planted at random nodes."""
+    heading("Model", "Nodes", "Fault", *reducers.TOOLS)
+    measured = []
+    for name, fault, seed in itertools.product(args.models, reducers.FAULTS, range(args.seeds)):
+        model = models.find(name).resolve()
+        results = [reducers.reduce(tool, model, sizes(args), fault, seed, args.timeout) for tool in reducers.TOOLS]
+        row(name, models.count_nodes(model), fault, *results)
+        measured.append(results[0].usage)
+    return measured
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     commands, modes = parser.add_subparsers(required=True), {}
-    for mode, runs in ((peers, 3), (scale, 3), (shapes, 1), (interpreter, 3)):
+    for mode, runs in ((peers, 3), (scale, 3), (shapes, 1), (interpreter, 3), (reduce, None)):
         modes[mode] = commands.add_parser(mode.__name__, help=mode.__doc__, description=mode.__doc__)
-        modes[mode].add_argument("--runs", type=int, default=runs, help="take the fastest of this many")
+        if runs:
+            modes[mode].add_argument("--runs", type=int, default=runs, help="take the fastest of this many")
         modes[mode].add_argument("--timeout", type=int, default=600, help="seconds for one process")
         modes[mode].set_defaults(mode=mode)
     known = [*models.PUBLISHED, *models.GENERATED]
-    for mode, default in ((peers, known), (interpreter, list(models.GENERATED))):
+    for mode, default in ((peers, known), (interpreter, list(models.GENERATED)), (reduce, ["minilm"])):
         modes[mode].add_argument("models", nargs="*", default=default, help=f"files, or any of {', '.join(known)}")
     modes[peers].add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     modes[scale].add_argument("--peers", nargs="*", choices=PEERS, default=[], help="none by default: they take long")
@@ -147,7 +166,9 @@ def main() -> None:
     modes[shapes].add_argument("--nodes", nargs="+", type=int, default=[10_000, 100_000])
     modes[shapes].add_argument("--graphs", nargs="+", choices=SHAPES, default=SHAPES)
     modes[shapes].add_argument("--pipelines", nargs="+", choices=PIPELINES, default=PIPELINES)
-    modes[interpreter].add_argument("--dim", action="append", default=[], metavar="NAME=N", help="other dims are 1")
+    modes[reduce].add_argument("--seeds", type=int, default=1, help="faults of each kind")
+    for mode in (interpreter, reduce):
+        modes[mode].add_argument("--dim", action="append", default=[], metavar="NAME=N", help="other dims are 1")
     args = parser.parse_args()
     raise SystemExit(any(usage.failure for usage in args.mode(args)))
 

@@ -23,6 +23,9 @@ pub(crate) struct Cli {
     /// Log more: -v each pass, -vv each rewrite, -vvv why rules decline. RUST_LOG filters too
     #[arg(short, long, action = ArgAction::Count, global = true)]
     pub(crate) verbose: u8,
+    /// Run models on this many threads; the results are the same [default: one for each core]
+    #[arg(long, value_name = "N", global = true, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub(crate) threads: Option<u16>,
 }
 
 #[derive(Subcommand)]
@@ -39,6 +42,8 @@ pub(crate) enum Command {
     Run(RunArgs),
     /// Run two models on the same inputs and compare their outputs
     Compare(CompareArgs),
+    /// Shrink a model on which a command fails to the smallest that still fails that way
+    Reduce(crate::commands::reduce::ReduceArgs),
     /// Carry out a command line of onnx-tool
     OnnxTool(OnnxToolArgs),
     /// List what a target refuses in a model, and whether surgec can repair it

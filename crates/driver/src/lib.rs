@@ -77,6 +77,7 @@ mod options;
 mod parts;
 mod passes;
 mod pipelines;
+mod reduce;
 mod report;
 mod signals;
 mod target;
@@ -125,6 +126,15 @@ pub mod ir {
         NewNode, Node, NodeId, Notes, OpName, Opsets, Output, Position, Symbol, TensorError, Type, TypeKind, Use,
         Value, ValueId,
     };
+}
+
+/// Sets how many threads run models, for the whole process. The default is one for each core, and results do not
+/// depend on it.
+///
+/// The threads are rayon's global pool, which the first large computation starts. After that, another count is an error.
+pub fn set_threads(count: usize) -> Result<()> {
+    let count = std::num::NonZeroUsize::new(count).ok_or_else(|| Error::msg("at least one thread is needed"))?;
+    surgec_kernels::set_threads(count).map_err(Error::msg)
 }
 
 /// Runs the whole `surgec` command line with the passes and operators of `registry`.

@@ -33,7 +33,6 @@ pub(crate) fn handle() -> std::io::Result<()> {
 pub(crate) struct Caught(());
 
 /// While the result lives, the first signal is only noted, so that a command can stop in good order.
-#[allow(dead_code)]
 pub(crate) fn catch() -> Caught {
     HAS_COME.store(false, Ordering::SeqCst);
     IS_CATCHING.store(true, Ordering::SeqCst);
@@ -41,7 +40,6 @@ pub(crate) fn catch() -> Caught {
 }
 
 impl Caught {
-    #[allow(dead_code)]
     pub(crate) fn has_come(&self) -> bool {
         HAS_COME.load(Ordering::SeqCst)
     }

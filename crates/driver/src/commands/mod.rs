@@ -8,6 +8,7 @@ mod inspect;
 mod onnx_tool;
 mod partition;
 mod passes;
+pub(crate) mod reduce;
 mod run;
 
 use std::io::Write;
@@ -27,6 +28,9 @@ pub(crate) fn run(cli: Cli, registry: &Registry) -> anyhow::Result<()> {
     crate::collisions::check_before_tracing(&cli.compile)?;
     crate::signals::handle()?;
     let _trace = crate::logging::start(cli.verbose, cli.compile.debugging.trace.as_deref(), registry)?;
+    if let Some(count) = cli.threads {
+        crate::set_threads(count.into())?;
+    }
     match cli.command {
         None => compile::run(&cli.compile, registry),
         Some(Command::Inspect(args)) => inspect::run(&args, registry),
@@ -39,6 +43,7 @@ pub(crate) fn run(cli: Cli, registry: &Registry) -> anyhow::Result<()> {
         Some(Command::Run(args)) => run::run(&args, registry),
         Some(Command::Compare(args)) => compare::run(&args, registry),
         Some(Command::OnnxTool(args)) => onnx_tool::run(&args, registry),
+        Some(Command::Reduce(args)) => reduce::run(&args, registry),
         Some(Command::Check(args)) => check::run(&args, registry),
         Some(Command::Partition(args)) => partition::run(args, registry),
         Some(Command::Passes(args)) => passes::run(&args, registry),

@@ -5,6 +5,7 @@ mod editing;
 mod inputs;
 mod model;
 mod reading;
+mod reducing;
 mod running;
 
 pub use building::Layer;

@@ -14,10 +14,13 @@ mod partition;
 mod pipelines;
 mod precision;
 mod profile;
+#[cfg(unix)]
+mod reduce;
 mod reports;
 mod sandbox;
 mod targets;
 mod tensorrt;
+mod threads;
 mod trust;
 mod verification;
 mod version_1;

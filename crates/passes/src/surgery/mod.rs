@@ -17,7 +17,7 @@ pub use freeze::{freeze_initializers_for, freeze_to_numbers};
 pub use names::{find_inputs, find_nodes, find_tensors};
 pub use operation::{import_domain, operate};
 pub use pattern::{Match, Pattern, Replacement};
-pub use types::{parse_type, redeclare};
+pub use types::{parse_type, redeclare, types_of};
 pub use wiring::{bypass, redirect};
 
 use crate::framework::Registry;

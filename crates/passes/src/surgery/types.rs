@@ -30,7 +30,7 @@ pub fn parse_type(text: &str) -> Result<Arc<Type>> {
 }
 
 /// The types of values, as far as they are inferred or declared.
-pub(super) fn types_of(module: &Module, facts: &Facts, values: &[ValueId]) -> Vec<Option<Arc<Type>>> {
+pub fn types_of(module: &Module, facts: &Facts, values: &[ValueId]) -> Vec<Option<Arc<Type>>> {
     let names = SymbolNames::new(module, facts);
     let declarer = Declarer::new(facts, &names);
     values.iter().map(|&value| declarer.type_of(&facts[value]).or_else(|| module[value].declared().cloned())).collect()
