@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use surgec_ir::{Attributes, Dim, ElemType, Function, GraphId, Module, NodeId, Symbol, ValueId, limits};
 
-use super::{Facts, declared, values};
+use super::{Facts, declared, disputes, values};
 use crate::fact::Fact;
 use crate::operator::{Call, OpError, OpResult, Operators, Solver};
 
@@ -100,9 +100,11 @@ impl<'a> Engine<'a> {
         let row = operators.of(module, id);
         let call = Call::of_node(node, attributes, row.map_or(0, |row| row.1), |input| self.facts[input].clone());
         let function = row.map_or_else(|| module.function(node.op()), |_| None);
-        let (outputs, result) = if let Some((operator, _)) = row {
+        let mut disputed = Vec::new();
+        let (mut outputs, result) = if let Some((operator, _)) = row {
             let (mut call, result) = operator.infer(call, self);
             if result.is_ok() {
+                disputed = disputes::disputed_axes(&call);
                 values::propagate(operator, &mut call);
             }
             (call.outputs, result)
@@ -112,6 +114,7 @@ impl<'a> Engine<'a> {
                 Err(error) => (Default::default(), Err(error)),
             }
         };
+        self.note_disputes(id, &disputed, &mut outputs);
         // What an earlier visit left in a body may not hold any more.
         for body in node.bodies() {
             if !self.visited[first_body..].contains(&body) {
@@ -131,6 +134,17 @@ impl<'a> Engine<'a> {
             if let Some(output) = *output {
                 let fact = if blind { self.or_declared(output, fact) } else { fact };
                 self.store(output, fact);
+            }
+        }
+    }
+
+    fn note_disputes(&mut self, node: NodeId, axes: &[usize], outputs: &mut [Option<Fact>]) {
+        for &axis in axes {
+            let values = self.module[node].outputs().iter().flatten();
+            self.facts.disputed.extend(values.map(|&value| Symbol::Size(value, axis as u32)));
+            let shapes = outputs.iter_mut().flatten().filter_map(|output| output.shape.as_mut());
+            for shape in shapes.filter(|shape| self.facts.is_cautious && axis < shape.len()) {
+                Arc::make_mut(shape)[axis] = Dim::UNKNOWN;
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Symbolic shape inference. It never guesses: what it cannot prove gets a fresh symbol, or stays unknown.
 
 mod declared;
+mod disputes;
 mod engine;
 mod formula;
 mod knowledge;
@@ -34,15 +35,48 @@ pub struct Facts {
     input_dims: declared::InputDims,
     /// Values whose type or rank an unknown operator hides.
     blind: FxHashSet<ValueId>,
+    /// The sizes for which ONNX's own inference has another number, each by its value and axis.
+    disputed: FxHashSet<Symbol>,
+    /// Whether those count as unknown.
+    is_cautious: bool,
 }
 
 impl Facts {
     /// Infers the main graph and its bodies.
     #[doc(hidden)]
     pub fn infer(module: &Module, operators: &Operators) -> Self {
+        Self::infer_with(module, operators, false)
+    }
+
+    /// Like [`Facts::infer`], but a size that ONNX's own inference disputes is unknown. What is written into a model
+    /// must rest on these facts, or ONNX's checker may refuse it.
+    #[doc(hidden)]
+    pub fn infer_cautiously(module: &Module, operators: &Operators) -> Self {
+        Self::infer_with(module, operators, true)
+    }
+
+    /// Whether ONNX's own inference disputes any size. If not, cautious facts are the same as others.
+    #[doc(hidden)]
+    pub fn has_disputes(&self) -> bool {
+        !self.disputed.is_empty()
+    }
+
+    /// Whether a dim of cautious facts depends on a disputed size.
+    #[doc(hidden)]
+    pub fn is_disputed(&self, dim: Dim) -> bool {
+        self.has_disputes() && dim.symbols().iter().any(|symbol| self.disputed.contains(symbol))
+    }
+
+    /// Says whether later [updates](Facts::update) are cautious.
+    #[doc(hidden)]
+    pub fn set_cautious(&mut self, is_cautious: bool) {
+        self.is_cautious = is_cautious;
+    }
+
+    fn infer_with(module: &Module, operators: &Operators, is_cautious: bool) -> Self {
         let (inputs, input_dims) = declared::input_facts(module);
         let knowledge = Knowledge::new(module[module.main()].inputs().iter().map(|input| input.value));
-        let mut facts = Self { knowledge, input_dims, ..Self::default() };
+        let mut facts = Self { knowledge, input_dims, is_cautious, ..Self::default() };
         module.values().for_each(|value| facts.note_constant(module, value));
         let mut walks = 0;
         while Engine::new(module, operators, &mut facts).model(&inputs, walks < LEARNING_WALKS) {

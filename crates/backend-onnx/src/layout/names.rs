@@ -1,12 +1,13 @@
 //! Unique names for values and nodes.
 //!
 //! A graph is named before its bodies, whose names must differ from all names around them. Within a graph the
-//! interface chooses first, then whatever has a label that is still free, and the rest are numbered.
+//! interface chooses first, then whatever has a label that is still free, and the rest are numbered. A numbered name
+//! is never that of a tensor which a pass has removed, so a name that survives means the same values.
 
 use rustc_hash::FxHashMap;
 use surgec_ir::{GraphId, Module, NodeId, Origin, SideTable, Text, ValueId};
 
-use super::pool::Pool;
+use super::pool::{Labels, Pool};
 
 /// The name of a graph's output.
 #[derive(Clone, Default)]
@@ -31,9 +32,16 @@ pub(super) struct Names {
 impl Names {
     pub(super) fn of(module: &Module, roots: &[GraphId], constants: &SideTable<GraphId, Vec<ValueId>>) -> Self {
         let mut names = Self::default();
+        let labels = Labels::of(module);
         for &root in roots {
-            Namer { module, constants, names: &mut names, pool: Pool::default(), named_in: FxHashMap::default() }
-                .graph(root);
+            Namer {
+                module,
+                constants,
+                names: &mut names,
+                pool: Pool::avoiding(&labels),
+                named_in: FxHashMap::default(),
+            }
+            .graph(root);
         }
         names
     }

@@ -35,6 +35,10 @@ pub(crate) struct Builder {
     pub(crate) runs: Cell<[bool; SCENARIOS]>,
     /// The values that later motifs may read.
     pub(crate) pool: RefCell<Vec<ValueId>>,
+    /// The values that must become outputs.
+    pub(crate) ends: RefCell<Vec<ValueId>>,
+    /// Whether a value may be of any size, or NaN.
+    pub(crate) takes_any_size: Cell<bool>,
     pub(crate) constants: RefCell<Vec<(crate::constants::Numbers, ValueId)>>,
 }
 
@@ -94,6 +98,32 @@ impl Builder {
         }
     }
 
+    /// Makes a value of the main graph an output.
+    pub(crate) fn end(&self, value: Val) {
+        if self.graph.get() == self.module.borrow().main() {
+            self.ends.borrow_mut().push(value.id);
+        }
+    }
+
+    /// Builds a part of the main graph whose values may be of any size, and that no other motif reads. Its result is
+    /// an output, and is offered if it is ordinary.
+    pub(crate) fn apart<'a>(&'a self, build: impl FnOnce() -> Option<Val<'a>>) -> Option<Val<'a>> {
+        if self.graph.get() != self.module.borrow().main() {
+            return None;
+        }
+        let offered = self.pool.borrow().len();
+        self.takes_any_size.set(true);
+        let result = build();
+        self.takes_any_size.set(false);
+        self.pool.borrow_mut().truncate(offered);
+        let result = result?;
+        self.end(result);
+        if self.known.borrow()[result.id].arrays.iter().flatten().all(is_ordinary) {
+            self.offer(result);
+        }
+        Some(result)
+    }
+
     /// Gives up the scenarios in which a node does not run, or now and then the node instead.
     pub(crate) fn settle(&self, ran: impl Fn(usize) -> bool) -> Option<()> {
         let runs = std::array::from_fn(|scenario| self.runs.get()[scenario] && ran(scenario));
@@ -148,7 +178,7 @@ impl<'a> Draft<'a> {
             let outputs =
                 row.apply(&self.attributes, g.opset, inputs, count, Budget::new(MAX_ELEMENTS, 1 << 20)).ok()?;
             let is_defined = !self.misreads_zero(scenario, &outputs[0]) && !self.joins_misfits(scenario, &outputs[0]);
-            (outputs.iter().all(is_ordinary) && is_defined).then_some(outputs)
+            (is_defined && (g.takes_any_size.get() || outputs.iter().all(is_ordinary))).then_some(outputs)
         };
         let results: Vec<_> =
             (0..SCENARIOS).map(|scenario| g.runs.get()[scenario].then(|| evaluate(scenario))?).collect();

@@ -13,6 +13,15 @@ pub(crate) enum Numbers {
     NonZero,
     Positive,
     Weights,
+    /// 0 or 1.
+    Mask,
+    /// About a thousandth.
+    Small,
+    /// This number times a small whole one.
+    Multiples(i32),
+    /// Whole numbers near this one.
+    Around(i32),
+    Always(i32),
 }
 
 impl Builder {
@@ -20,6 +29,11 @@ impl Builder {
         let number = |_| {
             let size = match numbers {
                 _ if elem == ElemType::Bool => return self.below(2) as f64,
+                Numbers::Mask => return f64::from(self.chance(0.6)),
+                Numbers::Multiples(step) => return f64::from(step) * self.below(9) as f64,
+                Numbers::Around(mean) => return f64::from(mean) + self.below(7) as f64 - 3.0,
+                Numbers::Always(number) => return number.into(),
+                Numbers::Small => 2e-3 * self.rng.borrow_mut().f64(),
                 Numbers::Any if self.chance(0.05) => return 0.0,
                 _ if elem.is_int() => 1.0 + self.below(4) as f64,
                 Numbers::Weights => 0.6 * self.rng.borrow_mut().f64(),
@@ -41,6 +55,10 @@ impl Builder {
 
     pub(crate) fn ints(&self, values: &[i64]) -> Val<'_> {
         self.tensor(ElemType::I64, &[values.len()], values)
+    }
+
+    pub(crate) fn floats(&self, values: &[f32]) -> Val<'_> {
+        self.constant(Array::vector(values))
     }
 
     pub(crate) fn filled(&self, elem: ElemType, shape: &[usize], value: f64) -> Val<'_> {

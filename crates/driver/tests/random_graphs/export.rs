@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 use surgec_ir::{Array, Module};
 
-use crate::expectation::{Expected, values};
+use crate::expectation::{Expectation, values};
 use crate::generate::Case;
 
 pub(crate) fn model(folder: &Path, seed: u64, label: &str, module: &Module) {
@@ -16,14 +16,19 @@ fn tensor(array: &Array) -> Value {
     json!({"type": array.elem().code(), "shape": array.shape(), "values": values(array)})
 }
 
-/// Writes `SEED.original.onnx`, and `SEED.json` with the inputs, outputs and slack of each sample.
-pub(crate) fn case(folder: &Path, seed: u64, case: &Case, expected: &[Vec<Expected>]) {
+/// Writes `SEED.original.onnx`, and `SEED.json` with the inputs and outputs of each sample, the `slacks` of each
+/// output's elements, and the largest of those as its `slack`.
+pub(crate) fn case(folder: &Path, seed: u64, case: &Case, expected: &[Expectation]) {
     let module = &case.module;
-    let samples = case.samples.iter().zip(expected).map(|(sample, outputs)| {
+    let samples = case.samples.iter().zip(expected).map(|(sample, Expectation { outputs, .. })| {
         let names = module[module.main()].inputs().iter().map(|input| module[input.value].name().to_string());
-        let inputs: Map<_, _> = names.zip(sample.inputs.iter().flatten().filter_map(|input| input.as_array().map(tensor))).collect();
-        let slack: Vec<f64> = outputs.iter().map(|output| output.slack.min(f64::MAX)).collect();
-        json!({"inputs": inputs, "outputs": outputs.iter().map(|output| tensor(&output.array)).collect::<Value>(), "slack": slack})
+        let inputs: Map<_, _> =
+            names.zip(sample.inputs.iter().flatten().filter_map(|input| input.as_array().map(tensor))).collect();
+        let finite = |slacks: &[f64]| slacks.iter().map(|slack| slack.min(f64::MAX)).collect();
+        let slacks: Vec<Vec<f64>> = outputs.iter().map(|output| finite(&output.slacks)).collect();
+        let slack: Vec<f64> = slacks.iter().map(|slacks| slacks.iter().copied().fold(0.0, f64::max)).collect();
+        let outputs: Value = outputs.iter().map(|output| tensor(&output.array)).collect();
+        json!({"inputs": inputs, "outputs": outputs, "slack": slack, "slacks": slacks})
     });
     std::fs::create_dir_all(folder).unwrap();
     std::fs::write(folder.join(format!("{seed}.json")), samples.collect::<Value>().to_string()).unwrap();

@@ -40,6 +40,7 @@ pub(crate) fn generate(seed: u64) -> Case {
         x = motifs::step(x, favourite);
     }
     ends.extend([x].into_iter().chain((0..g.below(3)).filter_map(|_| g.find(|_| true))));
+    ends.extend(g.ends.borrow().iter().map(|&id| Val { g, id }));
     let mut exact = FxHashSet::default();
     for (index, end) in ends.into_iter().enumerate() {
         let name = Text::from(format!("y{index}"));
@@ -71,8 +72,20 @@ fn start(seed: u64) -> Builder {
     let mut module = Module::new(info);
     module.rename_graph(module.main(), format!("seed_{seed}"));
     let (graph, runs) = (Cell::new(module.main()), Cell::new([true; SCENARIOS]));
-    let (known, pool, constants) = Default::default();
-    Builder { opset, dims, rng: RefCell::new(rng), module: RefCell::new(module), graph, known, runs, pool, constants }
+    let (known, pool, ends, takes_any_size, constants) = Default::default();
+    Builder {
+        opset,
+        dims,
+        rng: RefCell::new(rng),
+        module: RefCell::new(module),
+        graph,
+        known,
+        runs,
+        pool,
+        ends,
+        takes_any_size,
+        constants,
+    }
 }
 
 fn add_inputs(g: &Builder, elem: ElemType) {

@@ -7,14 +7,20 @@ use surgec_ir::{Array, Dim, Module, Symbol, ValueId};
 use crate::expectation::{run, values};
 use crate::generate::Sample;
 
-/// Runs a model, and fails if any tensor is not what inference says.
-pub(crate) fn run_checking(module: &Module, facts: &Facts, sample: &Sample) -> Result<Vec<Array>, String> {
+/// Runs a model, and fails if any tensor is not what inference says. `inspect` sees each computed tensor.
+pub(crate) fn run_checking(
+    module: &Module,
+    facts: &Facts,
+    sample: &Sample,
+    inspect: &mut dyn FnMut(ValueId, &Array),
+) -> Result<Vec<Array>, String> {
     if let Some((node, cause)) = facts.faults().find(|&(node, _)| module[node].graph() == module.main()) {
         return Err(format!("inference says that {} cannot run: {cause}", module.describe_node(node)));
     }
     let mut sizes = sample.dims.iter().map(|&(name, size)| (Symbol::named(name), size as i64)).collect();
     let mut fault = None;
     let mut observe = |value: ValueId, datum: &mut Datum| {
+        datum.as_array().into_iter().for_each(|array| inspect(value, array));
         if let Some(array) =
             datum.as_array().filter(|array| fault.is_none() && !holds(module, value, &facts[value], array, &mut sizes))
         {

@@ -1,11 +1,13 @@
 //! A seeded property test. On random graphs, `simplify` and `modernize` must keep the results at several sizes,
-//! inference must be right before and after, and a second run must change nothing.
+//! element by element. A tensor that keeps its name must keep its values, inference must be right before and after, and
+//! a second run must change nothing. Graphs with a MaxPool also go through its repair.
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `RANDOM_GRAPHS_COUNT` | How many graphs | 200 |
 //! | `RANDOM_GRAPHS_SEED` | The seed of the first; each further one has the next | 0 |
 //! | `RANDOM_GRAPHS_FOLDER` | Where to write each model, its results and its samples | nowhere |
+//! | `RANDOM_GRAPHS_BINARY` | Another build of surgec to test, such as an older one | this code |
 
 mod builder;
 mod constants;
@@ -17,16 +19,23 @@ mod motifs;
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use surgec_analysis::{Facts, standard_operators};
-use surgec_ir::Module;
+use surgec_ir::{Array, Module, Text, ValueId};
 use surgec_passes::{Manager, Outcome, Pipeline, Timing, Verifier, standard_registry};
 
-use expectation::Expected;
-use generate::Case;
+use expectation::Expectation;
+use generate::{Case, Sample};
 
-const PIPELINES: [&str; 2] = ["simplify", "modernize"];
+const POOLS: &str = "pools";
+/// A label, and what `-p` would take.
+const PIPELINES: [(&str, &str); 3] = [
+    ("simplify", "simplify"),
+    ("modernize", "modernize"),
+    (POOLS, concat!(env!("CARGO_MANIFEST_DIR"), "/tests/random_graphs/pools.json")),
+];
 const DEFAULT_COUNT: u64 = 200;
 /// A run of the default length must make this many different rules fire, or the graphs have become too dull.
 const LEAST_RULES: usize = 80;
@@ -34,8 +43,9 @@ const LEAST_RULES: usize = 80;
 const SHOWN: usize = 3;
 
 struct Tester {
-    pipelines: [(&'static str, Pipeline); 2],
+    pipelines: [Pipeline; PIPELINES.len()],
     folder: Option<PathBuf>,
+    binary: Option<PathBuf>,
     fired: BTreeSet<&'static str>,
 }
 
@@ -60,6 +70,10 @@ fn anonymous(mut module: Module) -> Module {
             }
         }
     }
+    let is_dead = |&value: &ValueId| module[value].constant().is_some() && module[value].uses().is_empty();
+    for value in module.values().filter(is_dead).collect::<Vec<_>>() {
+        module.rename_value(value, "");
+    }
     module
 }
 
@@ -75,19 +89,43 @@ fn compile(pipeline: &Pipeline, module: &Module, limit: u64) -> Result<(Module, 
     Ok((reloaded(&module)?, outcome, timing.records().iter().flat_map(|record| record.rules.keys().copied()).collect()))
 }
 
-fn check_results(module: &Module, case: &Case, expected: &[Vec<Expected>]) -> Result<(), String> {
+fn compile_with(binary: &Path, pipeline: &str, module: &Module) -> Result<Module, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, target) = (folder.path().join("in.onnx"), folder.path().join("out.onnx"));
+    surgec_backend_onnx::save(module, &source).unwrap();
+    let done = Command::new(binary).args(["-p", pipeline, "-o"]).args([&target, &source]).output().unwrap();
+    let bytes = std::fs::read(target).map_err(|_| String::from_utf8_lossy(&done.stderr).into_owned())?;
+    surgec_frontend_onnx::decode(bytes.into()).map_err(|cause| format!("it cannot be read back: {cause}"))
+}
+
+fn check_sample(module: &Module, facts: &Facts, sample: &Sample, expected: &Expectation) -> Result<(), String> {
+    let check_name = |name: &Text, array: &Array| {
+        let fault = expected.tensors.get(name)?.check(array).err()?;
+        Some(format!("{name} keeps its name, but {fault}"))
+    };
+    let mut misnamed = expectation::constants(module).find_map(|(name, array)| check_name(name, &array));
+    let mut inspect = |value: ValueId, array: &Array| {
+        if misnamed.is_none() && module.graph_of(value) == Some(module.main()) {
+            misnamed = check_name(module[value].name(), array);
+        }
+    };
+    let outputs = inference::run_checking(module, facts, sample, &mut inspect)?;
+    assert_eq!(outputs.len(), expected.outputs.len());
+    for (index, (wanted, got)) in expected.outputs.iter().zip(&outputs).enumerate() {
+        wanted.check(got).map_err(|how| format!("y{index} {how}"))?;
+    }
+    misnamed.map_or(Ok(()), Err)
+}
+
+fn check_results(module: &Module, case: &Case, expected: &[Expectation]) -> Result<(), String> {
     let facts = Facts::infer(module, standard_operators());
     case.samples.iter().zip(expected).try_for_each(|(sample, expected)| {
-        let at = |fault: String| format!("{fault}, at {:?}", sample.dims);
-        let outputs = inference::run_checking(module, &facts, sample).map_err(at)?;
-        assert_eq!(outputs.len(), expected.len());
-        let mut pairs = expected.iter().zip(&outputs).enumerate();
-        pairs.try_for_each(|(index, (wanted, got))| wanted.check(got).map_err(|how| at(format!("y{index} {how}"))))
+        check_sample(module, &facts, sample, expected).map_err(|fault| format!("{fault}, at {:?}", sample.dims))
     })
 }
 
 /// The first rewrite after which the results are wrong.
-fn blame(pipeline: &Pipeline, case: &Case, expected: &[Vec<Expected>], rewrites: u64) -> String {
+fn blame(pipeline: &Pipeline, case: &Case, expected: &[Expectation], rewrites: u64) -> String {
     let wrong = (1..=rewrites).find_map(|limit| {
         let (module, outcome, _) = compile(pipeline, &case.module, limit).ok()?;
         check_results(&module, case, expected).err().and(outcome.last_rewrite().map(String::from))
@@ -98,8 +136,10 @@ fn blame(pipeline: &Pipeline, case: &Case, expected: &[Vec<Expected>], rewrites:
 impl Tester {
     fn new() -> Self {
         let registry = standard_registry();
-        let pipelines = PIPELINES.map(|name| (name, surgec::testing::load_pipeline(name, &registry).unwrap()));
-        Self { pipelines, folder: std::env::var_os("RANDOM_GRAPHS_FOLDER").map(PathBuf::from), fired: BTreeSet::new() }
+        let pipelines = PIPELINES.map(|(_, source)| surgec::testing::load_pipeline(source, &registry).unwrap());
+        let [folder, binary] =
+            ["RANDOM_GRAPHS_FOLDER", "RANDOM_GRAPHS_BINARY"].map(|name| std::env::var_os(name).map(PathBuf::from));
+        Self { pipelines, folder, binary, fired: BTreeSet::new() }
     }
 
     /// The first line of a failure says what is wrong.
@@ -108,7 +148,20 @@ impl Tester {
             case.samples.iter().map(|sample| expectation::expect(case, sample)).collect::<Result<Vec<_>, _>>()?;
         self.folder.iter().for_each(|folder| export::case(folder, seed, case, &expected));
         check_results(&case.module, case, &expected).map_err(|fault| format!("in the original, {fault}"))?;
-        for (name, pipeline) in &self.pipelines {
+        let has_pool = !case.module.walk_only(|op| op.kind() == "MaxPool").is_empty();
+        let pipelines = PIPELINES.into_iter().zip(&self.pipelines).filter(|((name, _), _)| has_pool || *name != POOLS);
+        if let Some(binary) = &self.binary {
+            let faults = pipelines.filter_map(|((name, source), _)| {
+                let checked = compile_with(binary, source, &case.module).and_then(|result| {
+                    self.folder.iter().for_each(|folder| export::model(folder, seed, name, &result));
+                    check_results(&result, case, &expected)
+                });
+                Some(format!("{name}: {}", checked.err()?))
+            });
+            let faults: Vec<String> = faults.collect();
+            return if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) };
+        }
+        for ((name, _), pipeline) in pipelines {
             let (once, outcome, fired) =
                 compile(pipeline, &case.module, u64::MAX).map_err(|fault| format!("{name}: {fault}"))?;
             self.fired.extend(fired);
@@ -116,6 +169,9 @@ impl Tester {
             if let Err(fault) = check_results(&once, case, &expected) {
                 let culprit = blame(pipeline, case, &expected, outcome.rewrites());
                 return Err(format!("{name}: after {culprit}, {fault}\nThe result:\n{}", text(&once)));
+            }
+            if name == POOLS {
+                continue;
             }
             let (twice, _, fired) =
                 compile(pipeline, &once, u64::MAX).map_err(|fault| format!("{name}, run again: {fault}"))?;
@@ -169,5 +225,5 @@ fn pipelines_keep_the_results_of_random_graphs() {
     }
     println!("{} of {count} graphs failed. {} rules fired: {fired:?}", failures.len(), fired.len());
     assert!(failures.is_empty(), "RANDOM_GRAPHS_SEED={} RANDOM_GRAPHS_COUNT=1 repeats the first", failures[0].0);
-    assert!(count < DEFAULT_COUNT || fired.len() >= LEAST_RULES);
+    assert!(count < DEFAULT_COUNT || std::env::var_os("RANDOM_GRAPHS_BINARY").is_some() || fired.len() >= LEAST_RULES);
 }

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Function, Graph, ModelInfo, Node, OpName, Opsets, Origin, Owner, Use, Value};
 use crate::id::Arena;
-use crate::{GraphId, NodeId, SideTable, ValueId};
+use crate::{GraphId, NodeId, SideTable, Text, ValueId};
 
 /// A whole model. Index it with an id to read a [`Node`], [`Value`] or [`Graph`]. A clone shares the weights.
 #[derive(Clone, Debug)]
@@ -181,6 +181,12 @@ impl Module {
             return vec![graph];
         }
         std::iter::once(graph).chain(self.walk(graph).into_iter().flat_map(|node| self[node].bodies())).collect()
+    }
+
+    /// The label of every value that the module has ever had.
+    #[doc(hidden)]
+    pub fn labels(&self) -> impl Iterator<Item = &Text> {
+        self.values.iter().map(|(_, value)| value.name())
     }
 
     /// Every value that has not been removed, with constants that nothing uses any more.

@@ -90,6 +90,12 @@ impl<'a> Context<'a> {
         self.facts()
     }
 
+    /// The facts with each size unknown that ONNX's own inference disputes, for writing them into the model.
+    pub(crate) fn cautious_facts(&mut self) -> Rc<Facts> {
+        let facts = self.facts();
+        if facts.has_disputes() { Rc::new(Facts::infer_cautiously(self.module, self.operators)) } else { facts }
+    }
+
     /// Runs an edit after which every remaining value still has its fact, such as removing dead nodes.
     pub(crate) fn keeping_facts(&mut self, edit: impl FnOnce(&mut Self) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let before = self.module.revision();
@@ -138,17 +144,20 @@ impl<'a> Context<'a> {
     /// Applies rules to the main graph and all bodies until none fires.
     pub fn rewrite(&mut self, mut rules: Vec<Rule>) -> anyhow::Result<()> {
         let (protected, may_round, before) = (self.protected(), self.may_round(), self.module.revision());
-        let mut facts = self.facts();
+        // A repair must see the sizes that the target sees.
+        let is_cautious = !rules.iter().any(Rule::is_repair);
+        let mut facts = if is_cautious { self.cautious_facts() } else { self.facts() };
         let patched = self.cache.take().is_some_and(|cached| cached.patched);
         let tally = Tally { settings: self.settings, outcome: self.outcome, fired: &mut self.fired };
         rules.retain(|rule| rule.is_applied() && tally.allows(rule.name()) && (may_round || !rule.rounds()));
         let keeps_types = self.effect != Effect::Meaning;
+        Rc::make_mut(&mut facts).set_cautious(is_cautious);
         Rewriter::new(self.module, Rc::make_mut(&mut facts), self.operators, &protected, tally, self.effect)
             .run(&mut rules)?;
         let revision = self.module.revision();
         let unchanged = revision == before;
-        *self.cache =
-            (keeps_types || unchanged).then_some(CachedFacts { revision, facts, patched: patched || !unchanged });
+        let still_hold = (keeps_types || unchanged) && !(is_cautious && facts.has_disputes());
+        *self.cache = still_hold.then_some(CachedFacts { revision, facts, patched: patched || !unchanged });
         Ok(())
     }
 }

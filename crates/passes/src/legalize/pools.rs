@@ -36,6 +36,8 @@ struct Sweep {
     pads: [i64; 2],
     /// How far `ceil_mode` lets the last window reach past the padding.
     overhang: i64,
+    /// Whether the padded input may be shorter than the window. If less than a stride is missing, it has one place.
+    may_be_short: bool,
 }
 
 impl Sweep {
@@ -64,7 +66,9 @@ impl Sweep {
                 false => 0.into(),
             };
             let overhang = overhang.as_int().ok_or(OpError::Unknown)?;
-            Ok(Self { axis: at as i64 + 2, kernel, stride, dilation, pads, overhang })
+            let fits = (window.input()[at].max(1) + pads[0] + pads[1]).at_least((kernel - 1) * dilation + 1);
+            let may_be_short = stride > 1 && !e.flag("ceil_mode") && !fits;
+            Ok(Self { axis: at as i64 + 2, kernel, stride, dilation, pads, overhang, may_be_short })
         };
         (0..axes).map(sweep).collect()
     }
@@ -86,7 +90,25 @@ fn pad<'a>(e: &'a Expansion, x: Term<'a>, sides: impl Iterator<Item = [i64; 2]> 
 }
 
 fn fully_padded<'a>(e: &'a Expansion, x: Term<'a>, sweeps: &[Sweep], fill: f64) -> Term<'a> {
-    pad(e, x, sweeps.iter().map(|sweep| [sweep.pads[0], sweep.pads[1] + sweep.overhang.max(0)]), fill)
+    let sides = sweeps.iter().map(|sweep| [sweep.pads[0], sweep.pads[1] + sweep.overhang.max(0)]);
+    lengthened(e, pad(e, x, sides, fill), sweeps, fill)
+}
+
+/// Pads the end of each axis that is shorter than the window by less than a stride.
+fn lengthened<'a>(e: &'a Expansion, padded: Term<'a>, sweeps: &[Sweep], fill: f64) -> Term<'a> {
+    if !sweeps.iter().any(|sweep| sweep.may_be_short) {
+        return padded;
+    }
+    let missing = |sweep: &Sweep| match sweep.may_be_short {
+        true => {
+            let extent = e.vector(&[(sweep.kernel - 1) * sweep.dilation + 1]);
+            (extent - padded.size(sweep.axis)).binary("Max", 0.0).binary("Min", (sweep.stride - 1) as f64)
+        }
+        false => e.vector(&[0]),
+    };
+    let ends: Vec<Term> = sweeps.iter().map(missing).collect();
+    let pads = e.vector(&vec![0; sweeps.len() + 4]).concat(&ends, 0);
+    padded.apply("Pad", &[pads, padded.number(fill)], &[])
 }
 
 /// `Max` or `Sum` over each window, one axis at a time.
@@ -108,8 +130,20 @@ fn max_pool(e: &Expansion) -> OpResult {
         sweeps.iter().fold(1i64, |taps, sweep| taps.saturating_mul(sweep.kernel)) <= MOST_SLICES,
         "its kernel is too large",
     )?;
+    // An element of -inf must still win against the padding.
+    let lowest = match e.elem(0)? {
+        ElemType::F64 => f64::MIN,
+        ElemType::F16 => -65504.0,
+        ElemType::BF16 => -3.38e38,
+        _ => f32::MIN.into(),
+    };
+    let starts_in_padding = sweeps.iter().any(|sweep| sweep.pads[0] > 0);
+    let candidates = match starts_in_padding {
+        true => fully_padded(e, e.term(0)?.binary("Max", lowest), &sweeps, f64::NEG_INFINITY),
+        false => padded,
+    };
     let taps =
-        sweeps.iter().fold(vec![padded], |taps, sweep| taps.into_iter().flat_map(|tap| sweep.taps(tap)).collect());
+        sweeps.iter().fold(vec![candidates], |taps, sweep| taps.into_iter().flat_map(|tap| sweep.taps(tap)).collect());
     let stacked: Vec<Term> = taps.iter().map(|tap| tap.unsqueeze(&[0])).collect();
     let stacked = stacked[0].concat(&stacked[1..], 0);
     let mut choice = stacked.apply("ArgMax", &[], &[("keepdims", false.into())]);
@@ -128,7 +162,7 @@ fn max_pool(e: &Expansion) -> OpResult {
         (index, step) = (index + planes.unsqueeze(&later_axes(axis)), step * x.size(axis));
     }
     e.give(1, index)?;
-    e.give(0, stacked.reduce("ReduceMax", &[0], false))
+    e.give(0, if starts_in_padding { pooled(padded, &sweeps, "Max") } else { stacked.reduce("ReduceMax", &[0], false) })
 }
 
 fn sum_pool(e: &Expansion) -> OpResult {
@@ -141,14 +175,19 @@ fn sum_pool(e: &Expansion) -> OpResult {
         return e.give(0, sum(x.unary("Abs").binary("Pow", power)).binary("Pow", power.recip()).cast(e.elem(0)?));
     }
     let counts_pads = e.flag("count_include_pad");
-    let count = if sweeps.iter().all(|sweep| sweep.overhang <= 0 && (counts_pads || sweep.pads == [0, 0])) {
-        x.number(sweeps.iter().map(|sweep| sweep.kernel as f64).product())
-    } else {
-        let sizes: Vec<Term> = sweeps.iter().map(|sweep| x.size(sweep.axis)).collect();
-        let ones = x.number(1.0).binary("Expand", e.vector(&[1, 1]).concat(&sizes, 0));
-        let ones = pad(e, ones, sweeps.iter().map(|sweep| sweep.pads), counts_pads.into());
-        pooled(pad(e, ones, sweeps.iter().map(|sweep| [0, sweep.overhang.max(0)]), 0.0), &sweeps, "Sum")
-    };
+    let may_be_short = sweeps.iter().any(|sweep| sweep.may_be_short);
+    let is_agreed = !may_be_short || !counts_pads || e.standard_opset() >= 19;
+    e.only_if(is_agreed, "runtimes count differently where the window is longer than the padded input")?;
+    let count =
+        if !may_be_short && sweeps.iter().all(|sweep| sweep.overhang <= 0 && (counts_pads || sweep.pads == [0, 0])) {
+            x.number(sweeps.iter().map(|sweep| sweep.kernel as f64).product())
+        } else {
+            let sizes: Vec<Term> = sweeps.iter().map(|sweep| x.size(sweep.axis)).collect();
+            let ones = x.number(1.0).binary("Expand", e.vector(&[1, 1]).concat(&sizes, 0));
+            let ones = pad(e, ones, sweeps.iter().map(|sweep| sweep.pads), counts_pads.into());
+            let ones = pad(e, ones, sweeps.iter().map(|sweep| [0, sweep.overhang.max(0)]), 0.0);
+            pooled(lengthened(e, ones, &sweeps, 0.0), &sweeps, "Sum")
+        };
     e.give(0, (sum(x) / count).cast(e.elem(0)?))
 }
 

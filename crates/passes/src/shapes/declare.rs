@@ -62,6 +62,7 @@ impl<'a> Declarer<'a> {
     fn keeps(&self, declared: &Extent, dim: Dim) -> bool {
         let generated = || dim.symbols().iter().filter(|symbol| symbol.source().is_some());
         match declared {
+            Extent::Fixed(_) if self.facts.is_disputed(dim) => false,
             Extent::Fixed(size) => {
                 *size >= 0 && !dim.differs_from(*size) && generated().any(|&symbol| !self.facts.is_input_size(symbol))
             }
@@ -78,6 +79,7 @@ impl<'a> Declarer<'a> {
     fn tensor_type(&self, elem: ElemType, fact: &Fact) -> Type {
         let extent = |&dim: &Dim| match dim.as_int() {
             Some(size) => Extent::Fixed(size),
+            None if self.facts.is_disputed(dim) => Extent::Unknown,
             None if self.formulas && dim.is_known() => Extent::Named(self.names.declared_formula(dim).into()),
             None => Extent::Unknown,
         };

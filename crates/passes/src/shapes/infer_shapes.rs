@@ -32,9 +32,10 @@ impl Pass for InferShapes {
     }
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
-        let (facts, operators) = (cx.fresh_facts(), cx.operators());
+        let known = cx.fresh_facts();
+        warn_of_faults(cx.module(), &known);
+        let (facts, operators) = (cx.cautious_facts(), cx.operators());
         let module = cx.module_mut();
-        warn_of_faults(module, &facts);
         let names = SymbolNames::new(module, &facts);
         let mut declarer = Declarer::new(&facts, &names).with_formulas(self.formulas);
         let boundary = Declarer::new(&facts, &names);

@@ -11,7 +11,7 @@ use surgec_ir::{Module, Origin, Text, ValueId};
 
 use super::names::{find_inputs, find_outputs, find_tensors};
 use super::operation::operate;
-use super::types::{given_types, types_of};
+use super::types::{GivenTypes, types_of};
 use crate::cleanup::DeadCode;
 use crate::framework::{Context, Effect, Pass, PipelineError};
 
@@ -22,7 +22,7 @@ pub(super) struct Extract {
     inputs: Vec<String>,
     /// The tensors that become the outputs. Without any, the outputs stay.
     outputs: Vec<String>,
-    /// Types for new inputs, such as `{"x": "float[N,3]"}`. The others are inferred.
+    /// Types for new inputs and outputs, such as `{"x": "float[N,3]"}`. The others are inferred.
     types: BTreeMap<String, String>,
 }
 
@@ -37,13 +37,14 @@ impl Pass for Extract {
     fn run(&self, cx: &mut Context) -> Result<()> {
         PipelineError::require(!(self.inputs.is_empty() && self.outputs.is_empty()), "`inputs` or `outputs`")?;
         operate(cx, Self::NAME, |cx, facts| {
+            let given = GivenTypes::read(&self.types, &[&self.inputs[..], &self.outputs].concat())?;
             let (main, module) = (cx.module().main(), cx.module_mut());
             if !self.outputs.is_empty() {
                 let (values, old) = (find_tensors(module, &self.outputs)?, module[main].outputs().len());
-                append_outputs(module, facts, &self.outputs, &values, FxHashSet::default())?;
+                append_outputs(module, facts, &self.outputs, &values, &given, FxHashSet::default())?;
                 module.retain_outputs(main, |index| index >= old);
             }
-            let listed: FxHashSet<ValueId> = cut(module, facts, &self.inputs, &self.types)?.into_iter().collect();
+            let listed: FxHashSet<ValueId> = cut(module, facts, &self.inputs, &given)?.into_iter().collect();
             DeadCode.run(cx)?;
             let (module, mut kept) = (cx.module_mut(), Vec::new());
             for input in module[main].inputs() {
@@ -59,12 +60,12 @@ impl Pass for Extract {
 }
 
 /// Appends an input for each name, and makes the readers of that tensor read it. An old input moves to its place.
-fn cut(module: &mut Module, facts: &Facts, names: &[String], types: &BTreeMap<String, String>) -> Result<Vec<ValueId>> {
-    let (main, values, given) = (module.main(), find_tensors(module, names)?, given_types(types, names)?);
+fn cut(module: &mut Module, facts: &Facts, names: &[String], given: &GivenTypes) -> Result<Vec<ValueId>> {
+    let (main, values) = (module.main(), find_tensors(module, names)?);
     let defaults: FxHashMap<_, _> = module[main].inputs().iter().map(|old| (old.value, old.default.clone())).collect();
     let (mut inputs, mut seen) = (Vec::new(), FxHashSet::default());
-    for (((name, &old), given), inferred) in names.iter().zip(&values).zip(given).zip(types_of(module, facts, &values))
-    {
+    for ((name, &old), inferred) in names.iter().zip(&values).zip(types_of(module, facts, &values)) {
+        let given = given.of(name);
         let name = Text::from(name.trim());
         ensure!(seen.insert(old), "the tensor `{name}` is listed twice");
         let own = module[old].declared().filter(|_| defaults.contains_key(&old)).cloned();
@@ -91,10 +92,18 @@ fn append_outputs(
     facts: &Facts,
     names: &[String],
     values: &[ValueId],
+    given: &GivenTypes,
     mut taken: FxHashSet<Text>,
 ) -> Result<()> {
     for ((name, &value), declared) in names.iter().zip(values).zip(types_of(module, facts, values)) {
         if taken.insert(name.trim().into()) {
+            let declared = given.of(name).or(declared);
+            if declared.as_ref().is_none_or(|declared| declared.elem().is_some() && declared.shape().is_none()) {
+                let name = Text::from(name.trim());
+                tracing::warn!(
+                    "the type or rank of `{name}` is not known, so give it in `types` if a runtime needs it"
+                );
+            }
             module.add_output(module.main(), name.trim(), value)?.declared = declared;
         }
     }
@@ -103,12 +112,16 @@ fn append_outputs(
 
 /// Makes tensors of the main graph outputs too, with the types that inference gives them.
 pub fn add_outputs(module: &mut Module, operators: &Operators, names: &[String]) -> Result<()> {
+    add_typed_outputs(module, operators, names, &GivenTypes::default())
+}
+
+fn add_typed_outputs(module: &mut Module, operators: &Operators, names: &[String], given: &GivenTypes) -> Result<()> {
     if names.is_empty() {
         return Ok(());
     }
-    let (values, facts) = (find_tensors(module, names)?, Facts::infer(module, operators));
+    let (values, facts) = (find_tensors(module, names)?, Facts::infer_cautiously(module, operators));
     let taken = module[module.main()].outputs().iter().map(|output| output.name.clone()).collect();
-    append_outputs(module, &facts, names, &values, taken)
+    append_outputs(module, &facts, names, &values, given, taken)
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -130,7 +143,8 @@ impl Pass for AddInputs {
 
     fn run(&self, cx: &mut Context) -> Result<()> {
         PipelineError::require(!self.tensors.is_empty(), "`tensors`")?;
-        operate(cx, Self::NAME, |cx, facts| cut(cx.module_mut(), facts, &self.tensors, &self.types).map(drop))
+        let given = GivenTypes::read(&self.types, &self.tensors)?;
+        operate(cx, Self::NAME, |cx, facts| cut(cx.module_mut(), facts, &self.tensors, &given).map(drop))
     }
 }
 
@@ -171,6 +185,8 @@ impl Pass for DropInputs {
 pub(super) struct AddOutputs {
     /// The tensors that become outputs too.
     tensors: Vec<String>,
+    /// Types for them, such as `{"y": "float[N,3]"}`. The others are inferred.
+    types: BTreeMap<String, String>,
 }
 
 impl Pass for AddOutputs {
@@ -184,7 +200,8 @@ impl Pass for AddOutputs {
     fn run(&self, cx: &mut Context) -> Result<()> {
         PipelineError::require(!self.tensors.is_empty(), "`tensors`")?;
         let operators = cx.operators();
-        operate(cx, Self::NAME, |cx, _| add_outputs(cx.module_mut(), operators, &self.tensors))
+        let given = GivenTypes::read(&self.types, &self.tensors)?;
+        operate(cx, Self::NAME, |cx, _| add_typed_outputs(cx.module_mut(), operators, &self.tensors, &given))
     }
 }
 

@@ -36,17 +36,29 @@ pub fn types_of(module: &Module, facts: &Facts, values: &[ValueId]) -> Vec<Optio
     values.iter().map(|&value| declarer.type_of(&facts[value]).or_else(|| module[value].declared().cloned())).collect()
 }
 
-/// The user's types for some of `names`, in their order.
-pub(super) fn given_types(types: &BTreeMap<String, String>, names: &[String]) -> Result<Vec<Option<Arc<Type>>>> {
-    if let Some(stray) = types.keys().find(|name| !names.contains(name)) {
-        bail!("`types` names `{}`, which is no new input{}", stray.escape_debug(), did_you_mean(stray, names));
+/// The types that the user gives to new inputs and outputs.
+#[derive(Default)]
+pub(super) struct GivenTypes(BTreeMap<String, Arc<Type>>);
+
+impl GivenTypes {
+    /// Fails if `types` has a tensor that is not among `names`.
+    pub(super) fn read(types: &BTreeMap<String, String>, names: &[String]) -> Result<Self> {
+        if let Some(stray) = types.keys().find(|&typed| !names.iter().any(|name| name.trim() == typed.trim())) {
+            let hint = did_you_mean(stray, names);
+            bail!("`types` names `{}`, which is no new input or output{hint}", stray.escape_debug());
+        }
+        let parsed = types.iter().map(|(name, text)| Ok((name.trim().to_owned(), parse_type(text)?)));
+        parsed.collect::<Result<_>>().map(Self)
     }
-    names.iter().map(|name| types.get(name).map(|text| parse_type(text)).transpose()).collect()
+
+    pub(super) fn of(&self, name: &str) -> Option<Arc<Type>> {
+        self.0.get(name.trim()).cloned()
+    }
 }
 
 /// Brings the declarations up to date after an edit, since runtimes refuse stale ones, and gives the new facts.
 pub fn redeclare(module: &mut Module, operators: &Operators) -> Facts {
-    let facts = Facts::infer(module, operators);
+    let facts = Facts::infer_cautiously(module, operators);
     let names = SymbolNames::new(module, &facts);
     let mut declarer = Declarer::new(&facts, &names);
     for graph in module.graphs_in(module.main()) {
@@ -65,7 +77,7 @@ pub fn redeclare(module: &mut Module, operators: &Operators) -> Facts {
             output.declared = declarer.boundary(fact, output.declared.as_ref());
         }
     }
-    facts
+    if facts.has_disputes() { Facts::infer(module, operators) } else { facts }
 }
 
 /// Whether an output's declaration must be made afresh. Only that of a plain tensor can have its dims mended.

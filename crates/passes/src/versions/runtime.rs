@@ -1,6 +1,6 @@
 //! Steps between opsets that the spec allows, but that ONNX Runtime 1.32 does not follow.
 
-use surgec_analysis::{NodeRef, Traits};
+use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::ElemType;
 
 /// The first opset in which ONNX Runtime would refuse a node or give other results, and why.
@@ -13,9 +13,24 @@ pub(super) fn runtime_barrier(node: NodeRef) -> Option<(i64, &'static str)> {
         "AveragePool" if node.flag("count_include_pad") && !node.flag("ceil_mode") && may_overhang(node) => {
             (19, "ONNX Runtime would average an image that is smaller than the window differently")
         }
+        "DequantizeLinear" if may_be_requantized(node) => {
+            (21, "ONNX Runtime would fail to load the int8 pairs that its own optimizer adds")
+        }
         _ => return None,
     };
     (barrier.0 > node.opset()).then_some(barrier)
+}
+
+/// ONNX Runtime repeats an activation's pair behind a reader that only moves elements, unless one follows already.
+/// From opset 21 it gives that copy an `output_dtype` of int8, and then turns its zero point into uint8. Any reader but
+/// a layer counts here, since later rewrites may bring a Reshape next to the pair.
+fn may_be_requantized(dequantize: NodeRef) -> bool {
+    let is_activation = |input: ValueRef| input.elem() == Some(ElemType::I8) && input.constant().is_none();
+    let is_settled = |reader: NodeRef| {
+        reader.cost().is_some_and(|cost| cost.macs != 0)
+            || reader.follower().is_some_and(|next| next.kind() == "QuantizeLinear")
+    };
+    dequantize.input(0).is_some_and(is_activation) && !dequantize.outputs().flat_map(ValueRef::users).all(is_settled)
 }
 
 /// Whether the node has a type that runs only through the operator's function body, which loads up to opset 18.

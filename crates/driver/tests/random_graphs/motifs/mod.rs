@@ -3,6 +3,8 @@
 
 mod arithmetic;
 mod bodies;
+mod edges;
+mod hazards;
 mod layers;
 mod layout;
 mod logic;
@@ -19,7 +21,11 @@ type Family = &'static [Motif];
 pub(crate) fn any_family(g: &Builder) -> Family {
     let (often, rarely) =
         ([arithmetic::ALL, layout::ALL, shapes::ALL, layers::ALL, spelled::ALL], [logic::ALL, bodies::ALL]);
-    if g.chance(0.85) { g.pick(&often) } else { g.pick(&rarely) }
+    match g.below(20) {
+        0..15 => g.pick(&often),
+        15..18 => g.pick(&rarely),
+        _ => g.pick(&[hazards::ALL, hazards::ALL, edges::ALL]),
+    }
 }
 
 /// Builds one motif on a value, half of the time from the favourite family, since rules meet in chains.

@@ -79,7 +79,7 @@ fn regroup(x: Val) -> Option<Val> {
         0 | 1 if axis > 0 => sizes[axis - 1] = sizes.remove(axis).with("Mul", sizes[axis - 1])?,
         2 => {
             // Half of 1 is a computed 0, which surgec assumes never to mean "copy".
-            (x.shapes().first()?[axis] != 1).then_some(())?;
+            super::require(x.shapes().first()?[axis] != 1)?;
             sizes[axis] = sizes[axis].with("Div", int(x, 2))?;
             sizes.insert(axis + g.below(2), int(x, 2));
         }

@@ -14,7 +14,7 @@ use crate::expectation::values;
 pub(super) const ALL: &[Motif] =
     &[norm, norm, norm, gelu, gelu, hard, smooth, leaky, reduction, reductions, reductions, softmax, spelled_softmax];
 
-fn reduced<'a>(x: Val<'a>, kind: &'static str, axes: &[usize], keeps: bool) -> Option<Val<'a>> {
+pub(super) fn reduced<'a>(x: Val<'a>, kind: &'static str, axes: &[usize], keeps: bool) -> Option<Val<'a>> {
     let (axes, since) =
         (axes.iter().map(|&axis| x.spell(axis)).collect::<Vec<_>>(), if kind == "ReduceSum" { 13 } else { 18 });
     let node = x.node(kind).attr("keepdims", i64::from(keeps));

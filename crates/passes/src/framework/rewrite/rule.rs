@@ -89,6 +89,10 @@ impl<'a> Rule<'a> {
         self.rounds
     }
 
+    pub(crate) fn is_repair(&self) -> bool {
+        self.admit.is_some()
+    }
+
     pub(super) fn is_guarded(&self) -> bool {
         self.rounds && !self.unguarded
     }
