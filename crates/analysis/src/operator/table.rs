@@ -6,10 +6,15 @@ use super::{Operator, Traits};
 
 /// The operator table. Clones are cheap.
 #[derive(Clone, Debug, Default)]
-pub struct Operators(
+pub struct Operators {
     /// By [`OpName::number`].
-    Arc<Vec<Option<Operator>>>,
-);
+    rows: Arc<Vec<Option<Operator>>>,
+    /// The rows of [`ANY_DOMAIN`].
+    by_name: Arc<Vec<OpName>>,
+}
+
+/// TensorRT finds its own operators by name, so a row of this domain stands for its name in any domain.
+const ANY_DOMAIN: &str = "trt";
 
 impl Operators {
     /// The oldest default-domain opset whose meaning is known.
@@ -20,7 +25,11 @@ impl Operators {
     /// Adds a row, or replaces the one of its kind.
     #[doc(hidden)]
     pub fn register(&mut self, operator: Operator) {
-        let (rows, number) = (Arc::make_mut(&mut self.0), OpName::from(operator.kind).number());
+        let op = OpName::from(operator.kind);
+        let (rows, number) = (Arc::make_mut(&mut self.rows), op.number());
+        if op.domain() == ANY_DOMAIN {
+            Arc::make_mut(&mut self.by_name).push(op);
+        }
         rows.resize(rows.len().max(number + 1), None);
         rows[number] = Some(operator);
     }
@@ -31,13 +40,13 @@ impl Operators {
     }
 
     fn numbered(&self, number: usize) -> Option<&Operator> {
-        self.0.get(number)?.as_ref()
+        self.rows.get(number)?.as_ref()
     }
 
     /// Every row, by kind.
     #[doc(hidden)]
     pub fn all(&self) -> Vec<&Operator> {
-        let mut rows: Vec<_> = self.0.iter().flatten().collect();
+        let mut rows: Vec<_> = self.rows.iter().flatten().collect();
         rows.sort_by_key(|row| row.kind);
         rows
     }
@@ -57,7 +66,8 @@ impl Operators {
     #[doc(hidden)]
     pub fn of(&self, module: &Module, node: NodeId) -> Option<(&Operator, i64)> {
         let node = &module[node];
-        let (row, domain) = (self.numbered(node.op().number())?, node.op().domain());
+        let by_name = || self.numbered(self.by_name.iter().find(|op| op.name() == node.op().name())?.number());
+        let (row, domain) = (self.numbered(node.op().number()).or_else(by_name)?, node.op().domain());
         let opset = module.opsets_in(node.graph()).get(domain).unwrap_or(0);
         let known = !domain.is_empty() || (Self::OLDEST_OPSET..=Self::NEWEST_OPSET).contains(&opset);
         (known && opset >= row.since && module.function(node.op()).is_none()).then_some((row, opset))

@@ -3,9 +3,11 @@
 mod checks;
 mod contrib;
 mod costs;
+mod legacy;
 mod lines;
 mod math;
 mod nn;
+mod nvidia;
 #[cfg(test)]
 mod probe;
 mod tensor;
@@ -21,7 +23,7 @@ use crate::operator::Operators;
 pub fn standard_operators() -> &'static Operators {
     static TABLE: LazyLock<Operators> = LazyLock::new(|| {
         let mut table = Operators::default();
-        [contrib::rows(), math::rows(), nn::rows(), tensor::rows()]
+        [contrib::rows(), legacy::rows(), math::rows(), nn::rows(), nvidia::rows(), tensor::rows()]
             .into_iter()
             .flatten()
             .for_each(|row| table.register(row));

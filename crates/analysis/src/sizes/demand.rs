@@ -31,6 +31,8 @@ pub(super) enum Priority {
     /// It is needed, but comes after `Alike`, or else a size of 1 would often be the nearest way to meet it.
     Broadcast,
     Body,
+    /// A node of a body has failed a proof. It comes late for the same reason.
+    BodyNode,
     NotEmpty,
 }
 
@@ -45,6 +47,8 @@ pub(super) struct Demand {
     pub(super) condition: Condition,
     pub(super) priority: Priority,
     pub(super) symbols: Vec<Symbol>,
+    /// Sizes that may meet it, where no formula says so.
+    pub(super) hints: Vec<i64>,
 }
 
 impl Demand {
@@ -54,12 +58,15 @@ impl Demand {
             Condition::NotNegative(dim) => vec![dim],
             Condition::Runs(_) => Vec::new(),
         };
-        Self { condition, priority, symbols: symbols_of(dims.iter()) }
+        Self { condition, priority, symbols: symbols_of(dims.iter()), hints: Vec::new() }
     }
 
     pub(super) fn of_node(node: NodeRef, priority: Priority) -> Self {
         let dims = node.inputs().flat_map(|input| input.shape().into_iter().chain(input.fact().contents()).flatten());
-        Self { condition: Condition::Runs(node.id()), priority, symbols: symbols_of(dims) }
+        let dims: Vec<Dim> = dims.copied().collect();
+        let counts = node.inputs().filter_map(|input| input.fact().count());
+        let hints = dims.iter().copied().chain(counts).filter_map(Dim::as_int).chain([1]).collect();
+        Self { condition: Condition::Runs(node.id()), priority, symbols: symbols_of(dims.iter()), hints }
     }
 
     /// `Equal` if the demand is met, or cannot be judged. Otherwise, where it has two, the side on which it is missed.

@@ -34,7 +34,7 @@ pub struct SizeSolver<'a> {
     /// What inference has learnt of the symbols of the main graph.
     ranges: FxHashMap<Symbol, RangeInclusive<i64>>,
     demands: Vec<Demand>,
-    /// A body may not run, so what it demands counts only once it has failed a proof.
+    /// What a body demands counts only at sizes that do not rule the body out.
     body_demands: FxHashMap<GraphId, Vec<Demand>>,
 }
 
@@ -127,24 +127,29 @@ impl<'a> SizeSolver<'a> {
     fn prove(&self, fixed: &Sizes, wished: &Sizes, mut demands: Vec<Demand>) -> Option<Option<Sizes>> {
         let module = self.view.module();
         let mut failed_nodes = FxHashSet::default();
-        let mut failed_bodies = FxHashSet::default();
+        let mut skipped: Vec<GraphId> = module.graphs_in(module.main());
+        skipped.retain(|graph| self.body_demands.contains_key(graph));
         let mut proven = None;
         for _ in 0..PROOFS {
             demands.sort_by_key(|demand| demand.priority);
             let sizes = Search::new(self, fixed, wished).run(&demands)?;
+            if proven.as_ref() == Some(&sizes) {
+                break;
+            }
             let facts = self.facts_at(&sizes);
-            let is_new = |&node: &NodeId| self.view.facts().fault(node).is_none() && self.may_run(node, &facts);
+            let is_new =
+                |&node: &NodeId| self.view.facts().fault(node).is_none() && self.may_run(module[node].graph(), &facts);
             let faults: Vec<NodeId> = facts.faults().map(|(node, _)| node).filter(is_new).collect();
             if faults.iter().all(|&node| module[node].graph() != module.main()) {
                 proven = Some(sizes);
             }
             let known = demands.len();
+            for body in skipped.extract_if(.., |&mut body| self.may_run(body, &facts)) {
+                demands.extend(self.body_demands[&body].iter().cloned());
+            }
             for node in faults.into_iter().filter(|&node| failed_nodes.insert(node)) {
-                let graph = module[node].graph();
-                if failed_bodies.insert(graph) {
-                    demands.extend(self.body_demands.get(&graph).into_iter().flatten().cloned());
-                }
-                let priority = if graph == module.main() { Priority::Needed } else { Priority::Body };
+                let priority =
+                    if module[node].graph() == module.main() { Priority::Needed } else { Priority::BodyNode };
                 demands.push(Demand::of_node(self.view.node(node), priority));
             }
             if demands.len() == known {
@@ -154,16 +159,15 @@ impl<'a> SizeSolver<'a> {
         Some(proven)
     }
 
-    /// Whether no If around the node is known to take its other branch.
-    fn may_run(&self, node: NodeId, facts: &Facts) -> bool {
+    /// Whether no If around a graph is known to take its other branch.
+    fn may_run(&self, graph: GraphId, facts: &Facts) -> bool {
         let module = self.view.module();
-        let graph = module[node].graph();
         let Owner::Node(owner) = module[graph].owner() else { return true };
         let condition = module[owner].input(0).filter(|_| module[owner].kind() == "If");
         let skipped = condition
             .and_then(|condition| facts[condition].contents()?.first()?.as_int())
             .and_then(|holds| module[owner].attributes().body(if holds == 0 { "then_branch" } else { "else_branch" }));
-        skipped != Some(graph) && self.may_run(owner, facts)
+        skipped != Some(graph) && self.may_run(module[owner].graph(), facts)
     }
 }
 

@@ -195,8 +195,11 @@ impl<'a> Search<'a> {
         for (step, end) in [(1, *range.end()), (-1, *range.start())] {
             let crossing = self.crossing(demand, symbol, current, end);
             let from = |start: i64| (0..=reach).map(move |distance| start.saturating_add(step * distance));
-            let mut sizes =
-                from(current).chain(crossing.into_iter().flat_map(from)).filter(|size| range.contains(size));
+            let hints = demand.hints.iter().copied().filter(|hint| hint.cmp(&current) == step.cmp(&0));
+            let mut sizes = from(current)
+                .chain(crossing.into_iter().flat_map(from))
+                .chain(hints)
+                .filter(|size| range.contains(size));
             found.extend(sizes.find(|&size| {
                 self.sizes.insert(symbol, size);
                 !self.is_spent() && self.holds(demand) && closed.iter().all(|kept| self.holds(kept))

@@ -27,6 +27,8 @@ pub struct Target {
     pub(super) name: String,
     pub(super) opset: OpsetRange,
     pub(super) types: TypeRules,
+    pub(super) ranked_inputs: bool,
+    pub(super) fuses_attention: bool,
     pub(super) integer_sizes: bool,
     pub(super) valid_nodes: bool,
     pub(super) ignores_domains: bool,
@@ -144,6 +146,26 @@ impl Target {
     /// Whether any operator needs an input whose value is known before the model runs.
     pub fn needs_known_inputs(&self) -> bool {
         self.conditions.values().any(|conditions| !conditions.known_inputs.is_empty())
+    }
+
+    /// Whether the rank of each input of a model, or of a part, must be known.
+    pub fn needs_ranked_inputs(&self) -> bool {
+        self.ranked_inputs
+    }
+
+    /// Whether MatMul, Softmax and MatMul become one kernel, provided that nothing follows the Softmax but the product.
+    pub fn fuses_attention(&self) -> bool {
+        self.fuses_attention
+    }
+
+    /// The kind under which the target lists a node. An operator that is found by name alone has that of its row.
+    pub(super) fn kind_of<'a>(&self, node: crate::NodeRef<'a>) -> &'a str {
+        let own = node.kind();
+        let is_listed = || {
+            let lists = [Some(&self.unsupported), Some(&self.plugins), self.supported.as_ref()];
+            lists.into_iter().flatten().any(|kinds| kinds.contains(own))
+        };
+        node.operator().map(|row| row.kind()).filter(|&kind| kind != own && !is_listed()).unwrap_or(own)
     }
 
     /// Whether an input that decides a size must be an integer tensor.

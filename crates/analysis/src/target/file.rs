@@ -32,6 +32,8 @@ struct File {
     quantized_only_types: Option<Types>,
     max_rank: Option<usize>,
     tensors_only: Option<bool>,
+    ranked_inputs: Option<bool>,
+    fuses_attention: Option<bool>,
     integer_sizes: Option<bool>,
     valid_nodes: Option<bool>,
     ignores_domains: Option<bool>,
@@ -125,6 +127,8 @@ impl Target {
         types.quantized_only_constants = file.quantized_only_constants.or(types.quantized_only_constants.take());
         types.max_rank = file.max_rank.or(types.max_rank);
         types.tensors_only = file.tensors_only.unwrap_or(types.tensors_only);
+        target.ranked_inputs = file.ranked_inputs.unwrap_or(target.ranked_inputs);
+        target.fuses_attention = file.fuses_attention.unwrap_or(target.fuses_attention);
         target.integer_sizes = file.integer_sizes.unwrap_or(target.integer_sizes);
         target.valid_nodes = file.valid_nodes.unwrap_or(target.valid_nodes);
         target.ignores_domains = file.ignores_domains.unwrap_or(target.ignores_domains);

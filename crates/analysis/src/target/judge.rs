@@ -30,6 +30,15 @@ impl Target {
         let graph = &module[module.main()];
         let inputs = graph.inputs().iter().enumerate().map(|(index, input)| (Port::Input(index), input.value));
         let outputs = graph.outputs().iter().enumerate().map(|(index, output)| (Port::Output(index), output.value()));
+        for (port, value) in inputs.clone().filter(|_| self.ranked_inputs) {
+            if view.value(value).rank().is_none() && view.value(value).fact().container().is_none() {
+                let name = module.describe_value(value);
+                out.add(
+                    RefusalKind::Rank(port),
+                    format!("the rank of {name} is not known; give it with --input-shape"),
+                );
+            }
+        }
         for (port, value) in inputs.chain(outputs) {
             self.types.judge(None, port, view.value(value), None, &mut out);
         }
@@ -64,7 +73,7 @@ impl Target {
 
     /// Tells whether what is inside the node matters: a plugin takes care of it.
     fn judge(&self, node: NodeRef, attributes: &Attributes, found: &mut Vec<Refusal>) -> bool {
-        let (kind, mut out) = (node.kind(), Objections { node: Some(node.id()), found });
+        let (kind, mut out) = (self.kind_of(node), Objections { node: Some(node.id()), found });
         let is_call = node.view().module().function(node.node().op()).is_some();
         if self.unsupported.contains(kind) || !(is_call || self.has_operator(kind)) {
             out.add(RefusalKind::Operator, format!("the target has no {}", node.node().op()));

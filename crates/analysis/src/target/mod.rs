@@ -8,6 +8,7 @@ mod file;
 mod forms;
 mod judge;
 mod names;
+mod placement;
 mod refusal;
 mod requirements;
 mod sizes;

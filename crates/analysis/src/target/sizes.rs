@@ -37,10 +37,12 @@ pub struct SizeFlow<'a> {
 }
 
 /// The inputs of a node whose elements are sizes of its outputs.
-fn size_inputs<'a>(node: NodeRef<'a>) -> impl Iterator<Item = ValueRef<'a>> {
+pub(super) fn size_inputs<'a>(node: NodeRef<'a>) -> impl Iterator<Item = ValueRef<'a>> {
     let indices = match node.kind() {
         "Range" => 0..3,
-        "ConstantOfShape" | "HannWindow" | "HammingWindow" | "BlackmanWindow" | "Loop" => 0..1,
+        "ConstantOfShape" | "HannWindow" | "HammingWindow" | "BlackmanWindow" => 0..1,
+        // The trip count is the length of the outputs after the carried values.
+        "Loop" if node.node().outputs().len() + 2 > node.node().inputs().len() => 0..1,
         "Reshape" | "Expand" | "Tile" | "Pad" | "TopK" | "Split" | "OneHot" | "Upsample" => 1..2,
         "Slice" => 1..5,
         "Resize" if node.opset() < 11 => 1..2,
@@ -51,7 +53,7 @@ fn size_inputs<'a>(node: NodeRef<'a>) -> impl Iterator<Item = ValueRef<'a>> {
 }
 
 /// The inputs whose elements reach a size, given whether those of an output do.
-fn carried_inputs(node: NodeRef<'_>, gives_size: bool) -> Vec<ValueRef<'_>> {
+pub(super) fn carried_inputs(node: NodeRef<'_>, gives_size: bool) -> Vec<ValueRef<'_>> {
     let opaque = || node.is(Traits::SHAPE_ONLY) || ON_DEVICE.contains(&node.kind()) || node.bodies().next().is_some();
     match gives_size && !opaque() {
         true => node.inputs().take(if node.kind() == "CastLike" { 1 } else { usize::MAX }).collect(),

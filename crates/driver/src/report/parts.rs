@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{Result, Write};
 
+use surgec_analysis::{Figure, SymbolNames};
 use surgec_passes::{Offender, PartitionSummary};
 
 use super::table;
@@ -16,6 +17,15 @@ fn more(all: usize, shown: usize) -> String {
     if all > shown { format!(" and {} more", all - shown) } else { String::new() }
 }
 
+/// A generated symbol means nothing without the report's list of them.
+fn has_nameless_size(figure: &Figure) -> bool {
+    matches!(figure, Figure::Formula(formula) if SymbolNames::is_generated(&formula.as_str().into()))
+}
+
+fn cell(figure: &Figure, unit: fn(f64) -> String) -> String {
+    if has_nameless_size(figure) { "varies".into() } else { brief(figure, unit) }
+}
+
 /// Says nothing of a model that the target runs whole.
 pub(super) fn summarize(summary: &PartitionSummary, out: &mut impl Write) -> Result<()> {
     if summary.unsupported.is_empty() {
@@ -23,8 +33,8 @@ pub(super) fn summarize(summary: &PartitionSummary, out: &mut impl Write) -> Res
     }
     let rows = summary.parts.iter().enumerate().take(LISTED).map(|(index, part)| {
         let side = if part.supported { "supported" } else { "fallback" };
-        let (macs, weights) = (brief(&part.macs, count), bytes(part.weight_bytes as f64));
-        let [peak, input, output] = [&part.peak_bytes, &part.input_bytes, &part.output_bytes].map(|f| brief(f, bytes));
+        let (macs, weights) = (cell(&part.macs, count), bytes(part.weight_bytes as f64));
+        let [peak, input, output] = [&part.peak_bytes, &part.input_bytes, &part.output_bytes].map(|f| cell(f, bytes));
         [index.to_string(), side.into(), part.nodes.to_string(), macs, weights, peak, input, output]
     });
     writeln!(out)?;
@@ -32,7 +42,11 @@ pub(super) fn summarize(summary: &PartitionSummary, out: &mut impl Write) -> Res
     let (all, supported) = (summary.parts.len(), summary.parts.iter().filter(|part| part.supported).count());
     let rest = if all > LISTED { "; partition.json lists them all" } else { "" };
     writeln!(out, "Parts: {all}, of which {supported} supported{rest}")?;
-    writeln!(out, "Across the cuts: {}", spelled(&summary.crossing_bytes, " bytes", bytes))?;
+    let crossing = match has_nameless_size(&summary.crossing_bytes) {
+        true => "it varies; a --report has the formula".into(),
+        false => spelled(&summary.crossing_bytes, " bytes", bytes),
+    };
+    writeln!(out, "Across the cuts: {crossing}")?;
 
     let mut groups: BTreeMap<(&str, &str), Vec<&Offender>> = BTreeMap::new();
     summary.unsupported.iter().for_each(|each| groups.entry((&each.operator, &each.reason)).or_default().push(each));

@@ -18,6 +18,7 @@ mod profile;
 mod reduce;
 mod reports;
 mod sandbox;
+mod sizes;
 mod targets;
 mod tensorrt;
 mod threads;

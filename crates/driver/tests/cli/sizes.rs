@@ -121,3 +121,44 @@ fn no_rewrite_relies_on_a_formula() {
     sandbox.ok("m.onnxtxt -o out.onnxtxt");
     assert!(sandbox.read("out.onnxtxt").contains("Sub"));
 }
+
+#[test]
+fn what_a_branch_demands_counts_unless_the_sizes_skip_it() {
+    let chosen_by_data = "(float[B,4] x, float[2,C,4] state, bool c) => (float[2,?,4] y) {
+      y = If(c) <then_branch = a () => (float[2,?,4] p) { p = Add(x, state) },
+                 else_branch = b () => (float[2,?,4] q) { q = Mul(x, state) }> }";
+    let found = sizes(chosen_by_data);
+    assert_eq!(found["B"], found["C"]);
+    let chosen_by_size = "(float[2,T] x) => (float y) <int64[1] one = {1}> {
+      t = Shape<start = 1>(x) single = Equal(t, one)
+      y = If(single) <then_branch = a () => (float p) { s = Squeeze(x, one) p = ReduceMin<keepdims = 0>(s) },
+                      else_branch = b () => (float q) { q = ReduceMax<keepdims = 0>(x) }> }";
+    assert_eq!(sizes(chosen_by_size), json!({"T": [1, 256, 1024]}));
+}
+
+#[test]
+fn a_norm_is_as_wide_as_its_scale() {
+    let model = "(float[2,N] x, float[3000] scale) => (float[2,N] y) { y = LayerNormalization(x, scale) }";
+    assert_eq!(sizes(model), json!({"N": [3000, 3000, 3000]}));
+}
+
+#[test]
+fn no_engine_gets_a_tensor_of_unknown_rank() {
+    let model = "(float[B,1,T] x) => (float[B,T] y) { r = Relu(x) s = Squeeze(r) y = Sigmoid(s) }";
+    let found = verdict(model, "");
+    assert_eq!((&found["accepted"], found["commands"].as_array().unwrap().len()), (&json!("in-parts"), 1));
+    assert_eq!(verdict("(float[] x) => (float[] y) { y = Relu(x) }", "")["accepted"], "refused");
+}
+
+#[test]
+fn a_stock_plugin_belongs_to_the_targets_that_have_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "m.onnxtxt",
+        r#"<ir_version: 8, opset_import: ["": 13, "mine": 1]>
+        main (float[1,9,4] b, float[1,9,3] s) => (int32[1,1] n, float[1,5,4] kept, float[1,5] best, int32[1,5] c) {
+          n, kept, best, c = mine.EfficientNMS_TRT<max_output_boxes = 5>(b, s) }"#,
+    );
+    assert!(sandbox.ok("-p tensorrt m.onnxtxt").contains("accepts the whole model"));
+    assert!(sandbox.ok("-p tensorrt m.onnxtxt --target tensorrt-rtx").contains("has no mine::EfficientNMS_TRT"));
+}

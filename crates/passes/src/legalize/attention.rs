@@ -1,9 +1,10 @@
 //! The standard operators of transformers, for targets that lack them or some of their inputs.
 
-use surgec_analysis::{Expansion, OpResult, Scores, Term};
-use surgec_ir::ElemType;
+use surgec_analysis::{Expansion, OpResult, Scores, Term, ValueRef};
+use surgec_ir::{ElemType, Position, Tensor};
 
-use super::repair::{Repair, Stage};
+use super::repair::{Case, Repair, Stage};
+use crate::framework::Patch;
 
 pub(super) fn repairs() -> Vec<Repair> {
     vec![
@@ -15,6 +16,15 @@ pub(super) fn repairs() -> Vec<Repair> {
         )
         .for_types(Stage::Operators)
         .rounding(),
+        Repair::patching(
+            "guard-after-product",
+            "Where(IsNaN(w), 0, w) * v = Where(IsNaN(w * v), 0, w * v) for the weights w of a Softmax",
+            "IsNaN",
+            guard_after_product,
+        )
+        .preventive()
+        .rounding()
+        .costing("a NaN among the values of that attention now gives 0"),
         Repair::expanding("spelled-rotary", "RotaryEmbedding is products with its tables", "RotaryEmbedding", rotary)
             .rounding(),
         Repair::expanding(
@@ -49,9 +59,40 @@ fn attention(e: &Expansion) -> OpResult {
         bias: e.optional(3).map(|mask| bias(e, mask, keys)).transpose()?,
         visible: reach.into_iter().chain(counted).reduce(|a, b| a.binary("And", b)),
         may_be_blind: e.has_input(3) || counts.is_some() || back.is_some(),
+        ..Scores::default()
     };
     let result = queries.attend(keys, values, scores)?.cast(e.elem(0)?);
     e.give(0, if e.rank(0)? == 3 { result.merge_heads()? } else { result })
+}
+
+/// A row of a Softmax is NaN as a whole or not at all, and so is that row of the product with finite values.
+fn guard_after_product(Case { node, target, .. }: Case) -> Option<Patch> {
+    let weights = node.input(0).filter(|_| target.fuses_attention())?;
+    let cast = |value: ValueRef<'_>| value.made_by("Cast").and_then(|cast| cast.input(0)).map(ValueRef::id);
+    let softmax = node.view().value(cast(weights).unwrap_or(weights.id())).made_by("Softmax")?;
+    node.require(
+        softmax.opset() >= 13 && softmax.call().axis(-1).ok()? + 1 == weights.rank()?,
+        "its Softmax is not over the keys",
+    )?;
+    let guard = node.follower().filter(|guard| guard.kind() == "Where")?;
+    let [_, filler, kept] = guard.operands().filter(|operands| Some(operands[0]) == node.output(0))?;
+    node.require(
+        kept == weights && filler.uniform() == Some(0.0) && guard.output(0)?.same_shape(weights),
+        "it is no guard",
+    )?;
+    let narrowing = guard.follower().filter(|next| next.kind() == "Cast");
+    let last = narrowing.unwrap_or(guard);
+    let product = last.follower().filter(|next| next.kind() == "MatMul" && next.input(0) == last.output(0))?;
+    let elem = product.output(0)?.elem().filter(|elem| elem.is_float())?;
+
+    let mut patch = Patch::new(node);
+    patch.place_at(Position::Before(product.id()));
+    let weights = narrowing.map_or(weights.into(), |cast| patch.copy(cast).input(0, weights).one());
+    let result = patch.copy(product).input(0, weights).one();
+    let is_blind = patch.op("IsNaN", [result]);
+    let guarded = patch.op("Where", (is_blind, Tensor::scalar(0f32).cast(elem).ok()?, result));
+    patch.replace(product.output(0)?, guarded);
+    Some(patch)
 }
 
 /// A mask as what is added to the scores. The keys past its end are hidden.

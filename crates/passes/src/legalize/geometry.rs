@@ -95,10 +95,38 @@ fn affine_grid(e: &Expansion) -> OpResult {
 }
 
 fn columns(e: &Expansion) -> OpResult {
-    let (x, image, block) = (e.term(0)?, e.input_ints(1)?, e.input_ints(2)?);
-    e.only_if(x.elem().is_float() && image.len() == block.len(), "it is not on floats")?;
+    let (x, block) = (e.term(0)?, e.input_ints(2)?);
+    e.only_if(x.elem().is_float() && e.count(1)? == block.len() as i64, "it is not on floats")?;
+    let taps = block.iter().fold(1i64, |taps, &size| taps.saturating_mul(size)).max(1);
+    let kernel = e.tensor(identity(e, taps)?.cast(x.elem())?).reshape(&[&[taps, 1], &block[..]].concat());
+    let summed = match e.input_ints(1) {
+        Ok(image) => columns_of_fixed_image(e, kernel, &image, &block)?,
+        Err(_) => columns_of_any_image(e, kernel, &block)?,
+    };
+    e.give(0, summed.reshape_to(&[x.size(0), x.size(1) / taps as f64, e.term(1)?]))
+}
+
+/// What is left over behind the last block depends on the size, so the result is made long enough for any, and cut.
+fn columns_of_any_image<'a>(e: &'a Expansion, kernel: Term<'a>, block: &[i64]) -> OpResult<Term<'a>> {
+    let (x, image, axes) = (e.term(0)?, e.term(1)?, block.len());
+    let each = |entry: &dyn Fn(usize) -> i64| (0..axes).map(entry).collect::<Vec<_>>();
+    let before = each(&|at| e.entry("pads", at, 0));
+    let strides = each(&|at| e.entry("strides", at, 1).max(1));
+    let extent = |at: usize| (block[at] - 1).saturating_mul(e.entry("dilations", at, 1)).saturating_add(1);
+    let slack = each(&|at| before[at].saturating_add(e.entry("pads", axes + at, 0)).saturating_sub(extent(at)));
+    let places = (image + e.vector(&slack)) / e.vector(&strides) + 1.0;
+    let taps = kernel.size(0);
+    let planes = x.reshape_to(&[x.size(0) * (x.size(1) / taps), taps, places]);
+    let mut attributes = e.attributes_but(&["pads"]);
+    attributes.set("output_padding", each(&|at| strides[at] - 1));
+    let summed = e.node("ConvTranspose", &[Some(planes), Some(kernel)], attributes);
+    let before = e.vector(&before);
+    Ok(summed.apply("Slice", &[before, before + image, e.vector(&each(&|at| at as i64 + 2))], &[]))
+}
+
+fn columns_of_fixed_image<'a>(e: &'a Expansion, kernel: Term<'a>, image: &[i64], block: &[i64]) -> OpResult<Term<'a>> {
     let (mut places, mut spare) = (Vec::new(), Vec::new());
-    for (at, (&size, &kernel)) in image.iter().zip(&block).enumerate() {
+    for (at, (&size, &kernel)) in image.iter().zip(block).enumerate() {
         let padded = Dim::from(size) + e.entry("pads", at, 0) + e.entry("pads", image.len() + at, 0);
         let room =
             (padded - Dim::from(kernel - 1) * e.entry("dilations", at, 1) - 1).as_int().filter(|&room| room >= 0);
@@ -106,14 +134,10 @@ fn columns(e: &Expansion) -> OpResult {
         places.push(room / stride + 1);
         spare.push(room % stride);
     }
-    let taps = block.iter().fold(1i64, |taps, &size| taps.saturating_mul(size)).max(1);
-    let kernel = identity(e, taps)?.cast(x.elem())?;
-    let kernel = e.tensor(kernel).reshape(&[&[taps, 1], &block[..]].concat());
     let mut attributes = e.attributes_but(&[]);
     attributes.set("output_padding", spare);
-    let planes = x.reshape(&[&[-1, taps], &places[..]].concat());
-    let summed = e.node("ConvTranspose", &[Some(planes), Some(kernel)], attributes);
-    e.give(0, summed.reshape_to(&[x.size(0), x.size(1) / taps as f64, e.vector(&image)]))
+    let planes = e.term(0)?.reshape(&[&[-1, kernel.fixed(0)?], &places[..]].concat());
+    Ok(e.node("ConvTranspose", &[Some(planes), Some(kernel)], attributes))
 }
 
 fn identity(e: &Expansion, size: i64) -> OpResult<Array> {

@@ -3,7 +3,9 @@
 mod attention;
 mod attributes;
 mod casts;
+mod comparisons;
 mod constants;
+mod detectors;
 mod elementwise;
 mod fourier;
 mod geometry;
@@ -18,11 +20,14 @@ mod ranges;
 mod reductions;
 mod repair;
 mod spelling;
+mod scales;
+mod selections;
 mod types;
 mod vendor;
 mod verdict;
 mod windows;
 
+pub(crate) use repair::defined_in;
 pub use verdict::Destination;
 
 use crate::framework::Registry;

@@ -12,6 +12,7 @@ use surgec_ir::{ElemType, Module, Tensor, ValueId};
 use super::repair::{Case, Repair, Stage};
 use super::{attention, attributes, casts, constants, elementwise, fourier, geometry};
 use super::{in_place, reductions, spelling, windows};
+use super::{comparisons, detectors, scales, selections};
 use super::{integer_products, layer_names, loops, pools, quantization, types, vendor};
 use crate::framework::{Context, Effect, Pass, Patch, Rule};
 
@@ -30,7 +31,11 @@ static REPAIRS: LazyLock<Vec<Repair>> = LazyLock::new(|| {
         pools::repairs,
         geometry::repairs,
         fourier::repairs,
+        selections::repairs,
+        detectors::repairs,
+        comparisons::repairs,
         integer_products::repairs,
+        scales::repairs,
         quantization::repairs,
         casts::repairs,
         types::repairs,
@@ -67,7 +72,10 @@ struct Workshop<'a> {
 
 impl Workshop<'_> {
     fn attempt(&self, repair: &Repair, node: NodeRef) -> Option<Patch> {
-        let refusals = Some(self.target.own_refusals(node)).filter(|refusals| !refusals.is_empty())?;
+        let refusals = self.target.own_refusals(node);
+        if refusals.is_empty() && !repair.is_preventive {
+            return None;
+        }
         repair.attempt(Case { node, target: self.target, refusals: &refusals, converted: &self.converted })
     }
 
@@ -77,6 +85,17 @@ impl Workshop<'_> {
         self.target.own_refusals(node).is_empty()
             || is_seam()
             || self.repairs.iter().any(|repair| self.attempt(repair, node).is_some())
+    }
+
+    /// Whether any node is refused, or a preventive repair applies to it.
+    fn has_work(&self, cx: &mut Context) -> bool {
+        let (facts, module) = (cx.facts(), cx.module());
+        let view = View::new(module, &facts, cx.operators());
+        let preventive: Vec<_> = self.repairs.iter().filter(|repair| repair.is_preventive).collect();
+        module.walk(module.main()).into_iter().map(|node| view.node(node)).any(|node| {
+            let case = Case { node, target: self.target, refusals: &[], converted: &self.converted };
+            !self.target.own_refusals(node).is_empty() || preventive.iter().any(|repair| repair.attempt(case).is_some())
+        })
     }
 
     fn rules(&self, stage: Stage) -> Vec<Rule<'_>> {
@@ -118,7 +137,7 @@ impl Pass for Legalize {
         };
         in_place::repair(cx, &target)?;
         for stage in [Stage::Operators, Stage::Pairs, Stage::Types] {
-            if refuses_any(cx, &target) {
+            if workshop.has_work(cx) {
                 cx.rewrite(workshop.rules(stage))?;
             }
         }
@@ -131,12 +150,6 @@ impl Pass for Legalize {
         account(cx);
         Ok(())
     }
-}
-
-fn refuses_any(cx: &mut Context, target: &Target) -> bool {
-    let (facts, module) = (cx.facts(), cx.module());
-    let view = View::new(module, &facts, cx.operators());
-    module.walk(module.main()).into_iter().any(|node| !target.own_refusals(view.node(node)).is_empty())
 }
 
 /// ONNX Runtime's optimizer imports all of its domains into each model that it saves.

@@ -54,6 +54,8 @@ pub(super) struct Repair {
     /// What the user gives up.
     pub(super) price: Option<&'static str>,
     cures_types: bool,
+    /// Whether it is also tried on a node that the target accepts.
+    pub(super) is_preventive: bool,
     method: Method,
 }
 
@@ -68,6 +70,7 @@ impl Repair {
             effect: Effect::Exact,
             price: None,
             cures_types: false,
+            is_preventive: false,
         }
     }
 
@@ -96,6 +99,11 @@ impl Repair {
         Self { cures_types: true, stage, ..self }
     }
 
+    /// Marks a repair of a node that may be accepted itself, but keeps a refused one alive or spoils the engine.
+    pub(super) fn preventive(self) -> Self {
+        Self { is_preventive: true, ..self }
+    }
+
     pub(super) fn rounding(self) -> Self {
         Self { effect: Effect::Rounding, ..self }
     }
@@ -110,7 +118,7 @@ impl Repair {
 
     pub(super) fn attempt(&self, case: Case) -> Option<Patch> {
         let is_for_it = self.kinds.is_empty() || among(case.node.kind(), self.kinds);
-        let helps = self.cures_types || case.refused_types().count() < case.refusals.len();
+        let helps = self.cures_types || self.is_preventive || case.refused_types().count() < case.refusals.len();
         if !is_for_it || case.node.operator().is_none() {
             return None;
         }
@@ -129,10 +137,21 @@ pub(super) fn expanded(node: NodeRef, expand: Expand) -> Option<Patch> {
     Some(patch)
 }
 
+/// The patch that puts an operator's definition in a node's place, in the forms of another opset.
+pub(crate) fn defined_in(node: NodeRef, opset: i64) -> Option<Patch> {
+    let (mut patch, results) = planned_in(node, node.operator()?.definition()?, opset)?;
+    results.into_iter().for_each(|(old, new)| patch.replace(old, new));
+    Some(patch)
+}
+
 /// The nodes of an expansion, and what they give for each output that is used.
 pub(super) fn planned(node: NodeRef, expand: Expand) -> Option<(Patch, Vec<(ValueId, Operand)>)> {
+    planned_in(node, expand, node.opset())
+}
+
+fn planned_in(node: NodeRef, expand: Expand, opset: i64) -> Option<(Patch, Vec<(ValueId, Operand)>)> {
     let expansion =
-        Expanded::new(expand, &node.call(), node.opset()).map_or_else(|why| node.decline(&why.to_string()), Some)?;
+        Expanded::new(expand, &node.call(), opset).map_or_else(|why| node.decline(&why.to_string()), Some)?;
     let used = (0..node.node().outputs().len())
         .filter_map(|index| Some((index, node.output(index).filter(|output| output.use_count() > 0)?)));
     let results: Option<Vec<_>> = used.map(|(index, output)| Some((output.id(), expansion.result(index)?))).collect();

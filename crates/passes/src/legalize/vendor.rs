@@ -1,4 +1,4 @@
-//! ONNX Runtime's own operators. Their rows in the operator table say what they are in standard ones.
+//! ONNX Runtime's own operators, and those of older exporters. Their rows in the operator table say what they are in standard ones.
 
 use super::integer_products::{MAY_TIP, RUNS_IN_FLOAT};
 use super::repair::{Case, Repair, expanded};
@@ -38,6 +38,13 @@ pub(super) fn repairs() -> Vec<Repair> {
             "MatMulNBits(x, w) = MatMul(x, DequantizeLinear(w))",
             "com.microsoft::MatMulNBits",
         ),
+        repair(
+            "vendor-packed-table",
+            "GatherBlockQuantized(w, i) = Gather(DequantizeLinear(w), i)",
+            "com.microsoft::GatherBlockQuantized",
+        ),
+        repair("legacy-scaling", "ImageScaler, Affine and Scale are Mul and Add", "Affine ImageScaler Scale"),
+        repair("erfc-by-erf", "Erfc(x) = 1 - Erf(x)", "Erfc").costing("results below 1e-7 lose their digits"),
         repair(
             "vendor-integer-product",
             "a product of integers that gives floats is a product of floats",

@@ -28,6 +28,8 @@ pub(super) struct Sides<'a> {
     /// By position, for each node on the fallback side.
     pub(super) reasons: BTreeMap<usize, String>,
     sizes: Option<SizeFlow<'a>>,
+    /// Whether what enters or leaves a supported part must have a known rank and type.
+    needs_ranks: bool,
 }
 
 impl<'a> Sides<'a> {
@@ -40,8 +42,15 @@ impl<'a> Sides<'a> {
         let neutral: FxHashSet<&str> = neutral.iter().map(String::as_str).collect();
         let side = |&node: &NodeId| if neutral.contains(module[node].kind()) { Side::Either } else { Side::Target };
         let sizes = target.needs_integer_sizes().then(|| SizeFlow::of(view));
-        let mut this =
-            Self { view, sides: nodes.iter().map(side).collect(), nodes, position, reasons: BTreeMap::new(), sizes };
+        let mut this = Self {
+            view,
+            sides: nodes.iter().map(side).collect(),
+            nodes,
+            position,
+            reasons: BTreeMap::new(),
+            sizes,
+            needs_ranks: target.needs_ranked_inputs(),
+        };
         let refused = target.refused_nodes(view).into_iter();
         this.refuse(refused.flat_map(|(node, refusals)| refusals.into_iter().map(move |each| (node, each))).collect());
         if let Some(opset) = target.model_refusals(view).iter().find(|refusal| refusal.kind == RefusalKind::Opset) {
@@ -98,6 +107,7 @@ impl<'a> Sides<'a> {
             self.refuse_float_sizes(|index| {
                 Some(placement.part_of[index]).filter(|&part| placement.is_supported(part))
             });
+            self.refuse_vague_cuts(|index| placement.part_of[index]);
             if placement.parts > 1 && self.reasons.len() == before {
                 self.return_small_islands(&dag, &placement, worth);
             }
@@ -106,12 +116,36 @@ impl<'a> Sides<'a> {
             }
         }
         self.refuse_float_sizes(|index| Some(index as u32));
+        self.refuse_vague_cuts(|index| index as u32);
         Placement::best(&dag, &self.sides)
     }
 
     fn refuse_float_sizes(&mut self, part_of: impl Fn(usize) -> Option<u32>) {
         let breaches = self.sizes.iter().flat_map(|sizes| sizes.breaches(|node| part_of(self.position[node])));
         self.refuse(breaches.collect());
+    }
+
+    /// Sends back the nodes on both ends of each value that crosses a cut although its rank or type is not known.
+    fn refuse_vague_cuts(&mut self, part_of: impl Fn(usize) -> u32) {
+        let (view, module) = (self.view, self.view.module());
+        if !self.needs_ranks {
+            return;
+        }
+        for reader in 0..self.nodes.len() {
+            for value in module.operands(self.nodes[reader]) {
+                let fact = view.value(value).fact();
+                if fact.container().is_some() || (fact.rank().is_some() && fact.elem().is_some()) {
+                    continue;
+                }
+                let writer = module[value].producer().map(|node| self.position[node]);
+                let is_outside = |index: usize| self.sides[index] == Side::Fallback;
+                if writer.is_none_or(|writer| is_outside(writer) || part_of(writer) != part_of(reader)) {
+                    let name = module.describe_value(value);
+                    let reason = format!("the rank or type of {name} is not known, and an engine needs both");
+                    writer.into_iter().chain([reader]).for_each(|index| self.send_back(index, reason.clone()));
+                }
+            }
+        }
     }
 
     fn return_small_islands(&mut self, dag: &Dag, placement: &Placement, worth: Worth) {

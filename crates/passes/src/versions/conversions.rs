@@ -5,6 +5,7 @@ use surgec_analysis::{NodeRef, moved_attributes};
 use surgec_ir::{AttrValue, ElemType, Tensor};
 
 use crate::framework::{Operand, Patch, PatchNode};
+use crate::legalize::defined_in;
 
 /// Experimental operators that opset 10 dropped.
 const DROPPED: [&str; 9] = [
@@ -47,7 +48,9 @@ pub(super) fn barrier(node: NodeRef) -> Option<(i64, &'static str)> {
     let newer =
         node.view().operators().get(node.kind()).map(|row| row.first_opset()).filter(|&since| since > node.opset());
     let barrier = match node.kind() {
-        kind if DROPPED.contains(&kind) => (10, "the operator was dropped"),
+        kind if DROPPED.contains(&kind) && node.opset() < 10 && written_out(node).is_none() => {
+            (10, "the operator was dropped")
+        }
         // ONNX Runtime had this one, with the same meaning, before it became standard.
         "LayerNormalization" => return None,
         _ if newer.is_some() => (newer?, "its name would become that of a standard operator"),
@@ -77,6 +80,12 @@ pub(super) fn barrier(node: NodeRef) -> Option<(i64, &'static str)> {
     (barrier.0 > node.opset()).then_some(barrier)
 }
 
+/// A dropped operator as standard ones. Its definition has only arithmetic, which is spelled alike in each opset.
+fn written_out(node: NodeRef) -> Option<Patch> {
+    const ANY_OPSET: i64 = 11;
+    defined_in(node, ANY_OPSET).filter(|_| node.is_rewritable())
+}
+
 fn reads_mask(dropout: NodeRef) -> bool {
     dropout.output(1).is_some_and(|mask| mask.use_count() > 0)
 }
@@ -92,6 +101,7 @@ pub(super) fn convert(node: NodeRef, to: i64) -> Option<Patch> {
     changes(node.kind()).find(|&opset| crosses(opset))?;
     let mut patch = Patch::in_opset(node, to);
     let copy = match node.kind() {
+        kind if DROPPED.contains(&kind) => return written_out(node),
         "Softmax" | "LogSoftmax" | "Hardmax" => return softmax(node, patch),
         "Upsample" | "Resize" if node.opset() <= 10 && to >= 10 => old_resize(node, &mut patch)?,
         "Resize" => {

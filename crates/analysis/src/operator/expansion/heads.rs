@@ -1,5 +1,7 @@
 //! The pieces of attention. Queries, keys and values are `[batch, heads, positions, size]`.
 
+use surgec_ir::ElemType;
+
 use super::Term;
 use crate::operator::OpResult;
 use crate::require;
@@ -15,6 +17,8 @@ pub struct Scores<'a> {
     pub bias: Option<Term<'a>>,
     /// Which keys each query sees.
     pub visible: Option<Term<'a>>,
+    /// Whether the others get the least finite score, not minus infinity. A query that sees none then weighs all alike.
+    pub hides_finitely: bool,
     /// Whether a query may see no key at all, and then gets zeros.
     pub may_be_blind: bool,
 }
@@ -61,12 +65,26 @@ impl<'a> Term<'a> {
             scores = (scores / f64::from(how.softcap)).unary("Tanh") * f64::from(how.softcap);
         }
         scores = scores.plus(how.bias);
-        scores = how.visible.map_or(scores, |visible| scores.where_(visible, f64::NEG_INFINITY));
-        let mut weights = scores.apply("Softmax", &[], &[("axis", (-1).into())]);
-        if how.may_be_blind {
-            weights = weights.where_(scores.reduce("ReduceMax", &[-1], true).binary("Greater", f64::NEG_INFINITY), 0.0);
+        let hidden = if how.hides_finitely { scores.least_finite() } else { f64::NEG_INFINITY };
+        scores = how.visible.map_or(scores, |visible| scores.where_(visible, hidden));
+        let result = scores.apply("Softmax", &[], &[("axis", (-1).into())]).binary("MatMul", values.shared_by(self)?);
+        // A second reader of the scores, or a node between the Softmax and the product, would undo TensorRT's fusion.
+        if !how.may_be_blind {
+            return Ok(result);
         }
-        Ok(weights.binary("MatMul", values.shared_by(self)?))
+        let bias = how.bias.unwrap_or_else(|| scores.number(0.0));
+        let mask = how.visible.map_or(bias, |visible| bias.where_(visible, f64::NEG_INFINITY));
+        let best = if mask.rank()? == 0 { mask } else { mask.reduce("ReduceMax", &[-1], true) };
+        Ok(result.where_(best.binary("Greater", f64::NEG_INFINITY), 0.0))
+    }
+
+    /// The most negative number of the value's type that FP32 has too.
+    pub fn least_finite(self) -> f64 {
+        match self.elem() {
+            ElemType::F16 => half::f16::MIN.into(),
+            ElemType::BF16 => half::bf16::MIN.into(),
+            _ => f32::MIN.into(),
+        }
     }
 
     /// Whether each of these keys is at most `back` before and `ahead` after each query. `first` is the place of the

@@ -44,16 +44,21 @@ fn attend<'a>(
     mask: usize,
     bias: usize,
 ) -> OpResult {
-    let filter = queries.number(e.float("mask_filter_value").unwrap_or(-10000.0).into());
+    let filter = e.float("mask_filter_value").unwrap_or(-10000.0);
     // One entry for all keys shifts all scores alike, and ONNX Runtime ignores it.
     let tells_keys_apart = |mask: &Term| !matches!(mask.fact().shape(), Some(&[_, keys]) if keys == 1);
     let mask = e.optional(mask).filter(tells_keys_apart).map(|mask| unpadded(e, mask, keys)).transpose()?;
-    let penalty = mask.map(|mask| queries.number(0.0).where_(mask, filter));
-    let ahead = e.flag("unidirectional").then_some(0);
+    // ONNX Runtime computes in FP32 and gives later keys its least number. So that filter ties with them, and any other
+    // must leave room for the score in a narrower type.
+    let hiding = mask.filter(|_| filter == f32::MIN);
+    let filter = f64::from(filter).max(queries.least_finite() / 2.0);
+    let penalty = mask.filter(|_| hiding.is_none()).map(|mask| queries.number(0.0).where_(mask, filter));
+    let reach = keys.in_reach(queries, past.map(|past| past.size(2)), None, e.flag("unidirectional").then_some(0));
     let scores = Scores {
         scale: e.float("scale").filter(|&scale| scale != 0.0),
         bias: penalty.map(|penalty| penalty.plus(e.optional(bias))).or_else(|| e.optional(bias)),
-        visible: keys.in_reach(queries, past.map(|past| past.size(2)), None, ahead),
+        visible: reach.into_iter().chain(hiding).reduce(|a, b| a.binary("And", b)),
+        hides_finitely: hiding.is_some(),
         ..Scores::default()
     };
     e.give(0, queries.attend(keys, values, scores)?.merge_heads()?)

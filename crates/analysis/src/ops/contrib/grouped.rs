@@ -107,6 +107,7 @@ fn grouped(e: &Expansion) -> OpResult {
         bias: e.optional(BIAS),
         visible: keys.in_reach(queries, Some(kept), back, Some(0)).map(|reach| reach.binary("And", in_sequence)),
         may_be_blind: back.is_some(),
+        ..Scores::default()
     };
     e.give(1, keys)?;
     e.give(2, values)?;

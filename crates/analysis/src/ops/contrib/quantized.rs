@@ -3,13 +3,18 @@
 use surgec_ir::{Array, ElemType, Tensor};
 
 use super::{as_expanded, like_input};
-use crate::operator::{Expansion, Infer, OpError, OpResult, Operator, Term};
+use crate::operator::{Call, Cost, Expansion, Infer, OpError, OpResult, Operator, Term, Traits, normal_axis};
 
 pub(super) fn rows() -> Vec<Operator> {
     let unary = |kind| Operator::new(kind, like_input).inputs(2..=5);
     let any = |kind| Operator::new(kind, as_expanded).inputs(2..=9);
     vec![
         Operator::new("com.microsoft::MatMulNBits", nbits_shape).inputs(3..=6).expansion(nbits),
+        Operator::new("com.microsoft::GatherBlockQuantized", blocks_shape)
+            .inputs(3..=4)
+            .traits(Traits::FALLIBLE | Traits::QUANTIZATION)
+            .expansion(gather_blocks)
+            .cost(|call| Ok(Cost::flops(call.output_elements(0)? * 2))),
         any("com.microsoft::DynamicQuantizeMatMul").expansion(dynamic_matmul),
         Operator::new("com.microsoft::MatMulIntegerToFloat", |cx| typed_as(cx, 2)).inputs(4..=7).expansion(to_float),
         Operator::new("com.microsoft::QGemm", gemm_shape).inputs(6..=9).expansion(gemm),
@@ -140,4 +145,62 @@ fn nbits(e: &Expansion) -> OpResult {
         }
     };
     e.give(0, e.term(0)?.binary("MatMul", weights.dequantized(scale, Some(zero), 0, block as i64)?).plus(e.optional(5)))
+}
+
+/// The bits of each entry, if the data of a GatherBlockQuantized packs them into bytes along its last axis.
+fn packed_bits(call: &Call) -> OpResult<Option<usize>> {
+    let bits = call.int("bits").unwrap_or(4);
+    crate::require!(matches!(bits, 2 | 4 | 8), "`bits` must be 2, 4 or 8");
+    Ok((call.elem(0)? == ElemType::U8).then_some(bits as usize))
+}
+
+fn blocks_shape(cx: &mut Infer) -> OpResult {
+    typed_as(cx, 2)?;
+    let mut shape = cx.shape(0)?;
+    let axis = normal_axis(cx.int("gather_axis").unwrap_or(0), shape.len())?;
+    if let (Some(bits), Some(last)) = (packed_bits(cx)?, shape.last_mut()) {
+        *last = *last * (8 / bits);
+    }
+    shape.splice(axis..=axis, cx.shape(1)?);
+    cx.set_shape(0, shape);
+    Ok(())
+}
+
+/// The first `length` entries of each row of `packed`.
+fn unpacked_rows<'a>(e: &'a Expansion, packed: &Tensor, bits: usize, length: usize) -> OpResult<Term<'a>> {
+    let (&stride, rows) = packed.shape().split_last().ok_or(OpError::Unknown)?;
+    let fits = packed.elem() == ElemType::U8 && stride > 0 && length <= stride * (8 / bits);
+    e.only_if(fits, "its weights or zero points are not packed as usual")?;
+    let elem = if bits <= 4 && e.standard_opset() >= 21 { ElemType::U4 } else { ElemType::U8 };
+    let shape = [rows, &[length]].concat();
+    let tensor = Tensor::deferred(elem, &shape.clone(), vec![packed.clone()], move |arrays| {
+        let entry = move |row: &[u8], bit: usize| f32::from((row[bit / 8] >> (bit % 8)) & (0xff >> (8 - bits)));
+        let entries =
+            arrays[0].as_bytes().chunks(stride).flat_map(|row| (0..length).map(move |at| entry(row, at * bits)));
+        Array::from_values(elem, &shape, entries.collect())
+    });
+    Ok(e.tensor(tensor?))
+}
+
+fn gather_blocks(e: &Expansion) -> OpResult {
+    e.only_if(e.elem(0)?.is_int(), "its table has floats")?;
+    let (scale, block) = (e.term(2)?, e.int("block_size").unwrap_or(128));
+    let axis = normal_axis(e.int("quantize_axis").unwrap_or(1), e.rank(0)?)?;
+    e.only_if(block > 0, "it has no blocks")?;
+    let (table, zero) = match packed_bits(e)? {
+        None => (e.term(0)?, e.optional(3)),
+        Some(bits) => {
+            e.only_if(axis + 1 == e.rank(0)?, "its bytes are not quantized along the last axis")?;
+            let table = unpacked_rows(e, e.constant(0)?, bits, e.constant(0)?.shape()[axis] * (8 / bits))?;
+            let blocks = scale.fact().sizes().ok_or(OpError::Unknown)?;
+            let zero = match e.has_input(3) {
+                true => unpacked_rows(e, e.constant(3)?, bits, *blocks.last().ok_or(OpError::Unknown)?)?,
+                false => {
+                    e.tensor(Tensor::splat(&Array::from_values(table.elem(), &[], vec![1i64 << (bits - 1)])?, &blocks)?)
+                }
+            };
+            (table, Some(zero))
+        }
+    };
+    e.give(0, table.dequantized(scale, zero, axis as i64, block)?.gather(e.term(1)?, e.int("gather_axis").unwrap_or(0)))
 }

@@ -4,7 +4,7 @@ use surgec_ir::{Array, Dim, ElemType};
 
 use super::kernel::{Real, on_floats, operand, result, results, spread, sum_by, volume};
 use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Outputs, normal_axis};
-use crate::ops::checks::{common_elem, divide, expect_count, image_dims, positive};
+use crate::ops::checks::{common_elem, divide, expect_broadcast, expect_count, image_dims, positive};
 use crate::ops::lines::{axes_last, from_lines};
 use crate::require;
 
@@ -156,6 +156,18 @@ fn layer_shape(cx: &mut Infer) -> OpResult {
     let mut shape = cx.shape(0)?;
     shape[cx.axis(-1)?..].fill(Dim::ONE);
     (1..3).for_each(|index| cx.set_shape(index, shape.clone()));
+    check_parameters(cx)
+}
+
+/// A scale or bias broadcasts to the data, or is what is normalized, flattened.
+fn check_parameters(cx: &Infer) -> OpResult {
+    let data = cx.shape(0)?;
+    let normalized: Dim = data[cx.axis(-1)?..].iter().copied().product();
+    for parameter in (1..3).filter_map(|index| cx.shape(index).ok()) {
+        if parameter.iter().copied().product::<Dim>().differs_from(normalized) {
+            expect_broadcast(&parameter, &data)?;
+        }
+    }
     Ok(())
 }
 
@@ -195,7 +207,7 @@ fn layer<T: Real>(cx: &mut Eval) -> Outputs {
 fn rms_shape(cx: &mut Infer) -> OpResult {
     cx.set_elem(0, cx.elem(1).ok());
     cx.same_shape()?;
-    cx.axis(-1).map(drop)
+    check_parameters(cx)
 }
 
 fn rms<T: Real>(cx: &mut Eval) -> Outputs {

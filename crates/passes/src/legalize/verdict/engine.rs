@@ -56,16 +56,10 @@ impl<'a> Engine<'a> {
 
     /// Why no command can describe an input, for each such input.
     pub(super) fn obstacles(&self, target: &Target) -> impl Iterator<Item = String> {
-        self.inputs.iter().filter_map(move |EngineInput { value, name, profiled }| {
-            if value.rank().is_none() && value.fact().container().is_none() {
-                return Some(format!("the rank of the input `{name}` is not known; give it with --input-shape"));
-            }
-            (profiled.is_some() && name.to_str().contains([',', '\''])).then(|| {
-                format!(
-                    "{} cannot be told the sizes of `{name}`, whose name has a comma or a quote; rename or pin that input",
-                    Text::from(target.build_program())
-                )
-            })
+        let program = Text::from(target.build_program());
+        let profiled = self.inputs.iter().filter(|input| input.profiled.is_some());
+        profiled.filter(|input| input.name.to_str().contains([',', '\''])).map(move |EngineInput { name, .. }| {
+            format!("{program} cannot name `{name}`, which has a comma or a quote; rename or pin that input")
         })
     }
 

@@ -1,0 +1,57 @@
+//! Requirements on where a node stands and on what reads it, and on the sizes of windows and scales.
+
+use rustc_hash::FxHashSet;
+use surgec_ir::{Attributes, ElemType, Owner};
+
+use super::requirements::Requirement;
+use super::sizes::{carried_inputs, size_inputs};
+use crate::view::NodeRef;
+
+/// A pool's window must have fewer elements.
+const WINDOW_VOLUME: i64 = 100_000;
+/// Arithmetic on sizes has no more nodes than this.
+const SIZE_NODES: usize = 256;
+
+pub(super) const PLACEMENT: &[Requirement] = &[
+    Requirement { name: "outside-bodies", breach: in_body },
+    Requirement { name: "gives-no-size", breach: gives_size },
+    Requirement { name: "window-volume", breach: large_window },
+    Requirement { name: "positive-or-4-bit-scales", breach: scale_without_sign },
+];
+
+fn in_body(node: NodeRef, _: &Attributes) -> Option<String> {
+    let Owner::Node(owner) = node.view().module()[node.node().graph()].owner() else { return None };
+    let is_open = node.outputs().any(|output| output.fact().sizes().is_none());
+    is_open.then(|| {
+        format!("its size depends on the data, which no body of {} may have", node.view().node(owner).node().op())
+    })
+}
+
+fn gives_size(node: NodeRef, _: &Attributes) -> Option<String> {
+    let mut pending: Vec<_> = node.outputs().collect();
+    let mut seen = FxHashSet::default();
+    while let Some(value) = pending.pop().filter(|_| seen.len() < SIZE_NODES) {
+        for user in value.users() {
+            if size_inputs(user).any(|input| input == value) {
+                return Some("a size must not be computed from its result".into());
+            }
+            if carried_inputs(user, true).contains(&value) && seen.insert(user.id()) {
+                pending.extend(user.outputs());
+            }
+        }
+    }
+    None
+}
+
+fn large_window(_: NodeRef, attributes: &Attributes) -> Option<String> {
+    let volume = attributes.ints("kernel_shape")?.iter().copied().fold(1, i64::saturating_mul);
+    (volume >= WINDOW_VOLUME)
+        .then(|| format!("its window has {volume} elements, and must have fewer than {WINDOW_VOLUME}"))
+}
+
+fn scale_without_sign(node: NodeRef, _: &Attributes) -> Option<String> {
+    let may_be_negative = node.kind() == "DequantizeLinear" && node.input(0)?.elem() == Some(ElemType::I4);
+    let scales = node.input(1).filter(|_| !may_be_negative)?.constant()?.to_vec::<f32>()?;
+    let scale = scales.into_iter().find(|&scale| scale <= 0.0 || scale.is_nan())?;
+    Some(format!("it has the scale {scale}, and only those of int4 weights need not be positive"))
+}
