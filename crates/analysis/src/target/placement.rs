@@ -15,6 +15,7 @@ const SIZE_NODES: usize = 256;
 pub(super) const PLACEMENT: &[Requirement] = &[
     Requirement { name: "outside-bodies", breach: in_body },
     Requirement { name: "gives-no-size", breach: gives_size },
+    Requirement { name: "one-varying-axis", breach: varies_beside_dynamic_axis },
     Requirement { name: "window-volume", breach: large_window },
     Requirement { name: "positive-or-4-bit-scales", breach: scale_without_sign },
 ];
@@ -41,6 +42,29 @@ fn gives_size(node: NodeRef, _: &Attributes) -> Option<String> {
         }
     }
     None
+}
+
+impl NodeRef<'_> {
+    /// The outputs of an If that may differ between its branches along one axis, and are dynamic in both along another.
+    #[doc(hidden)]
+    pub fn outputs_varying_beside_dynamic_axes(self) -> Vec<usize> {
+        let shape = |branch: &str, index: usize| {
+            self.view().value(self.view().module()[self.body(branch)?].outputs().get(index)?.value()).shape()
+        };
+        let varies = |index: usize| {
+            let (first, second) = (shape("then_branch", index)?, shape("else_branch", index)?);
+            let axes = 0..Some(first.len()).filter(|&rank| rank == second.len())?;
+            let is_dynamic = |axis: usize| first[axis].as_int().is_none() && second[axis].as_int().is_none();
+            let mut differing = axes.clone().filter(|&axis| first[axis] != second[axis]);
+            Some(differing.any(|axis| axes.clone().any(|other| other != axis && is_dynamic(other))))
+        };
+        (0..self.node().outputs().len()).filter(|&index| varies(index) == Some(true)).collect()
+    }
+}
+
+fn varies_beside_dynamic_axis(node: NodeRef, _: &Attributes) -> Option<String> {
+    let index = *node.outputs_varying_beside_dynamic_axes().first()?;
+    Some(format!("output {index} differs between its branches, and must then have no other dynamic axis"))
 }
 
 fn large_window(_: NodeRef, attributes: &Attributes) -> Option<String> {

@@ -58,6 +58,16 @@ impl Module {
         node
     }
 
+    /// Gives a node one more output, which has no name.
+    #[doc(hidden)]
+    pub fn add_node_output(&mut self, node: NodeId) -> Result<ValueId, IrError> {
+        self.check_present(node)?;
+        let output = self.add_value(Text::default(), Origin::Node(node, self[node].outputs.len() as u32));
+        self.nodes[node].outputs.push(Some(output));
+        self.revision += 1;
+        Ok(output)
+    }
+
     /// Gives a node an empty body. It is appended if the attribute holds a list of graphs, else becomes the attribute.
     pub fn add_body(&mut self, node: NodeId, attribute: &str) -> Result<GraphId, IrError> {
         self.check_present(node)?;

@@ -6,6 +6,7 @@ use surgec_analysis::{ENDLESS_TRIPS, NodeRef, Port, RefusalKind, Target, ValueRe
 use surgec_ir::{Array, AttrValue, Attribute, ElemType, Extent, Module, NewNode, NodeId, Position, Tensor};
 use surgec_ir::{Type, TypeKind, Use, ValueId};
 
+use super::flat_branches::FlatOutput;
 use super::repair::Repair;
 use crate::framework::Context;
 
@@ -13,6 +14,7 @@ const PINNED_INPUT: &str = "pinned-input";
 const CAST_OUTPUT: &str = "cast-output";
 const TRUE_CONDITION: &str = "true-condition";
 const BOUNDED_LOOP: &str = "bounded-loop";
+const FLAT_OUTPUT: &str = "flat-branch-output";
 const FORWARD_AXES: &str = "forward-scan-axes";
 
 pub(super) fn repairs() -> Vec<Repair> {
@@ -23,6 +25,7 @@ pub(super) fn repairs() -> Vec<Repair> {
         Repair::in_place(TRUE_CONDITION, "a Loop's body reads true for a condition that always holds"),
         Repair::in_place(BOUNDED_LOOP, "a Loop without a trip count that reads its counter gets the greatest count")
             .costing("the Loop ends after 2^31 - 2 trips at the latest"),
+        Repair::in_place(FLAT_OUTPUT, "an output whose shape depends on the branch leaves the If as a vector"),
         Repair::in_place(FORWARD_AXES, "the axes of a Scan count from the front"),
     ]
 }
@@ -32,6 +35,7 @@ enum Edit {
     CastOutput { index: usize, floats: Tensor, to: ElemType },
     ReadTrue { condition: ValueId, value: Array },
     CountTrips { node: NodeId },
+    Flatten(FlatOutput),
     SetAxes { node: NodeId, name: &'static str, axes: Vec<i64> },
 }
 
@@ -42,6 +46,7 @@ impl Edit {
             Self::CastOutput { .. } => CAST_OUTPUT,
             Self::ReadTrue { .. } => TRUE_CONDITION,
             Self::CountTrips { .. } => BOUNDED_LOOP,
+            Self::Flatten(_) => FLAT_OUTPUT,
             Self::SetAxes { .. } => FORWARD_AXES,
         }
     }
@@ -52,7 +57,9 @@ impl Edit {
                 module.describe_value(value)
             }
             Self::CastOutput { index, .. } => format!("output {index}"),
-            Self::CountTrips { node } | Self::SetAxes { node, .. } => module.describe_node(node),
+            Self::CountTrips { node } | Self::Flatten(FlatOutput { node, .. }) | Self::SetAxes { node, .. } => {
+                module.describe_node(node)
+            }
         }
     }
 
@@ -75,6 +82,7 @@ impl Edit {
                 let count = module.add_constant("", Tensor::scalar(ENDLESS_TRIPS - 1));
                 module.set_input(node, 0, Some(count))?;
             }
+            Self::Flatten(output) => output.apply(module)?,
             Self::SetAxes { node, name, axes } => module.set_attr(node, name, Some(AttrValue::Ints(axes)))?,
         }
         Ok(())
@@ -90,10 +98,13 @@ pub(super) fn repair(cx: &mut Context, target: &Target) -> anyhow::Result<()> {
     let mut edits: Vec<Edit> = inputs.filter_map(|input| pinned(view.value(input.value))).collect();
     edits.extend(target.model_refusals(view).iter().filter_map(|refusal| cast_output(view, &refusal.kind)));
     for node in module.walk(module.main()).into_iter().map(|node| view.node(node)) {
-        if !matches!(node.kind(), "Loop" | "Scan") || !node.is_rewritable() {
+        if !matches!(node.kind(), "If" | "Loop" | "Scan") || !node.is_rewritable() {
             continue;
         }
         for refusal in target.own_refusals(node) {
+            if refusal.kind == RefusalKind::Requirement("one-varying-axis") {
+                edits.extend(FlatOutput::all(node).into_iter().flatten().map(Edit::Flatten));
+            }
             edits.extend(match refusal.kind {
                 RefusalKind::Requirement("given-condition") => true_condition(node),
                 RefusalKind::Requirement("given-count") => counted(node),

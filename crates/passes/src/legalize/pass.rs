@@ -11,8 +11,8 @@ use surgec_ir::{ElemType, Module, Tensor, ValueId};
 
 use super::repair::{Case, Repair, Stage};
 use super::{attention, attributes, casts, constants, elementwise, fourier, geometry};
-use super::{in_place, reductions, spelling, windows};
 use super::{comparisons, detectors, scales, selections};
+use super::{in_place, reductions, spelling, windows};
 use super::{integer_products, layer_names, loops, pools, quantization, types, vendor};
 use crate::framework::{Context, Effect, Pass, Patch, Rule};
 
