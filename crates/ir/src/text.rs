@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 /// A name or string from a model. It is kept as bytes, since real files do not always hold UTF-8.
 ///
-/// `Display` escapes control characters, so that printing a name cannot steer a terminal.
+/// `Display` escapes control characters and direction overrides, so that printing a name cannot steer a terminal.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Text(SmallVec<[u8; 16]>);
 
@@ -78,8 +78,14 @@ impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.to_str()
             .chars()
-            .try_for_each(|c| if c.is_control() { write!(f, "{}", c.escape_default()) } else { f.write_char(c) })
+            .try_for_each(|c| if steers_display(c) { write!(f, "{}", c.escape_default()) } else { f.write_char(c) })
     }
+}
+
+/// Control characters, the separators of lines and paragraphs, and Unicode's `Bidi_Control`s, which reorder a line.
+fn steers_display(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 impl fmt::Debug for Text {

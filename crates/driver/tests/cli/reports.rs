@@ -26,10 +26,14 @@ fn names_stay_text_in_every_format() {
 }
 
 #[test]
-fn a_name_cannot_steer_the_terminal() {
-    let sandbox = Sandbox::with_model("(float[2] x) => (float[2] y) { [\"a\u{1b}[2J\"] y = Neg(x) }");
-    let shown = sandbox.ok("-p profile m.onnxtxt --report -");
-    assert!(shown.contains("[2J") && !shown.contains('\u{1b}'), "{shown}");
+fn a_name_cannot_steer_the_terminal_or_a_table() {
+    let name = "\"a\u{1b}[2J\u{202e}\u{2066}\u{7}\"";
+    let sandbox = Sandbox::with_model(&format!("(float[N] {name}) => (float[N] y) {{ [{name}] y = Neg({name}) }}"));
+    let commands =
+        ["-p profile m.onnxtxt --report - --report r.csv", "inspect m.onnxtxt --text", "-p tensorrt m.onnxtxt"];
+    for shown in commands.map(|command| sandbox.ok(command)).into_iter().chain([sandbox.read("r.csv")]) {
+        assert!(shown.contains("[2J") && !shown.contains(['\u{1b}', '\u{202e}', '\u{2066}', '\u{7}']), "{shown}");
+    }
 }
 
 #[test]

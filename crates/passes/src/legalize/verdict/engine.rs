@@ -98,6 +98,5 @@ fn spelled(name: &Text) -> String {
 
 /// One word of a POSIX shell. A control character is spelled as an escape, so that it cannot act on the terminal.
 fn quoted(word: &str) -> String {
-    let spelled = |own: char| if own.is_control() { own.escape_debug().to_string() } else { own.into() };
-    shlex::try_quote(&word.chars().map(spelled).collect::<String>()).unwrap_or_default().into()
+    shlex::try_quote(&Text::from(word).to_string()).unwrap_or_default().into()
 }
