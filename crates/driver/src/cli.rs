@@ -26,6 +26,9 @@ pub(crate) struct Cli {
     /// Run models on this many threads; the results are the same [default: one for each core]
     #[arg(long, value_name = "N", global = true, value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub(crate) threads: Option<u16>,
+    /// Load passes, rules and operators from a Python file. It needs the surgec that pip installs
+    #[arg(long, value_name = "FILE.py", global = true)]
+    pub(crate) plugin: Vec<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -273,6 +276,9 @@ pub(crate) struct CompileArgs {
     pub(crate) verification: VerifyArgs,
     #[command(flatten)]
     pub(crate) debugging: DebuggingArgs,
+    /// The words that start this program, for a command that reproduces a failure.
+    #[arg(skip)]
+    pub(crate) program: Vec<String>,
 }
 
 /// Sizes that inputs are fixed to.

@@ -1,4 +1,8 @@
-//! A pass-manager compiler for ONNX graphs, as a library. There are two ways to use it.
+//! A pass-manager compiler for ONNX graphs, as a library. There are three ways to use it.
+//!
+//! # Compile a model
+//!
+//! A [`Compilation`] does what the main command does, and gives the model, its parts and its [`Report`].
 //!
 //! # Edit a model
 //!
@@ -53,13 +57,13 @@
 //! }
 //! ```
 //!
-//! [`operator`] teaches surgec a custom operator, [`testing`] runs file tests, and [`ir`] is for passes that edit the
-//! graph directly.
+//! [`operator`] teaches surgec a custom operator, [`testing`] runs file tests, and a [`PassEditor`] gives a pass the
+//! methods of [`Model`]. [`ir`] is for passes that edit the graph directly, and a [`ClosurePass`] is made at run time.
 //!
 //! # Stability
 //!
 //! What these pages show is stable. Hidden items and the `surgec-*` crates behind this one are not. Of other
-//! crates, the interface has `anyhow` for errors, `serde` and `schemars` for options, and `tracing` for logs. Each is
+//! crates, the interface has `anyhow` for errors, two types of `half`, `serde` and `schemars` for options, and `tracing` for logs. Each is
 //! re-exported, so that a pass crate needs no dependency of its own.
 
 #![warn(missing_docs)]
@@ -85,19 +89,23 @@ pub mod testing;
 mod usage;
 mod verify;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 pub use anyhow::{self, Error, Result};
 use clap::Parser;
-pub use library::{Input, IntoInputs, Layer, Match, Model, Node, Value};
+pub use library::{
+    Compilation, Compiled, Editor, Graph, Input, IntoInputs, Layer, Match, Model, Node, Objection, PassEditor, Report,
+    Value,
+};
 pub use passes::standard_registry;
 pub use serde_json::json;
 pub use surgec_analysis::{Fact, Facts, NodeRef, ValueRef, View};
 use surgec_backend_onnx::SaveError;
-pub use surgec_ir::{Array, AttrValue, Attributes, Dim, ElemType, Tensor, Text};
+pub use surgec_ir::{Array, AttrValue, Attributes, Dim, ElemType, Tensor, Text, bf16, f16};
 use surgec_passes::PassError;
 pub use surgec_passes::{
-    Context, Effect, IntoOperand, IntoOperands, Operand, Outcome, Pass, Patch, PatchNode, Registry, Rule,
+    ClosurePass, Context, Effect, IntoOperand, IntoOperands, Operand, Outcome, Pass, Patch, PatchNode, Registry, Rule,
 };
 pub use {schemars, serde, tracing};
 
@@ -137,14 +145,30 @@ pub fn set_threads(count: usize) -> Result<()> {
     surgec_kernels::set_threads(count).map_err(Error::msg)
 }
 
+/// Stopping a long call from outside, as on Ctrl-C. A stop unwinds the stack, so it does not work with `panic = "abort"`.
+pub mod interrupt {
+    pub use surgec_ir::interrupt::{Cause, interruptible, stop};
+}
+
 /// Runs the whole `surgec` command line with the passes and operators of `registry`.
 pub fn main_with(registry: Registry) -> ExitCode {
-    let Err(error) = commands::run(cli::Cli::parse(), &registry) else { return ExitCode::SUCCESS };
+    let mut arguments = std::env::args_os();
+    let program = arguments.next().unwrap_or_else(|| "surgec".into());
+    run_command(&registry, &[program], arguments).into()
+}
+
+/// Like [`main_with`], for a program that takes some arguments itself. `program` is the words that start it with those,
+/// and `arguments` the rest. It gives the exit code, but ends the process for `--help` and arguments that it cannot read.
+pub fn run_command(registry: &Registry, program: &[OsString], arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let name = program.first().cloned().unwrap_or_default();
+    let mut cli = cli::Cli::parse_from([name].into_iter().chain(arguments));
+    cli.compile.program = program.iter().map(|word| word.to_string_lossy().into()).collect();
+    let Err(error) = commands::run(cli, registry) else { return 0 };
     let closed = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::BrokenPipe;
     if error.downcast_ref().is_some_and(closed) || error.downcast_ref().is_some_and(SaveError::is_closed_pipe) {
-        return ExitCode::SUCCESS;
+        return 0;
     }
     logging::report_failure(&error);
     let is_misuse = error.is::<usage::UsageError>() || error.downcast_ref().is_some_and(PassError::is_misuse);
-    ExitCode::from(if is_misuse { 2 } else { 1 })
+    if is_misuse { 2 } else { 1 }
 }

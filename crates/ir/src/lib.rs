@@ -11,6 +11,7 @@ mod elem;
 mod error;
 mod graph;
 mod id;
+pub mod interrupt;
 pub mod limits;
 mod tensor;
 mod text;
@@ -25,6 +26,6 @@ pub use graph::{
     Position, Use, Value, verify,
 };
 pub use id::{GraphId, NodeId, SideTable, ValueId};
-pub use tensor::{Array, Element, Lane, Sparse, Tensor, WeightFile, element_count, strides_of};
+pub use tensor::{Array, Element, Lane, Sparse, Tensor, WeightFile, bf16, element_count, f16, strides_of};
 pub use text::Text;
 pub use types::{DeclaredDim, Extent, Type, TypeKind};

@@ -1,8 +1,11 @@
 //! Work on a stream in parallel, with results in order.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 
 use rayon::prelude::*;
+use surgec_ir::interrupt;
 
 /// Maps the items on all threads and gives the results to `take` in the items' order, until it breaks. One item for
 /// each thread is in memory at a time. Reading the stream and `take` happen on the calling thread.
@@ -16,9 +19,38 @@ pub(super) fn fold_in_order<T: Send, U: Send, B>(
         if batch.is_empty() {
             return ControlFlow::Continue(());
         }
-        let results: Vec<U> = batch.into_par_iter().map(&map).collect();
-        results.into_iter().try_for_each(&mut take)?;
+        map_all(batch, &map).into_iter().try_for_each(&mut take)?;
     }
+}
+
+/// If the calling thread can be interrupted, it polls while it waits, and the other threads stop when it does.
+fn map_all<T: Send, U: Send>(batch: Vec<T>, map: &(impl Fn(T) -> U + Sync)) -> Vec<U> {
+    if !interrupt::is_interruptible() || rayon::current_thread_index().is_some() {
+        return batch.into_par_iter().map(map).collect();
+    }
+    let results: Result<Vec<U>, interrupt::Cause> = rayon::in_place_scope(|scope| {
+        let waiting = Arc::new(());
+        let waiter = Arc::downgrade(&waiting);
+        let (sender, receiver) = mpsc::channel();
+        scope.spawn(move |_| {
+            let each = batch.into_par_iter().map(|item| {
+                let waiter = waiter.clone();
+                let poll =
+                    move || if waiter.strong_count() > 0 { Ok(()) } else { Err("the caller has stopped".into()) };
+                interrupt::interruptible(poll, || map(item))
+            });
+            let _ = sender.send(each.collect());
+        });
+        loop {
+            match receiver.recv_timeout(interrupt::POLL_INTERVAL) {
+                Ok(results) => return results,
+                Err(RecvTimeoutError::Timeout) => interrupt::checkpoint(),
+                // A thread has panicked, and the scope passes that on.
+                Err(RecvTimeoutError::Disconnected) => return Ok(Vec::new()),
+            }
+        }
+    });
+    results.unwrap_or_else(|cause| interrupt::stop(cause))
 }
 
 #[cfg(test)]

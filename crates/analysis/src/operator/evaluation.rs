@@ -110,7 +110,7 @@ impl Operator {
         let flops = self.cost_of(&call).and_then(|cost| cost.flops.as_size()).unwrap_or(0);
         machine.budget().spend(WORK_PER_NODE + flops as u64)?;
         let wanted = call.outputs.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
-        let results = match self.eval {
+        let results = match &self.eval {
             Some(eval) => eval(&mut Eval { call, data, machine })?,
             None => self.expanded(&call).unwrap_or(Err(OpError::Unknown))?.run(&call, data, machine)?,
         };

@@ -46,6 +46,7 @@ pub struct Infer<'a> {
 impl Operator {
     /// Runs the shape rule, which fills in the call's outputs.
     pub(crate) fn infer<'a>(&self, mut call: Call<'a>, solver: &'a mut dyn Solver) -> (Call<'a>, OpResult) {
+        surgec_ir::interrupt::checkpoint();
         if let Err(error) = call.check_arity(self).and_then(|()| check_flags(&call)) {
             return (call, Err(error));
         }

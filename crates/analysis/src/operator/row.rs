@@ -1,4 +1,5 @@
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use surgec_ir::Dim;
 
@@ -67,20 +68,28 @@ impl std::ops::Add for Cost {
     }
 }
 
-type Evaluator = fn(&mut Eval) -> OpResult<Vec<Datum>>;
+type ShapeRule = Arc<dyn Fn(&mut Infer) -> OpResult + Send + Sync>;
+type Evaluator = Arc<dyn Fn(&mut Eval) -> OpResult<Vec<Datum>> + Send + Sync>;
+type CostRule = Arc<dyn Fn(&Call) -> OpResult<Cost> + Send + Sync>;
 
 /// One row of the operator table: all that surgec knows of an operator.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Operator {
     pub(crate) kind: &'static str,
     pub(crate) since: i64,
     pub(crate) inputs: RangeInclusive<usize>,
     pub(crate) outputs: RangeInclusive<usize>,
     pub(crate) traits: Traits,
-    pub(crate) shape: fn(&mut Infer) -> OpResult,
+    pub(crate) shape: ShapeRule,
     pub(crate) eval: Option<Evaluator>,
-    pub(crate) cost: Option<fn(&Call) -> OpResult<Cost>>,
+    pub(crate) cost: Option<CostRule>,
     pub(crate) expansion: Option<Expand>,
+}
+
+impl std::fmt::Debug for Operator {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Operator").field("kind", &self.kind).field("since", &self.since).finish_non_exhaustive()
+    }
 }
 
 /// The opset in which an expansion is inferred and evaluated.
@@ -91,6 +100,15 @@ impl Operator {
     ///
     /// The shape rule runs before the evaluator too, on concrete inputs. So it is the one place that checks the node.
     pub fn new(kind: &'static str, shape: fn(&mut Infer) -> OpResult) -> Self {
+        Self::with_shape_rule(kind, Arc::new(shape))
+    }
+
+    /// Like [`Operator::new`], for an operator that is known only at run time. Its name is never freed.
+    pub fn from_closure(kind: &str, shape: impl Fn(&mut Infer) -> OpResult + Send + Sync + 'static) -> Self {
+        Self::with_shape_rule(kind.to_owned().leak(), Arc::new(shape))
+    }
+
+    fn with_shape_rule(kind: &'static str, shape: ShapeRule) -> Self {
         Self {
             kind,
             since: 0,
@@ -126,7 +144,12 @@ impl Operator {
 
     /// The evaluator. It gives at least as many results as the node has outputs.
     pub fn eval(self, eval: fn(&mut Eval) -> OpResult<Vec<Datum>>) -> Self {
-        Self { eval: Some(eval), ..self }
+        self.eval_closure(eval)
+    }
+
+    /// Like [`Operator::eval`], with a closure.
+    pub fn eval_closure(self, eval: impl Fn(&mut Eval) -> OpResult<Vec<Datum>> + Send + Sync + 'static) -> Self {
+        Self { eval: Some(Arc::new(eval)), ..self }
     }
 
     /// Defines the operator by standard ones. That gives it an evaluator and a cost rule, and completes its shapes.
@@ -147,7 +170,12 @@ impl Operator {
 
     /// The cost rule.
     pub fn cost(self, cost: fn(&Call) -> OpResult<Cost>) -> Self {
-        Self { cost: Some(cost), ..self }
+        self.cost_closure(cost)
+    }
+
+    /// Like [`Operator::cost`], with a closure.
+    pub fn cost_closure(self, cost: impl Fn(&Call) -> OpResult<Cost> + Send + Sync + 'static) -> Self {
+        Self { cost: Some(Arc::new(cost)), ..self }
     }
 
     /// The cost rule of an operator that does no arithmetic.
@@ -191,7 +219,7 @@ impl Operator {
     /// The cost of a call, if there is a rule and the shapes that it needs are known.
     #[doc(hidden)]
     pub fn cost_of(&self, call: &Call) -> Option<Cost> {
-        let cost = self.cost.map_or_else(|| self.expanded(call)?.ok()?.cost(), |cost| cost(call).ok());
+        let cost = self.cost.as_ref().map_or_else(|| self.expanded(call)?.ok()?.cost(), |cost| cost(call).ok());
         cost.filter(|cost| cost.macs.is_known() && cost.flops.is_known())
     }
 }

@@ -25,6 +25,9 @@ pub(crate) fn run(cli: Cli, registry: &Registry) -> anyhow::Result<()> {
     if let Some((first, second)) = cli.compile.model.as_deref().zip(cli.stray.first()) {
         return Err(usage(explain_two_words(first, second)));
     }
+    if !cli.plugin.is_empty() {
+        return Err(usage("--plugin needs the command that `pip install` makes: this one has no Python"));
+    }
     crate::collisions::check_before_tracing(&cli.compile)?;
     crate::signals::handle()?;
     let _trace = crate::logging::start(cli.verbose, cli.compile.debugging.trace.as_deref(), registry)?;

@@ -29,9 +29,9 @@ fn write(job: &mut Job, failure: &PassError) -> anyhow::Result<String> {
     surgec_backend_onnx::save(&module, &model)?;
     std::fs::write(&pipeline, format!("{:#}\n", failure.pipeline))?;
     let _kept = folder.keep();
-    let program = std::env::args().next().unwrap_or_else(|| "surgec".into());
     let text = |path: &Path| path.display().to_string();
-    let mut words = vec![program, "-p".into(), text(&pipeline), text(&model)];
+    let mut words = if job.args.program.is_empty() { vec!["surgec".into()] } else { job.args.program.clone() };
+    words.extend(["-p".into(), text(&pipeline), text(&model)]);
     words.extend(job.args.target.iter().flat_map(|target| ["--target".into(), target.clone()]));
     words.extend(job.pipeline.settings().skipped_rules.iter().flat_map(|rule| ["--skip".into(), rule.clone()]));
     words.extend(job.args.verification.samples.input.iter().flat_map(|input| ["--input".into(), input.clone()]));

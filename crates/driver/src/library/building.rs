@@ -1,7 +1,9 @@
 //! Adding inputs, constants, nodes, outputs and functions.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
-use surgec_ir::{AttrValue, Attributes, Module, NewNode, OpName, Position, Tensor, Text, ValueId};
+use surgec_ir::{AttrValue, Attributes, Module, NewNode, OpName, Position, Tensor, Text, Type, Use, ValueId};
 use surgec_passes::surgery::{import_domain, parse_type};
 
 use super::inputs::{Input, IntoInputs, Source};
@@ -43,10 +45,14 @@ impl Layer<'_> {
         let Self { model, op, inputs, attributes, name } = self;
         ensure!((1..=MAX_OUTPUTS).contains(&count), "{op} must have 1 to {MAX_OUTPUTS} outputs");
         let inputs = inputs.into_iter().map(|input| model.resolve(input)).collect::<Result<Vec<_>>>()?;
+        ensure!(attributes.bodies().next().is_none(), "a new {op} cannot share a body: `add_body` gives it one");
+        let revision = model.module.revision();
+        inputs.iter().flatten().try_for_each(|&input| model.reach_from_scope(input))?;
         import_domain(&mut model.module, model.registry.operators(), &op, FIRST_VERSION)?;
         let outputs = (0..count).map(|index| Some(if index == 0 { name.clone() } else { Text::default() }));
         let new = NewNode::new(op, inputs).named(&name).attributes(attributes).named_outputs(outputs);
-        let node = model.module.add_node(Position::End(model.module.main()), new)?;
+        let node = model.module.add_node(Position::End(model.scope), new)?;
+        model.infer_node(revision, node);
         Ok(model.module[node].outputs().iter().flatten().map(|&output| model.value_handle(output)).collect())
     }
 }
@@ -54,8 +60,13 @@ impl Layer<'_> {
 impl Model {
     /// Adds an input of a type such as `float[N,3,224,224]`.
     pub fn add_input(&mut self, name: &str, declared: &str) -> Result<Value> {
+        self.add_input_of(name, Some(parse_type(declared)?))
+    }
+
+    /// Like [`Model::add_input`], with any type. Only an input of a body or a function can do without one.
+    pub fn add_input_of(&mut self, name: &str, declared: Option<Arc<Type>>) -> Result<Value> {
         self.check_free(name, None)?;
-        let input = self.module.add_input(self.module.main(), name, Some(parse_type(declared)?), None);
+        let input = self.module.add_input(self.scope, name, declared, None);
         Ok(self.value_handle(input))
     }
 
@@ -63,7 +74,22 @@ impl Model {
     pub fn add_output(&mut self, name: &str, value: Value) -> Result<()> {
         let value = self.value_id(value)?;
         self.check_free(name, Some(value))?;
-        Ok(self.module.add_output(self.module.main(), name, value).map(drop)?)
+        self.reach_from_scope(value)?;
+        Ok(self.module.add_output(self.scope, name, value).map(drop)?)
+    }
+
+    /// Lets the end of the scope read a value: one of a graph around it must be computed before the body's node.
+    fn reach_from_scope(&mut self, value: ValueId) -> Result<()> {
+        self.graph_id(self.graph_at(self.scope))?;
+        self.reach(value, Use::Output(self.scope, 0))
+    }
+
+    /// Moves what a value is computed from before a place that is about to read it.
+    pub(super) fn reach(&mut self, value: ValueId, site: Use) -> Result<()> {
+        let Some(home) = self.module.graph_of(value) else { return Ok(()) };
+        let is_around = self.module.is_within(self.module.graph_of_use(site), home);
+        ensure!(is_around, "{} cannot be read outside its body", self.module.describe_value(value));
+        Ok(self.module.user_in(home, site).map_or(Ok(()), |reader| self.module.hoist(value, reader))?)
     }
 
     /// Adds a constant with a name. A tensor that needs none can be given to a node directly.
@@ -99,8 +125,6 @@ impl Model {
         inputs: [&str; N],
         body: impl FnOnce(&mut Model, [Value; N]) -> Result<Outputs>,
     ) -> Result<()> {
-        let op = OpName::from(op);
-        ensure!(!op.domain().is_empty() && !op.name().is_empty(), "a function is named `domain::Name`, not {op}");
         let mut inner = Self::of(Module::new(self.module.info().clone()), self.registry.clone());
         let inputs = inputs.map(|name| {
             let input = inner.module.add_input(inner.module.main(), name, None, None);
@@ -110,10 +134,15 @@ impl Model {
             let output = inner.value_id(output)?;
             inner.module.add_output(inner.module.main(), "", output)?;
         }
-        self.add_function(op, &inner.module)
+        self.add_function(op, &inner)
     }
 
-    fn add_function(&mut self, op: OpName, body: &Module) -> Result<()> {
+    /// Like [`Model::define`], with a copy of another model's graph as the body.
+    pub fn add_function(&mut self, op: &str, body: &Model) -> Result<()> {
+        let (op, body) = (OpName::from(op), &body.module);
+        ensure!(!op.domain().is_empty() && !op.name().is_empty(), "a function is named `domain::Name`, not {op}");
+        let (own, given) = (self.module.opset(), body.opset());
+        ensure!(own == given, "the body of {op} has opset {given}, and the model {own}");
         let calls = |module: &Module, graph| module.walk(graph).into_iter().any(|node| *module[node].op() == op);
         let is_called = self.module.functions().iter().any(|function| calls(&self.module, function.graph));
         // That rules out recursion.
@@ -143,9 +172,9 @@ impl Model {
 
     /// Only an output that passes an input through may share its name.
     fn check_free(&self, name: &str, passed: Option<ValueId>) -> Result<()> {
-        let (module, main) = (&self.module, &self.module[self.module.main()]);
-        let inputs = main.inputs().iter().map(|input| input.value).filter(|&input| Some(input) != passed);
-        let mut names = inputs.map(|input| module[input].name()).chain(main.outputs().iter().map(|own| &own.name));
+        let (module, graph) = (&self.module, &self.module[self.scope]);
+        let inputs = graph.inputs().iter().map(|input| input.value).filter(|&input| Some(input) != passed);
+        let mut names = inputs.map(|input| module[input].name()).chain(graph.outputs().iter().map(|own| &own.name));
         ensure!(!name.is_empty(), "an input or output needs a name");
         ensure!(names.all(|own| own != name), "the model already has an input or output `{}`", Text::from(name));
         Ok(())

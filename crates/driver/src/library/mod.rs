@@ -1,7 +1,12 @@
 //! [`Model`]: surgery from Rust. It wraps a module, so that no call can leave that inconsistent.
 
 mod building;
+mod checking;
+mod compilation;
+mod compiled;
 mod editing;
+mod editor;
+mod facts;
 mod inputs;
 mod model;
 mod reading;
@@ -9,6 +14,11 @@ mod reducing;
 mod running;
 
 pub use building::Layer;
+pub use checking::Objection;
+pub(crate) use checking::check;
+pub use compilation::Compilation;
+pub use compiled::{Compiled, Report};
+pub use editor::{Editor, PassEditor};
 pub use inputs::{Input, IntoInputs};
-pub use model::{Model, Node, Value};
+pub use model::{Graph, Model, Node, Value};
 pub use reading::Match;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use surgec_analysis::{Fact, Facts, View, did_you_mean};
-use surgec_ir::{Attributes, Tensor, Text};
+use surgec_analysis::{Fact, did_you_mean};
+use surgec_ir::{Attributes, Tensor, Text, ValueId};
 use surgec_passes::surgery::{find_nodes, find_tensors};
 
 use super::model::{Model, Node, Value};
@@ -27,6 +27,11 @@ impl Match {
         })
     }
 
+    /// Each name in the pattern, with the tensor that it stands for.
+    pub fn values(&self) -> impl Iterator<Item = (&Text, Value)> {
+        self.values.iter().map(|(name, &value)| (name, value))
+    }
+
     /// The nodes, in the order of the pattern's.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
@@ -39,37 +44,50 @@ impl Match {
 }
 
 impl Model {
-    /// The model's inputs.
+    /// The graph's inputs.
     pub fn inputs(&self) -> Vec<Value> {
-        self.module[self.module.main()].inputs().iter().map(|input| self.value_handle(input.value)).collect()
+        self.module[self.scope].inputs().iter().map(|input| self.value_handle(input.value)).collect()
     }
 
-    /// The model's outputs: each name, with the value that feeds it.
+    /// The graph's outputs: each name, with the value that feeds it.
     pub fn outputs(&self) -> Vec<(String, Value)> {
-        let outputs = self.module[self.module.main()].outputs().iter();
+        let outputs = self.module[self.scope].outputs().iter();
         outputs.map(|output| (output.name.to_str().into(), self.value_handle(output.value()))).collect()
     }
 
     /// The nodes, in an order that runs. A Constant is no node, but a value.
     pub fn nodes(&self) -> Vec<Node> {
-        self.module.nodes(self.module.main()).map(|node| self.node_handle(node)).collect()
+        self.module.nodes(self.scope).map(|node| self.node_handle(node)).collect()
     }
 
     /// The nodes of one operator, `Name` or `domain::Name`.
     pub fn nodes_of(&self, op: &str) -> Vec<Node> {
-        let nodes = self.module.nodes(self.module.main()).filter(|&node| self.module[node].kind() == op);
+        let nodes = self.module.nodes(self.scope).filter(|&node| self.module[node].kind() == op);
         nodes.map(|node| self.node_handle(node)).collect()
     }
 
     /// The node of this name, or else the one with an output of this name.
     pub fn node(&self, name: &str) -> Result<Node> {
-        let nodes: Vec<_> = self.module.nodes(self.module.main()).collect();
+        let nodes: Vec<_> = self.module.nodes(self.scope).collect();
         Ok(self.node_handle(find_nodes(&self.module, &nodes, &[name])?[0]))
     }
 
     /// The input, output, weight or other tensor of this name.
     pub fn value(&self, name: &str) -> Result<Value> {
-        Ok(self.value_handle(find_tensors(&self.module, &[name])?[0]))
+        let own = self.body_value(name);
+        Ok(self.value_handle(own.map_or_else(|| anyhow::Ok(find_tensors(&self.module, &[name])?[0]), Ok)?))
+    }
+
+    /// The value of this name in the body that is being edited, or in one around it.
+    fn body_value(&self, name: &str) -> Option<ValueId> {
+        let module = &self.module;
+        let graphs = std::iter::successors(Some(self.scope), |&graph| module.parent(graph));
+        graphs.filter(|&graph| graph != module.main()).find_map(|graph| {
+            let output = module[graph].outputs().iter().find(|output| output.name == name).map(|output| output.value());
+            let inputs = module[graph].inputs().iter().map(|input| input.value);
+            let computed = module.nodes(graph).flat_map(|node| module[node].outputs().iter().flatten().copied());
+            output.or_else(|| inputs.chain(computed).find(|&value| module[value].name() == name))
+        })
     }
 
     /// Each match of a pattern such as `(x, w) => (y) { t = MatMul(x, w) y = Relu(t) }`. Matches may overlap. The last comes
@@ -80,10 +98,9 @@ impl Model {
     /// attribute that the pattern leaves out.
     pub fn find(&self, pattern: &str) -> Result<Vec<Match>> {
         let pattern = parse_pattern(pattern).context("the pattern")?;
-        let facts = Facts::infer(&self.module, self.registry.operators());
-        let view = View::new(&self.module, &facts, self.registry.operators());
-        let found = self.module.nodes(self.module.main()).filter_map(|node| pattern.match_at(view.node(node)));
-        let matches = found.map(|found| Match {
+        let roots = self.module.nodes(self.scope);
+        let found: Vec<_> = self.with_view(|view| roots.filter_map(|node| pattern.match_at(view.node(node))).collect());
+        let matches = found.into_iter().map(|found| Match {
             nodes: found.nodes().map(|node| self.node_handle(node)).collect(),
             values: pattern.tensors(&found).into_iter().map(|(name, id)| (name, self.value_handle(id))).collect(),
             attributes: pattern.arguments(&found),
@@ -124,7 +141,7 @@ impl Model {
     pub fn users(&self, value: Value) -> Result<Vec<Node>> {
         let uses = self.module[self.value_id(value)?].uses().iter();
         let users: std::collections::BTreeSet<_> =
-            uses.filter_map(|&site| self.module.user_in(self.module.main(), site)).collect();
+            uses.filter_map(|&site| self.module.user_in(self.scope, site)).collect();
         Ok(users.into_iter().map(|node| self.node_handle(node)).collect())
     }
 
@@ -133,14 +150,8 @@ impl Model {
         Ok(self.module[self.value_id(value)?].constant())
     }
 
-    /// The type and shape of a value. The first call after an edit infers the whole graph.
+    /// The type and shape of a value. After an edit that changes any, the whole graph is inferred again.
     pub fn fact(&self, value: Value) -> Result<Fact> {
-        let id = self.value_id(value)?;
-        if let Some(tensor) = self.module[id].constant() {
-            return Ok(Fact::of_constant(tensor));
-        }
-        let (mut cache, revision) = (self.facts.borrow_mut(), self.module.revision());
-        cache.take_if(|(own, _)| *own != revision);
-        Ok(cache.get_or_insert_with(|| (revision, Facts::infer(&self.module, self.registry.operators()))).1[id].clone())
+        Ok(self.fact_of(self.value_id(value)?))
     }
 }

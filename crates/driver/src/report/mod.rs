@@ -20,6 +20,7 @@ use surgec_passes::{Outcome, PassRecord};
 
 use crate::usage::usage;
 pub(crate) use census::Census;
+pub(crate) use html::render as render_page;
 pub(crate) use layers::write_layers;
 pub(crate) use units::bytes;
 
@@ -64,7 +65,7 @@ pub(crate) fn check_formats(paths: &[PathBuf]) -> anyhow::Result<()> {
 }
 
 impl Report<'_> {
-    fn json(&self) -> serde_json::Result<Map<String, Value>> {
+    pub(crate) fn json(&self) -> serde_json::Result<Map<String, Value>> {
         let mut fields = Map::from_iter([
             ("version".into(), json!(VERSION)),
             ("model".into(), json!(self.model.display().to_string())),

@@ -13,6 +13,17 @@ impl Module {
         self.add_value(name.into(), Origin::Constant(tensor.into()))
     }
 
+    /// Gives a constant another tensor.
+    pub fn set_constant(&mut self, value: ValueId, tensor: impl Into<Tensor>) -> Result<(), IrError> {
+        if self[value].constant().is_none() {
+            return Err(IrError::Misuse(format!("{} is no constant", self.describe_value(value))));
+        }
+        self.values[value].origin = Origin::Constant(tensor.into());
+        self.values[value].declared = None;
+        self.revision += 1;
+        Ok(())
+    }
+
     /// Adds a node. Its inputs must be visible at `at`.
     pub fn add_node(&mut self, at: Position, new: NewNode) -> Result<NodeId, IrError> {
         if let Position::Before(anchor) | Position::After(anchor) = at {

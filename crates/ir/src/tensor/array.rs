@@ -84,15 +84,15 @@ pub trait Element: sealed::Sealed {
 }
 
 macro_rules! elements {
-    ($($(#[$note:meta])* $rust:ty => $elem:ident),*) => { $(
+    ($($rust:ty => $elem:ident),*) => { $(
         impl sealed::Sealed for $rust {}
-        $(#[$note])* impl Element for $rust { const ELEM: ElemType = ElemType::$elem; }
+        impl Element for $rust { const ELEM: ElemType = ElemType::$elem; }
     )* };
 }
 
 elements!(f32 => F32, f64 => F64, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
 elements!(u8 => U8, u16 => U16, u32 => U32, u64 => U64);
-elements!(#[doc(hidden)] f16 => F16, #[doc(hidden)] bf16 => BF16);
+elements!(f16 => F16, bf16 => BF16);
 
 /// A dense row-major tensor in memory. Clones share the elements. Types narrower than a byte take one byte each.
 ///
@@ -184,8 +184,7 @@ impl Array {
         }
     }
 
-    /// The elements' bytes, unpacked. Empty for strings.
-    #[doc(hidden)]
+    /// The elements' bytes, with a byte for each element of a narrower type. Empty for strings.
     pub fn as_bytes(&self) -> &[u8] {
         self.cells.bytes()
     }

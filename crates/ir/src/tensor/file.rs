@@ -60,6 +60,7 @@ impl WeightFile {
         let mut buffer = vec![0; length.min(COPY_BYTES) as usize];
         for done in (0..length).step_by(COPY_BYTES as usize) {
             let chunk = &mut buffer[..(length - done).min(COPY_BYTES) as usize];
+            crate::interrupt::checkpoint();
             self.read_at(offset + done, chunk)?;
             out.write_all(chunk).map_err(TensorError::Write)?;
         }

@@ -179,6 +179,7 @@ impl Tensor {
 
     /// Reads or computes the elements. Nothing is cached.
     pub fn load(&self) -> Result<Array, TensorError> {
+        crate::interrupt::checkpoint();
         match &self.0.storage {
             Storage::Memory(array) => Ok(array.clone()),
             Storage::File { file, offset } => {

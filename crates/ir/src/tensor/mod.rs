@@ -11,6 +11,7 @@ mod packing;
 pub use array::{Array, Element};
 pub use convert::Lane;
 pub use file::WeightFile;
+pub use half::{bf16, f16};
 pub use handle::{Sparse, Tensor};
 
 /// The number of elements in a shape, unless it overflows.

@@ -9,8 +9,22 @@ use crate::{ElemType, TensorError};
 const _: () = assert!(cfg!(target_endian = "little"), "arrays are read and written without swapping bytes");
 
 impl Array {
-    /// Reads elements in `raw_data` layout.
-    #[doc(hidden)]
+    /// Reads elements as [`Array::as_bytes`] gives them, and as NumPy holds them.
+    pub fn from_bytes(elem: ElemType, shape: &[usize], bytes: &[u8]) -> Result<Self, TensorError> {
+        match elem.bits() {
+            _ if elem == ElemType::Bool => {
+                check_raw_length(elem, shape, bytes.len() as u64)?;
+                Ok(Self::of_bools(shape, bytes.iter().map(|&byte| byte != 0)))
+            }
+            bits @ 1..8 => {
+                check_raw_length(ElemType::U8, shape, bytes.len() as u64)?;
+                Ok(Self::of_cells(elem, shape, Cells::W1(bytes.iter().map(|byte| byte & ((1 << bits) - 1)).collect())))
+            }
+            _ => Self::from_raw(elem, shape, bytes),
+        }
+    }
+
+    /// Reads elements in the layout of ONNX's `raw_data`, which packs the types narrower than a byte.
     pub fn from_raw(elem: ElemType, shape: &[usize], raw: &[u8]) -> Result<Self, TensorError> {
         check_raw_length(elem, shape, raw.len() as u64)?;
         Self::filled(elem, shape, |bytes| {
@@ -41,8 +55,7 @@ impl Array {
         Ok(Self::of_cells(elem, shape, cells))
     }
 
-    /// The elements in `raw_data` layout. Empty for strings.
-    #[doc(hidden)]
+    /// The elements in the layout of ONNX's `raw_data`. Empty for strings.
     pub fn to_raw(&self) -> Cow<'_, [u8]> {
         let bits = self.elem().bits();
         if bits >= 8 || bits == 0 {

@@ -141,6 +141,12 @@ impl<'a> Context<'a> {
         self.fired.get(rule).copied().unwrap_or(0)
     }
 
+    /// Whether any rule has fired in this run of the pass.
+    #[doc(hidden)]
+    pub fn has_rewritten(&self) -> bool {
+        !self.fired.is_empty()
+    }
+
     /// Applies rules to the main graph and all bodies until none fires.
     pub fn rewrite(&mut self, mut rules: Vec<Rule>) -> anyhow::Result<()> {
         let (protected, may_round, before) = (self.protected(), self.may_round(), self.module.revision());

@@ -142,6 +142,7 @@ impl<'a> Manager<'a> {
         let mut run =
             PassRun { name: step.name, effect, index: self.runs, changed: false, fired: Default::default(), rewrites };
         self.runs += 1;
+        surgec_ir::interrupt::checkpoint();
         self.instruments.iter_mut().try_for_each(|instrument| instrument.before(&run, module))?;
         let mut cx = Context {
             module,
@@ -154,6 +155,7 @@ impl<'a> Manager<'a> {
             fired: Default::default(),
         };
         catch_unwind(AssertUnwindSafe(|| step.pass.run(&mut cx))).unwrap_or_else(|panic| {
+            let panic = surgec_ir::interrupt::unless_stopped(panic);
             let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             Err(anyhow::anyhow!("it panicked: {}", message.unwrap_or("no message")))
         })?;

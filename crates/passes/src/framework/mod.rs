@@ -1,5 +1,6 @@
 //! What passes are made of and run by. It knows no particular pass.
 
+mod closure_pass;
 mod context;
 mod instrument;
 mod manager;
@@ -10,6 +11,7 @@ mod registry;
 mod rewrite;
 mod settings;
 
+pub use closure_pass::ClosurePass;
 pub use context::Context;
 pub use instrument::{Instrument, PassRecord, PassRun, Spans, Timing, Verifier};
 pub use manager::{Manager, PassError};

@@ -1,17 +1,21 @@
+use std::sync::Arc;
+
 use serde_json::{Map, Value};
 use surgec_analysis::{Operator, Operators, did_you_mean};
 
+use super::closure_pass::ClosurePass;
 use super::pass::{AnyPass, Effect, Pass};
+use super::rewrite::Rule;
 
-type Build = fn(Map<String, Value>) -> Result<Box<dyn AnyPass>, String>;
+type Build = Arc<dyn Fn(Map<String, Value>) -> Result<Box<dyn AnyPass>, String> + Send + Sync>;
 
-/// A pass as the registry knows it.
+/// A pass as the registry knows it. It holds no instance of the pass, which need not be `Send`.
+#[derive(Clone)]
 pub struct PassEntry {
     name: &'static str,
     description: &'static str,
-    schema: fn() -> Value,
+    schema: Arc<dyn Fn() -> Value + Send + Sync>,
     build: Build,
-    default: Box<dyn AnyPass>,
 }
 
 impl PassEntry {
@@ -27,12 +31,20 @@ impl PassEntry {
 
     /// How far the pass may change results, with its default options.
     pub fn effect(&self) -> Effect {
-        self.default.effect()
+        self.with_defaults().effect()
     }
 
-    /// The pass's rules, with its default options.
-    pub fn rules(&self) -> Vec<super::rewrite::Rule<'_>> {
-        self.default.rules()
+    /// The pass's rules with its default options, for listing them.
+    pub fn rules(&self) -> Vec<Rule<'_>> {
+        let listed = |rule: &Rule| {
+            let listed = Rule::direct(rule.name(), rule.summary());
+            if rule.rounds() { listed.rounding() } else { listed }
+        };
+        self.with_defaults().rules().iter().map(listed).collect()
+    }
+
+    fn with_defaults(&self) -> Box<dyn AnyPass> {
+        (self.build)(Map::new()).expect("only an option can be wrong")
     }
 
     /// The JSON Schema of each option, by name.
@@ -63,6 +75,7 @@ fn schema<P: Pass>() -> Value {
 }
 
 /// The passes that pipelines can name, and the operators that they know.
+#[derive(Clone)]
 pub struct Registry {
     passes: Vec<PassEntry>,
     operators: Operators,
@@ -75,16 +88,31 @@ impl Registry {
 
     /// Adds a pass, or replaces the one of its name.
     pub fn add_pass<P: Pass>(&mut self) -> &mut Self {
-        self.passes.retain(|entry| entry.name != P::NAME);
-        let default = Box::new(P::default());
-        self.passes.push(PassEntry {
-            name: P::NAME,
-            description: P::DESCRIPTION,
-            schema: schema::<P>,
-            build: build::<P>,
-            default,
-        });
+        let (schema, build) = (Arc::new(schema::<P>), Arc::new(build::<P>));
+        self.add_entry(PassEntry { name: P::NAME, description: P::DESCRIPTION, schema, build })
+    }
+
+    /// Adds a pass that is made of closures, or replaces the one of its name.
+    pub fn add_closure_pass(&mut self, pass: ClosurePass) -> &mut Self {
+        let schema = pass.schema();
+        self.add_entry(PassEntry {
+            name: pass.name,
+            description: pass.description,
+            schema: Arc::new(move || schema.clone()),
+            build: Arc::new(move |options| pass.configured(options)),
+        })
+    }
+
+    fn add_entry(&mut self, new: PassEntry) -> &mut Self {
+        self.passes.retain(|entry| entry.name != new.name);
+        self.passes.push(new);
         self
+    }
+
+    /// Replaces the whole operator table.
+    #[doc(hidden)]
+    pub fn set_operators(&mut self, operators: Operators) {
+        self.operators = operators;
     }
 
     /// Adds an operator, or replaces the one of its kind.
@@ -97,6 +125,11 @@ impl Registry {
     #[doc(hidden)]
     pub fn passes(&self) -> &[PassEntry] {
         &self.passes
+    }
+
+    /// Whether there is a pass of this name.
+    pub fn has_pass(&self, name: &str) -> bool {
+        self.passes.iter().any(|entry| entry.name.eq_ignore_ascii_case(name.trim()))
     }
 
     /// The operator table.

@@ -3,12 +3,16 @@
 use anyhow::{Context, Result, bail};
 use surgec_ir::{Module, NodeId, Use, ValueId};
 
-/// Makes the readers of `old` read `new`, except those that `new` is computed from. Both are visible in the main graph.
+/// Makes the readers of `old` read `new`, except those that `new` is computed from. It fails if `new` is in
+/// a body, and `old` has a reader outside that.
 pub fn redirect(module: &mut Module, old: ValueId, new: ValueId) -> Result<()> {
-    let main = module.main();
-    let in_main = |site: &&Use| module.is_within(module.graph_of_use(**site), main);
+    let home = module.graph_of(new).unwrap_or(module.main());
+    let is_in = |site: Use, graph| module.is_within(module.graph_of_use(site), graph);
+    if module[old].uses().iter().any(|&site| is_in(site, module.main()) && !is_in(site, home)) {
+        bail!("{} is read outside the body that holds {}", module.describe_value(old), module.describe_value(new));
+    }
     let mut uses: Vec<_> =
-        module[old].uses().iter().filter(in_main).map(|&at| (at, module.user_in(main, at))).collect();
+        module[old].uses().iter().filter(|&&at| is_in(at, home)).map(|&at| (at, module.user_in(home, at))).collect();
     let first = |uses: &[(Use, Option<NodeId>)]| {
         uses.iter().filter_map(|&(_, user)| user).reduce(|a, b| if module.precedes(a, b) { a } else { b })
     };

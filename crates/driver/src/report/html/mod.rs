@@ -21,7 +21,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("sections/passes.js"),
 ];
 
-pub(super) fn render(model: &Path, report: &Map<String, Value>) -> Result<String, minijinja::Error> {
+pub(crate) fn render(model: &Path, report: &Map<String, Value>) -> Result<String, minijinja::Error> {
     let name = model.file_name().unwrap_or_default().to_string_lossy();
     let values = context! { name, report, style => include_str!("style.css"), scripts => SCRIPTS };
     // The template's name turns on escaping for HTML.
