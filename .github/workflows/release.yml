@@ -41,14 +41,16 @@ jobs:
           cp examples/models/classifier.onnxtxt "$RUNNER_TEMP"
           cd "$RUNNER_TEMP"
           surgec -p pipelines/tensorrt.json classifier.onnxtxt --verify
-      - name: Pack the binary
+          python -c "import surgec; print(surgec.compile('classifier.onnxtxt', 'tensorrt', verify=True))"
+      # The wheel's command starts Python, so the bare binary is a build of its own.
+      - name: Build and pack the binary
         run: |
-          mkdir dist unpacked
+          cargo install --locked --path crates/driver --root bare --no-track
+          bare/bin/surgec -p tensorrt examples/models/classifier.onnxtxt -o "$RUNNER_TEMP/out.onnx" --verify
+          mkdir dist
           cp wheels/*.whl dist
-          python -m zipfile -e wheels/*.whl unpacked
-          cp unpacked/*.data/scripts/surgec* LICENSE NOTICE unpacked
-          chmod +x unpacked/surgec*
-          (cd unpacked && tar -czf "../dist/surgec-${{ matrix.target }}.tar.gz" --exclude='surgec-*' surgec* LICENSE NOTICE)
+          cp LICENSE NOTICE bare/bin
+          (cd bare/bin && tar -czf "../../dist/surgec-${{ matrix.target }}.tar.gz" *)
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}

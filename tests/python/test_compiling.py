@@ -1,0 +1,106 @@
+"""Loading, compiling, running and saving."""
+
+import html
+import shutil
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+import surgec
+from support import BINARY, CLASSIFIER, in_runtime, operators, parse
+
+SPLIT = "(float[N,2,2] x) => (float[N] y) { a = Neg(x) b = Det(a) y = Relu(b) }"
+
+
+def test_simplify_gives_back_what_it_takes():
+    model = parse("(float[2] x) => (float[2] y) { a = Identity(x) y = Neg(a) }")
+    proto = surgec.simplify(model.to_onnx())
+    assert isinstance(proto, onnx.ModelProto) and len(proto.graph.node) == 1
+    assert surgec.simplify(model.to_bytes()) == surgec.simplify(model).to_bytes() == proto.SerializeToString()
+    assert len(model.nodes) == 2
+
+
+def test_the_bytes_are_those_of_the_command(tmp_path):
+    flags = ["-p", "tensorrt", "--target", "tensorrt-rtx", "--dim", "batch=1"]
+    subprocess.run([BINARY, CLASSIFIER, *flags, "-o", tmp_path / "command.onnx"], check=True, capture_output=True)
+    result = surgec.compile(CLASSIFIER, "tensorrt", target="tensorrt-rtx", dims={"batch": 1}, verify=True)
+    result.model.save(tmp_path / "module.onnx")
+    assert (tmp_path / "module.onnx").read_bytes() == (tmp_path / "command.onnx").read_bytes()
+    assert result.report["verdict"]["accepted"] == "whole" and "Verified" in str(result)
+    assert html.escape(result.to_html()) in result._repr_html_()
+
+
+def test_a_list_joins_passes_and_pipelines():
+    steps = [{"pass": "rename", "tensors": {"x": "image"}}, "tensorrt"]
+    result = surgec.compile(parse("(float[2] x) => (float[2] y) { y = Neg(x) }"), steps)
+    assert result.model.inputs[0].name == "image" and result.report["verdict"]["accepted"] == "whole"
+
+
+def test_keywords_reach_the_pipeline(tmp_path):
+    model = parse("(float[N] x) => (float[N] y) { [keep] a = Identity(x) y = Neg(a) }")
+    assert len(surgec.simplify(model, protect="keep").nodes) == 2
+    assert len(surgec.simplify(model, stop_after="dead-code", options={"float": "exact"}).nodes) == 2
+    assert surgec.simplify(model, input_shapes={"x": np.zeros(3).shape}).outputs[0].shape == (3,)
+    result = surgec.compile(model, skip=["dead-code"], reports=tmp_path / "r.csv", dump_dir=tmp_path / "dumps")
+    assert "dead-code" not in [run["name"] for run in result.report["passes"]]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["dumps", "r.csv"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"pipeline": "simplfy"}, "did you mean `simplify`"),
+        ({"target": "tensorrt-12"}, "cannot read the target"),
+        ({"dims": {"M": 1}}, "`M`"),
+        ({"dims": {"N": -1}}, "no size"),
+        ({"options": {"saturate.nope": 1}}, "no option `nope`"),
+        ({"reports": "r.pdf"}, "must end in"),
+        ({"pipeline": [len]}, "is no pass"),
+    ],
+)
+def test_a_wrong_argument_is_named(arguments, message):
+    with pytest.raises(surgec.Error, match=message):
+        surgec.compile(parse(SPLIT), **arguments)
+
+
+def test_bad_input_is_an_error(tmp_path):
+    for source in [tmp_path / "missing.onnx", b"no model", b""]:
+        with pytest.raises(surgec.Error):
+            surgec.load(source)
+    with pytest.raises(TypeError, match="GraphProto"):
+        surgec.load(onnx.GraphProto())
+
+
+def test_run_takes_and_gives_arrays_by_name():
+    model, x = parse(SPLIT), np.random.default_rng(0).standard_normal((3, 2, 2)).astype(np.float32)
+    np.testing.assert_allclose(model.run({"x": x})["y"], in_runtime(model, x=x)[0], rtol=1e-5)
+    assert model.run({"x": [[[1, 0], [0, 1]]]})["y"].tolist() == [1]
+    for inputs in [{"x": x.astype(np.float64)}, {"x": x[0]}, {"z": x}, {}]:
+        with pytest.raises(surgec.Error):
+            model.run(inputs)
+
+
+def test_profile_check_and_partition(tmp_path):
+    product = parse("(float[N,3] a, float[3,4] b) => (float[N,4] y) { y = MatMul(a, b) }")
+    assert surgec.profile(product, dims={"N": 2}).report["profile"]["macs"] == 24
+    assert surgec.check(product) == []
+    assert [found["operator"] for found in surgec.check(parse(SPLIT), "tensorrt-10", dims={"N": 1})] == ["Det"]
+    result = surgec.partition(parse(SPLIT), unsupported=["Det"], verify=True, output=tmp_path / "out.onnx")
+    assert [operators(part) for part in result.parts] == [["Neg"], ["Det"], ["Relu"]]
+    assert result.parts[1].to_bytes() == (tmp_path / "out.parts/subgraph_1.onnx").read_bytes()
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_saving_over_the_source_is_safe(tmp_path, external):
+    model, path = surgec.Model(), tmp_path / "m.onnx"
+    weight = np.arange(1024, dtype=np.float32)
+    model.add_output(model.op.Add(model.add_constant(weight, "a"), model.add_constant(weight, "b")), "y")
+    onnx.save(model.to_onnx(), path, save_as_external_data=external, location="m.onnx.data")
+    shutil.copy(path, tmp_path / "backup.onnx")
+    model = surgec.load(path)
+    for factor in [2, 3]:
+        model.value("a").array = weight * factor
+        model.save(path)
+        np.testing.assert_array_equal(surgec.load(path).run({})["y"], weight * (factor + 1))
+    np.testing.assert_array_equal(surgec.load(tmp_path / "backup.onnx").run({})["y"], weight * 2)
