@@ -53,6 +53,8 @@ pub(crate) enum Command {
     Check(CheckArgs),
     /// Split a model by a blacklist of operators, as a TOML file says
     Partition(PartitionArgs),
+    /// Join models in a row, or side by side
+    Merge(MergeArgs),
 }
 
 #[derive(Args)]
@@ -86,6 +88,31 @@ pub(crate) struct PartitionArgs {
     pub(crate) report: Vec<PathBuf>,
     #[command(flatten)]
     pub(crate) verification: VerifyArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct MergeArgs {
+    /// The models. In a row, each reads the outputs of those before it
+    #[arg(required = true, num_args = 2.., value_name = "MODEL")]
+    pub(crate) models: Vec<PathBuf>,
+    /// Where to write the result
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: PathBuf,
+    /// Make an input of a later model read a tensor of the earlier ones [default: equal names, or else in order]
+    #[arg(long, value_name = "INPUT=TENSOR", value_parser = connection)]
+    pub(crate) connect: Vec<(String, String)>,
+    /// Keep an output although a later model reads it
+    #[arg(long, value_name = "OUTPUT")]
+    pub(crate) keep: Vec<String>,
+    /// Put the models side by side. They share the inputs of the same name
+    #[arg(long, conflicts_with_all = ["connect", "keep"])]
+    pub(crate) side_by_side: bool,
+    /// With --side-by-side, rename inputs in place of sharing them
+    #[arg(long, requires = "side_by_side")]
+    pub(crate) separate_inputs: bool,
+    /// The opset of the result [default: the newest of the models']
+    #[arg(long, value_name = "N")]
+    pub(crate) opset: Option<i64>,
 }
 
 #[derive(Args)]
@@ -257,6 +284,9 @@ pub(crate) struct CompileArgs {
     /// Replace the pipeline's target: tensorrt-10, tensorrt-11, tensorrt-rtx, or a file
     #[arg(long, value_name = "NAME|FILE")]
     pub(crate) target: Option<String>,
+    /// Convert the result to this opset, newer or older, and to the oldest IR version that serves
+    #[arg(long, value_name = "N")]
+    pub(crate) opset: Option<i64>,
     /// Set an option of a pass; `float=exact` forbids any change in rounding
     #[arg(long, value_name = "PASS.OPTION=VALUE")]
     pub(crate) set: Vec<String>,
@@ -313,6 +343,11 @@ pub(crate) struct DebuggingArgs {
 fn json_file(path: PathBuf) -> Result<PathBuf, &'static str> {
     let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
     if is_json { Ok(path) } else { Err("the name must end in .json") }
+}
+
+fn connection(text: &str) -> Result<(String, String), &'static str> {
+    let (input, tensor) = text.split_once('=').ok_or("write it as INPUT=TENSOR")?;
+    Ok((input.trim().into(), tensor.trim().into()))
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {

@@ -49,6 +49,9 @@ impl<'a> Job<'a> {
         if args.shapes_only && args.output.as_deref().is_some_and(is_model) {
             return Err(usage("--shapes-only would destroy the model's weights: write to another file"));
         }
+        if let Some(opset) = args.opset {
+            pipeline.fit_opset(registry, opset).map_err(|cause| usage(format!("--opset: {cause}")))?;
+        }
         for assignment in &args.set {
             pipeline.set(registry, assignment).map_err(|cause| usage(format!("--set: {cause}")))?;
         }
@@ -87,7 +90,11 @@ impl<'a> Job<'a> {
         for input in &self.args.typed_input {
             shapes.extend(input.apply(module)?);
         }
+        let replaces_sizes = surgec_passes::surgery::unfix_dims(module, &self.args.pins.input_shape)?;
         surgec_passes::pin_inputs(module, operators, &shapes, &self.args.pins.dim)?;
+        if replaces_sizes {
+            surgec_passes::surgery::redeclare(module, operators);
+        }
         surgec_passes::surgery::add_outputs(module, operators, &self.args.add_output)
     }
 

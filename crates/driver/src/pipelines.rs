@@ -18,6 +18,7 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "optimize",      //
     "simplify",      //
     "modernize",     //
+    "deploy",        //
     "tensorrt",      //
     "tensorrt-fp16", //
 ];

@@ -86,6 +86,11 @@ impl Target {
         self.build_program.as_deref().unwrap_or("trtexec")
     }
 
+    /// Whether the target names its own program for that, as those of TensorRT do.
+    pub fn names_build_program(&self) -> bool {
+        self.build_program.is_some()
+    }
+
     /// What that program needs besides the files and the sizes, one word each.
     pub fn build_flags(&self) -> &[String] {
         &self.build_flags

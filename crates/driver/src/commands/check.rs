@@ -4,16 +4,17 @@ use std::io::Write;
 
 use anyhow::{Context, ensure};
 use surgec_ir::Text;
-use surgec_passes::surgery::freeze_initializers_for;
+use surgec_passes::surgery::{freeze_initializers_for, unfix_dims};
 use surgec_passes::{Registry, pin_inputs};
 
 use crate::cli::CheckArgs;
-use crate::library::{Objection, check};
+use crate::library::{Objection, check, pipeline_for};
 use crate::{report, target};
 
 pub(crate) fn run(args: &CheckArgs, registry: &Registry) -> anyhow::Result<()> {
     let (target, model) = (target::load(&args.target, registry)?, args.model.display().to_string());
     let mut module = surgec_frontend_onnx::load(&args.model)?;
+    unfix_dims(&mut module, &args.pins.input_shape).context(model.clone())?;
     pin_inputs(&mut module, registry.operators(), &args.pins.input_shape, &args.pins.dim).context(model.clone())?;
     if let Some(remark) = freeze_initializers_for(&target, &mut module).context(model.clone())? {
         eprintln!("{remark}");
@@ -35,10 +36,11 @@ pub(crate) fn run(args: &CheckArgs, registry: &Registry) -> anyhow::Result<()> {
         }
     }
     out.flush()?;
+    let pipeline = pipeline_for(&target);
     let advice = match checked.left {
         None => String::new(),
-        Some(0) => format!("; `surgec -p tensorrt --target {}` repairs all of it", args.target),
-        Some(left) => format!("; objections left after `surgec -p tensorrt --target {}`: {left}", args.target),
+        Some(0) => format!("; `surgec -p {pipeline} --target {}` repairs all of it", args.target),
+        Some(left) => format!("; objections left after `surgec -p {pipeline} --target {}`: {left}", args.target),
     };
     ensure!(findings.is_empty(), "{name} refuses {model} (objections: {}){advice}", findings.len());
     Ok(())

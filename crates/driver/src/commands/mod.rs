@@ -5,6 +5,7 @@ mod compare;
 mod compile;
 mod diff;
 mod inspect;
+mod merge;
 mod onnx_tool;
 mod partition;
 mod passes;
@@ -49,6 +50,7 @@ pub(crate) fn run(cli: Cli, registry: &Registry) -> anyhow::Result<()> {
         Some(Command::Reduce(args)) => reduce::run(&args, registry),
         Some(Command::Check(args)) => check::run(&args, registry),
         Some(Command::Partition(args)) => partition::run(args, registry),
+        Some(Command::Merge(args)) => merge::run(&args, registry),
         Some(Command::Passes(args)) => passes::run(&args, registry),
     }
 }

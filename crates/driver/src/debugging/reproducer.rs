@@ -10,7 +10,11 @@ use crate::job::Job;
 pub(crate) fn with_reproducer(job: &mut Job, failure: PassError) -> anyhow::Error {
     let model = job.model.display().to_string();
     // The first pass fails on the input itself, so the user's own command reproduces that.
-    let command = if failure.index == 0 || failure.is_misuse() { None } else { write(job, &failure).ok() };
+    let command = if failure.index == 0 || failure.is_misuse() || failure.is_refusal() {
+        None
+    } else {
+        write(job, &failure).ok()
+    };
     match command {
         Some(command) => {
             anyhow::anyhow!("{model}: {failure}\nThis runs the pass alone on the model before it:\n  {command}")

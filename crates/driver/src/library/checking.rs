@@ -58,6 +58,11 @@ pub(crate) fn check(module: &Module, target: &Arc<Target>, registry: &Registry, 
     Ok(Checked { objections: refusals.iter().map(objection).collect(), left: repaired.map(|repaired| repaired.left) })
 }
 
+/// The built-in pipeline that repairs a model for this target.
+pub(crate) fn pipeline_for(target: &Target) -> &'static str {
+    if target.names_build_program() { "tensorrt" } else { "deploy" }
+}
+
 fn refusals(module: &Module, target: &Target, registry: &Registry) -> Vec<Refusal> {
     let facts = Facts::infer(module, registry.operators());
     target.all_refusals(View::new(module, &facts, registry.operators()))
@@ -76,10 +81,14 @@ struct Repaired {
 
 impl Repaired {
     fn of(original: &Module, target: &Arc<Target>, registry: &Registry) -> anyhow::Result<Self> {
-        let (mut pipeline, mut module) = (pipelines::load("tensorrt", registry)?, original.clone());
+        let (mut pipeline, mut module) = (pipelines::load(pipeline_for(target), registry)?, original.clone());
         pipeline.skip(registry, "partition")?;
         pipeline.settings_mut().target = Some(target.clone());
-        Manager::new(&pipeline, registry.operators()).run(&mut module)?;
+        // An opset that cannot be reached is one more objection that is left.
+        let outcome = Manager::new(&pipeline, registry.operators()).run(&mut module);
+        if let Some(error) = outcome.err().filter(|error| !error.is_refusal()) {
+            return Err(error.into());
+        }
 
         let nodes: FxHashSet<NodeId> = original.walk(original.main()).into_iter().collect();
         let results = original.values().filter_map(|value| Some((original[value].name(), original[value].producer()?)));

@@ -4,6 +4,7 @@ mod building;
 mod checking;
 mod compilation;
 mod compiled;
+mod composing;
 mod editing;
 mod editor;
 mod facts;
@@ -15,7 +16,7 @@ mod running;
 
 pub use building::Layer;
 pub use checking::Objection;
-pub(crate) use checking::check;
+pub(crate) use checking::{check, pipeline_for};
 pub use compilation::Compilation;
 pub use compiled::{Compiled, Report};
 pub use editor::{Editor, PassEditor};

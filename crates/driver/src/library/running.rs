@@ -32,7 +32,7 @@ impl Model {
     }
 
     /// Works on a copy, so that a pass that fails changes nothing.
-    fn transform(&mut self, pipeline: &Pipeline) -> Result<Outcome> {
+    pub(super) fn transform(&mut self, pipeline: &Pipeline) -> Result<Outcome> {
         let (mut module, mut spans, mut verifier) = (self.module.clone(), Spans::default(), Verifier::default());
         let main = module.main();
         ensure!(!module[main].outputs().is_empty(), "the model has no outputs, so all of it would be removed");

@@ -67,6 +67,14 @@ fn fp16_is_tensorrt_with_one_more_pass() {
 }
 
 #[test]
+fn the_sample_of_version_1_is_read() {
+    let sandbox = Sandbox::new();
+    sandbox.write("model.onnxtxt", include_str!("../../../../tests/version-1/model.onnxtxt"));
+    sandbox.write("p.json", include_str!("../../../../tests/version-1/toolchains.json"));
+    sandbox.fails("-p p.json none.onnx --opset 13", 1, &["cannot read none.onnx"]);
+}
+
+#[test]
 fn a_wrong_include_is_refused_with_its_place() {
     let sandbox = Sandbox::new();
     let fails = |entries: Value, phrases: &[&str]| {

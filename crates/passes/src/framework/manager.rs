@@ -25,7 +25,17 @@ pub struct PassError {
     pub pipeline: Box<serde_json::Value>,
 }
 
+/// A model that has no form in the opset that was asked for. The message says all, so it needs no reproducer.
+#[derive(Debug, Error)]
+#[error("{0}")]
+pub(crate) struct Unconvertible(pub(crate) String);
+
 impl PassError {
+    /// Whether the pass did its job in refusing the model.
+    pub fn is_refusal(&self) -> bool {
+        self.cause.is::<Unconvertible>()
+    }
+
     /// Whether the pass's options are at fault. A list of operators can be judged only once the model's own are known.
     pub fn is_misuse(&self) -> bool {
         self.cause.is::<PipelineError>() || self.cause.is::<TargetError>()
@@ -86,7 +96,17 @@ impl<'a> Manager<'a> {
 
     /// Runs the passes on a module.
     pub fn run(mut self, module: &mut Module) -> Result<Outcome, PassError> {
-        self.entries(&self.pipeline.entries, module).map(|_| self.outcome)
+        let is_complete = self.entries(&self.pipeline.entries, module)?.is_continue();
+        // A model that surgec leaves alone keeps its opset.
+        match self.settings.opset.filter(|&wanted| is_complete && wanted != module.opset()) {
+            Some(wanted) => Err(PassError {
+                pass: Pipeline::CONVERSION,
+                index: self.runs,
+                cause: Unconvertible(format!("the result has opset {}, not {wanted}", module.opset())).into(),
+                pipeline: Box::default(),
+            }),
+            None => Ok(self.outcome),
+        }
     }
 
     fn entries(&mut self, entries: &[Entry], module: &mut Module) -> Result<ControlFlow<()>, PassError> {

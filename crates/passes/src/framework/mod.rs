@@ -14,6 +14,7 @@ mod settings;
 pub use closure_pass::ClosurePass;
 pub use context::Context;
 pub use instrument::{Instrument, PassRecord, PassRun, Spans, Timing, Verifier};
+pub(crate) use manager::Unconvertible;
 pub use manager::{Manager, PassError};
 pub use outcome::Outcome;
 pub use pass::{Effect, Pass};

@@ -32,6 +32,8 @@ pub struct Settings {
     pub float: Float,
     /// What the model is compiled for.
     pub target: Option<Arc<Target>>,
+    /// The opset that the result must have.
+    pub opset: Option<i64>,
     /// Nodes to leave as they are, by their own name or that of an output.
     pub protect: Vec<String>,
     /// Rules that must not fire.

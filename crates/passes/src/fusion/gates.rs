@@ -118,7 +118,9 @@ pub(super) fn hard_sigmoid(core: NodeRef) -> Option<Patch> {
     core.require(found.nodes.len() > 1 + usize::from(gate.gates), "it would save no node")?;
     core.require(alpha.is_normal() && beta.is_finite(), "its slope or offset does not fit in a float")?;
     replacing(core, &found, |patch| {
-        let sigmoid = patch.node("HardSigmoid", [found.x]).attr("alpha", alpha).attr("beta", beta).one();
+        let sigmoid = patch.node("HardSigmoid", [found.x]).attr("alpha", alpha);
+        // OpenCV takes any product with a HardSigmoid that spells out 1/6 and 1/2 for the HardSwish of its input.
+        let sigmoid = if beta == 0.5 && !gate.gates { sigmoid } else { sigmoid.attr("beta", beta) }.one();
         if gate.gates { patch.op("Mul", (found.x, sigmoid)) } else { sigmoid }
     })
 }

@@ -4,6 +4,7 @@ mod clip;
 mod elementwise;
 mod formula;
 mod gates;
+mod keras;
 mod norms;
 mod operands;
 mod reductions;
@@ -65,6 +66,7 @@ fn activation_rules() -> Vec<Rule<'static>> {
             .on(&["Clip", "HardSigmoid"]),
         Rule::new("hard-sigmoid", "Clip(a*x + b, 0, c)/c = HardSigmoid(x)", gates::hard_sigmoid)
             .on(&["Clip", "HardSigmoid"]),
+        Rule::new("prelu", "Relu(x) - a*Relu(-x) = PRelu(x, a)", keras::prelu).on(&["Add", "Sub"]),
         Rule::new("softplus", "Log(1 + Exp(x)) = Softplus(x)", elementwise::softplus).on(&["Log"]),
         Rule::new("sigmoid", "1/(1 + Exp(-x)) = Sigmoid(x)", elementwise::sigmoid).on(&["Div", "Reciprocal"]),
         Rule::new("softsign", "x/(1 + Abs(x)) = Softsign(x)", elementwise::softsign).on(&["Div"]),
@@ -88,6 +90,12 @@ fn reduction_rules() -> Vec<Rule<'static>> {
             elementwise_of_reduce,
         )
         .on(&["Sqrt", "Pow", "Log"]),
+        Rule::new(
+            "centred-variance",
+            "mean(d^2) - mean(d)^2 = mean(d^2), for d = x - mean(x)",
+            keras::centred_variance,
+        )
+        .on(&["Sub"]),
         Rule::new("reduce-mean", "ReduceSum(x)/count = ReduceMean(x)", mean).on(&["Div", "Mul"]),
         Rule::new("reduce-twice", "Reduce(Reduce(x, a), b) = Reduce(x, a and b)", reduce_twice).on(&[
             "ReduceSum",

@@ -14,6 +14,8 @@ const LARGEST_MADE_GAIN: usize = 16 << 10;
 pub(super) struct Norm<'a> {
     x: ValueRef<'a>,
     axis: usize,
+    /// Whether it is over the channels of an image alone, which other axes follow.
+    is_inner: bool,
     epsilon: f64,
     centers: bool,
     gain: Option<ValueRef<'a>>,
@@ -30,10 +32,10 @@ fn narrow(value: ValueRef<'_>) -> ValueRef<'_> {
 }
 
 /// `x` and its mean, if the value is their difference.
-fn centered(value: ValueRef<'_>, axis: usize) -> Option<[ValueRef<'_>; 2]> {
+fn centered<'a>(value: ValueRef<'a>, axes: &[usize]) -> Option<[ValueRef<'a>; 2]> {
     let [x, mean] = narrow(value).made_by("Sub")?.operands()?;
     let reduction = Reduction::keeping(mean, "ReduceMean")?;
-    (narrow(reduction.input) == narrow(x) && reduction.trailing_from() == Some(axis)).then_some([x, mean])
+    (narrow(reduction.input) == narrow(x) && reduction.axes == axes).then_some([x, mean])
 }
 
 /// The other input of a node of this kind that reads `value`.
@@ -43,10 +45,16 @@ fn partner<'a>(node: NodeRef<'a>, kind: &str, value: ValueRef<'a>) -> Option<Val
 
 impl<'a> Norm<'a> {
     pub(super) fn around(root: NodeRef<'a>) -> Option<Self> {
+        Self::over_any_axis(root).filter(|norm| !norm.is_inner)
+    }
+
+    fn over_any_axis(root: NodeRef<'a>) -> Option<Self> {
         let add = fed_by(root, rooted(root)?, "Add")?;
         let (variance, epsilon) = with_scalar(add)?;
         let mean = Reduction::keeping(variance, "ReduceMean")?;
-        let (axis, deviation) = (mean.trailing_from()?, squared(mean.input.producer()?)?);
+        let is_inner = mean.trailing_from().is_none();
+        let axis = Some(mean.axes[0]).filter(|_| !is_inner || (mean.axes == [1] && mean.rank == 4))?;
+        let deviation = squared(mean.input.producer()?)?;
 
         let (next, divisor) = (root.follower()?, root.output(0)?);
         let (last, numerator) = match (inverted(next), next.operands()) {
@@ -54,14 +62,15 @@ impl<'a> Norm<'a> {
             (None, Some([numerator, by])) if next.kind() == "Div" && by == divisor => (next, numerator),
             _ => return None,
         };
-        let center = centered(deviation, axis);
+        let center = centered(deviation, &mean.axes);
         let (x, nodes) = (center.map_or(deviation, |[x, _]| x), vec![add.id(), next.id(), last.id()]);
-        let mut norm = Self { x, axis, epsilon, centers: center.is_some(), gain: None, bias: None, last, nodes };
-        if narrow(numerator) == narrow(deviation) || (center.is_some() && centered(numerator, axis) == center) {
+        let mut norm =
+            Self { x, axis, is_inner, epsilon, centers: center.is_some(), gain: None, bias: None, last, nodes };
+        if narrow(numerator) == narrow(deviation) || (center.is_some() && centered(numerator, &mean.axes) == center) {
             norm.take_cast();
             norm.gain = norm.take_parameter("Mul");
             norm.bias = norm.centers.then(|| norm.take_parameter("Add")).flatten();
-        } else {
+        } else if norm.take_factor(numerator, deviation).is_none() {
             norm.take_distributed(numerator, center?[1])?;
         }
         (norm.x.elem() == norm.last.output(0)?.elem()).then_some(norm)
@@ -81,12 +90,18 @@ impl<'a> Norm<'a> {
     }
 
     fn dims(&self) -> Option<&'a [Dim]> {
-        self.x.shape()?.get(self.axis..)
+        let shape = self.x.shape()?;
+        shape.get(self.axis..if self.is_inner { self.axis + 1 } else { shape.len() })
     }
 
     /// Whether a gain or bias has one element for each that is normalized together. A constant may have leading 1s.
     fn fits(&self, parameter: ValueRef) -> Option<()> {
-        let (dims, shape) = (self.dims()?, parameter.shape()?);
+        let (dims, mut shape) = (self.dims()?, parameter.shape()?);
+        if self.is_inner {
+            let (own, later) = shape.split_at(shape.len().checked_sub(self.x.rank()? - self.axis - 1)?);
+            parameter.stored().filter(|_| later.iter().all(|&dim| dim == 1))?;
+            shape = own;
+        }
         let (leading, trailing) = shape.split_at(shape.len().checked_sub(dims.len())?);
         let droppable =
             parameter.stored().is_some() && leading.len() <= self.axis && leading.iter().all(|&dim| dim == 1);
@@ -99,6 +114,16 @@ impl<'a> Norm<'a> {
         self.fits(parameter)?;
         self.extend_to(node);
         Some(parameter)
+    }
+
+    /// Keras's form: `deviation * k + bias`, where `k = gain / sqrt(..)` is the last node so far.
+    fn take_factor(&mut self, gain: ValueRef<'a>, deviation: ValueRef<'a>) -> Option<()> {
+        let product = self.last.follower()?;
+        partner(product, "Mul", self.last.output(0)?).filter(|&other| other == deviation).and(self.fits(gain))?;
+        self.gain = Some(gain);
+        self.extend_to(product);
+        self.bias = self.centers.then(|| self.take_parameter("Add")).flatten();
+        Some(())
     }
 
     /// TensorFlow's form: `x*k + (bias - mean*k)`, where `k = gain / sqrt(..)` is the last node so far.
@@ -117,6 +142,7 @@ impl<'a> Norm<'a> {
     fn parameter(&self, patch: &mut Patch, value: ValueRef) -> Option<Operand> {
         let extra = value.rank()? - self.dims()?.len();
         Some(match value.stored().filter(|_| extra > 0) {
+            Some(tensor) if self.is_inner => patch.weight(value, tensor.reshaped(&[tensor.len()]).ok()?),
             Some(tensor) => patch.weight(value, tensor.reshaped(&tensor.shape()[extra..]).ok()?),
             None => value.into(),
         })
@@ -148,8 +174,16 @@ impl<'a> Norm<'a> {
             None => patch.operand(self.filled(self.dims()?, 1.0)?),
         };
         let bias = self.bias.map_or(Some(Operand::ABSENT), |bias| self.parameter(&mut patch, bias))?;
-        let node = patch.node(kind, (self.x, gain, bias)).attr("axis", -(self.dims()?.len() as i64));
-        let fused = node.attr("epsilon", self.epsilon as f32).one();
+        let rank = self.x.rank()?;
+        let move_axis = |patch: &mut Patch, value: Operand, from: usize, to: usize| {
+            let mut perm: Vec<usize> = (0..rank).filter(|&axis| axis != from).collect();
+            perm.insert(to, from);
+            if self.is_inner { patch.node("Transpose", [value]).attr("perm", perm).one() } else { value }
+        };
+        let rows = move_axis(&mut patch, self.x.into(), self.axis, rank - 1);
+        let node = patch.node(kind, (rows, gain, bias)).attr("axis", -(self.dims()?.len() as i64));
+        let normal = node.attr("epsilon", self.epsilon as f32).one();
+        let fused = move_axis(&mut patch, normal, rank - 1, self.axis);
         patch.replace(self.last.output(0)?, fused);
         Some(patch)
     }
@@ -157,7 +191,7 @@ impl<'a> Norm<'a> {
 
 pub(super) fn layer_norm(root: NodeRef) -> Option<Patch> {
     root.require(root.opset() >= 17, "LayerNormalization needs opset 17")?;
-    Norm::around(root).filter(|norm| norm.centers)?.fuse(root, "LayerNormalization")
+    Norm::over_any_axis(root).filter(|norm| norm.centers)?.fuse(root, "LayerNormalization")
 }
 
 pub(super) fn rms_norm(root: NodeRef) -> Option<Patch> {

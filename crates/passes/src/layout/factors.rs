@@ -7,6 +7,9 @@ use super::permutation::{argsort, is_identity, permuted, transpose};
 use super::reshaping::Reshaping;
 use crate::framework::{IntoOperand, Operand, Patch};
 
+/// Stands for the source's axis in a factor that only repeats.
+const REPEAT: usize = usize::MAX;
+
 /// A part of an axis of the source.
 #[derive(Clone, Debug)]
 struct Factor {
@@ -35,6 +38,26 @@ impl Arrangement {
 
     pub(super) fn transposed(self, perm: &[usize]) -> Self {
         Self { axes: permuted(&self.axes, perm), ..self }
+    }
+
+    /// Each entry along an axis comes `times` in a row.
+    pub(super) fn repeated(mut self, axis: usize, times: Dim) -> Self {
+        self.axes[axis].extend((times != 1).then(|| Factor { size: times, path: vec![REPEAT] }));
+        self
+    }
+
+    /// For each axis, the source's axis and how often each entry comes, if that is all that the view does.
+    pub(super) fn as_stretches(&self) -> Option<Vec<(usize, i64)>> {
+        let mut unit_axes = (0..self.source.len()).filter(|&axis| self.source[axis] == 1);
+        let stretch = |factors: &Vec<Factor>| {
+            let (own, repeats) = factors.split_at(factors.iter().take_while(|factor| factor.path[0] != REPEAT).count());
+            let axis = own.first().map(|factor| factor.path[0]).or_else(|| unit_axes.next())?;
+            let is_whole = own.iter().all(|factor| factor.path[0] == axis) && size_of(own) == self.source[axis];
+            let is_stretch =
+                own.is_sorted_by_key(|factor| &factor.path) && repeats.iter().all(|own| own.path[0] == REPEAT);
+            size_of(repeats).as_int().filter(|&times| is_whole && is_stretch && times > 0).map(|times| (axis, times))
+        };
+        self.axes.iter().map(stretch).collect()
     }
 
     /// Fails if a new axis ends inside a factor that it does not divide, as from 2x3 to 3x2.

@@ -4,6 +4,7 @@ mod chains;
 mod concats;
 mod factors;
 mod gathers;
+mod images;
 mod neighbours;
 mod permutation;
 mod pieces;
@@ -31,6 +32,7 @@ impl Pass for SimplifyLayout {
 
     fn rules(&self) -> Vec<Rule<'_>> {
         let families = [
+            images::rules(),
             chains::rules(),
             neighbours::rules(),
             transposed_region::rules(),

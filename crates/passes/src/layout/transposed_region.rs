@@ -10,6 +10,7 @@ use surgec_analysis::{NodeRef, Traits, ValueRef, normal_axis};
 use surgec_ir::{Dim, Position, Tensor, ValueId};
 
 use super::permutation::{argsort, is_identity, permuted, signed, transpose};
+use super::reshaping::reshaper;
 use crate::framework::{Operand, Patch, PatchNode, Rule};
 use crate::matching::has_tiny_type;
 
@@ -17,6 +18,19 @@ const LARGEST_REGION: usize = 32;
 const MOST_INPUTS: usize = 64;
 /// A constant that others read too is copied up to this size.
 const COPIED_BYTES: u64 = 4096;
+
+/// What a Transpose counts that moves elements. One that only moves axes of size 1 is a reshape, and counts 1.
+const MOVING: isize = 2;
+
+/// What it counts to transpose a value.
+fn weight(value: ValueRef, perm: &[usize]) -> isize {
+    let keeps_order = |shape: &[Dim]| perm.iter().filter(|&&axis| shape.get(axis) != Some(&Dim::ONE)).is_sorted();
+    match value.shape() {
+        _ if is_identity(perm) => 0,
+        Some(shape) if keeps_order(shape) => 1,
+        _ => MOVING,
+    }
+}
 
 pub(super) fn rules() -> Vec<Rule<'static>> {
     let rule = |name, summary, reductions| {
@@ -143,7 +157,14 @@ impl<'a> Region<'a> {
         Some((node.input(0)?, permuted(&perm, &self.perm)))
     }
 
-    /// How many Transposes fewer one input needs in the new order; `None` if it cannot be had in that order.
+    /// What a reshape that makes `value` reads, if that is `value` in the new order.
+    fn unreshaped(&self, value: ValueRef<'a>) -> Option<ValueRef<'a>> {
+        let source = reshaper(value)?.input(0).filter(|_| weight(value, &self.perm) < MOVING)?;
+        Some(source)
+            .filter(|source| source.shape() == value.shape().map(|shape| permuted(shape, &self.perm)).as_deref())
+    }
+
+    /// By what [`weight`] of Transposes one input is cheaper in the new order; `None` if it cannot be had in that order.
     fn saved_at(&self, value: ValueRef<'a>, reads: usize) -> Option<isize> {
         let dies = reads == value.use_count();
         if let Some(tensor) = value.constant() {
@@ -153,8 +174,12 @@ impl<'a> Region<'a> {
         // A new Transpose would stand between a DequantizeLinear and the node that runtimes fuse it with.
         let quantized = value.producer().is_some_and(|node| node.is(Traits::QUANTIZATION));
         match self.bypass(value) {
-            Some((_, perm)) => Some(isize::from(dies) - isize::from(!is_identity(&perm))),
-            None => (!quantized && !has_tiny_type(value)).then_some(-1),
+            Some((source, perm)) => {
+                let old = weight(source, &value.producer()?.call().permutation().ok()?);
+                Some(isize::from(dies) * old - weight(source, &perm))
+            }
+            None if self.unreshaped(value).is_some() => Some(isize::from(dies)),
+            None => (!quantized && !has_tiny_type(value)).then_some(-MOVING),
         }
     }
 
@@ -162,6 +187,9 @@ impl<'a> Region<'a> {
         if let Some(tensor) = value.constant() {
             let sizes = [&vec![1; self.perm.len() - tensor.rank()], tensor.shape()].concat();
             return Some(patch.weight(value, tensor.reshaped(&sizes).ok()?.transposed(&self.perm).ok()?));
+        }
+        if let Some(source) = self.unreshaped(value) {
+            return Some(source.into());
         }
         let (source, perm) = self.bypass(value).unwrap_or((value, self.perm.clone()));
         Some(transpose(patch, source, &perm))
@@ -194,9 +222,10 @@ fn before_transpose(node: NodeRef, reductions: bool) -> Option<Patch> {
     let exit = node.input(0)?;
     let last = exit.producer().filter(|&last| Respelling::may_exist(last))?;
     let perm = node.call().permutation().ok().filter(|perm| exit.rank() == Some(perm.len()))?;
+    let own = weight(exit, &perm);
     let (region, saved) = Region::best(last, perm, reductions)?;
     let shared = exit.use_count() > 1;
-    node.require(saved + isize::from(!shared) > 0, "it would save no Transpose")?;
+    node.require(saved + isize::from(!shared) * own > 0, "it would save no Transpose")?;
     let mut patch = Patch::new(node);
     patch.place_at(Position::After(last.id()));
     let result = region.emit(&mut patch)?;
@@ -208,8 +237,14 @@ fn before_transpose(node: NodeRef, reductions: bool) -> Option<Patch> {
 }
 
 /// The Transposes of the root's inputs become one of its output, or none if it drops the axes that they move.
-fn behind_transposes(node: NodeRef, reductions: bool) -> Option<Patch> {
-    let first = node.inputs().take(MOST_INPUTS).find_map(|input| input.made_by("Transpose"))?;
+fn behind_transposes<'a>(node: NodeRef<'a>, reductions: bool) -> Option<Patch> {
+    // A reduction may leave a Transpose that moves nothing, which pays for taking in the nodes before it too.
+    let earlier = |later: &NodeRef<'a>| {
+        later.input(0)?.producer().filter(|earlier| node.is(Traits::REDUCTION) && earlier.is(Traits::ELEMENTWISE))
+    };
+    let mut readers = std::iter::successors(Some(node), earlier).take(LARGEST_REGION);
+    let first =
+        readers.find_map(|reader| reader.inputs().take(MOST_INPUTS).find_map(|input| input.made_by("Transpose")))?;
     let mut back = first.call().permutation().ok()?;
     let (region, saved) = Region::best(node, argsort(&back), reductions)?;
     if node.is(Traits::REDUCTION) && node.int("keepdims") == Some(0) {
@@ -218,7 +253,7 @@ fn behind_transposes(node: NodeRef, reductions: bool) -> Option<Patch> {
         back = argsort(&argsort(&kept));
     }
     node.require(node.output(0)?.rank()? == back.len(), "another input raises the rank")?;
-    node.require(saved > isize::from(!is_identity(&back)), "it would save no Transpose")?;
+    node.require(saved > weight(node.output(0)?, &argsort(&back)), "it would save no Transpose")?;
     let mut patch = Patch::new(node);
     let result = region.emit(&mut patch)?;
     let result = transpose(&mut patch, result, &back);

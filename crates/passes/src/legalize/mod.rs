@@ -16,6 +16,7 @@ mod layer_names;
 mod loops;
 mod pass;
 mod pools;
+mod portable;
 mod quantization;
 mod ranges;
 mod reductions;
@@ -29,6 +30,8 @@ mod verdict;
 mod windows;
 
 pub(crate) use repair::defined_in;
+pub(crate) use pass::{drop_unused_domains, repair_by};
+pub(crate) use repair::expanded as expand;
 pub use verdict::Destination;
 
 use crate::framework::Registry;

@@ -12,7 +12,7 @@ use surgec_ir::{ElemType, Module, Tensor, ValueId};
 use super::repair::{Case, Repair, Stage};
 use super::{attention, attributes, casts, constants, elementwise, fourier, geometry};
 use super::{comparisons, detectors, scales, selections};
-use super::{in_place, reductions, spelling, windows};
+use super::{in_place, portable, reductions, spelling, windows};
 use super::{integer_products, layer_names, loops, pools, quantization, types, vendor};
 use crate::framework::{Context, Effect, Pass, Patch, Rule};
 
@@ -28,6 +28,7 @@ static REPAIRS: LazyLock<Vec<Repair>> = LazyLock::new(|| {
         vendor::repairs,
         attention::repairs,
         elementwise::repairs,
+        portable::repairs,
         pools::repairs,
         geometry::repairs,
         fourier::repairs,
@@ -82,8 +83,10 @@ impl Workshop<'_> {
     /// Whether a repair may add this node: the target takes it, or a further repair does away with it.
     fn admits(&self, node: NodeRef) -> bool {
         let is_seam = || node.kind() == "Cast" && self.target.has_operator("Cast") && casts::is_seam(node);
-        self.target.own_refusals(node).is_empty()
+        let refusals = self.target.own_refusals(node);
+        refusals.is_empty()
             || is_seam()
+            || portable::is_seam(node, &refusals)
             || self.repairs.iter().any(|repair| self.attempt(repair, node).is_some())
     }
 
@@ -105,6 +108,13 @@ impl Workshop<'_> {
         });
         rules.map(|rule| rule.admitting(|node| self.admits(node))).collect()
     }
+}
+
+/// What one repair makes of a node for a target that lacks the node's operator.
+pub(crate) fn repair_by(name: &str, node: NodeRef) -> Option<Patch> {
+    let repair = REPAIRS.iter().find(|repair| repair.name == name)?;
+    let target = Target::new(name).without([node.kind().to_owned()]);
+    Workshop { target: &target, repairs: Vec::new(), converted: RefCell::default() }.attempt(repair, node)
 }
 
 fn described<'a>(repair: &Repair, rule: Rule<'a>) -> Rule<'a> {
@@ -153,7 +163,7 @@ impl Pass for Legalize {
 }
 
 /// ONNX Runtime's optimizer imports all of its domains into each model that it saves.
-fn drop_unused_domains(module: &mut Module) {
+pub(crate) fn drop_unused_domains(module: &mut Module) {
     let graphs = module.functions().iter().map(|function| function.graph).chain([module.main()]);
     let nodes = graphs.flat_map(|graph| module.walk(graph));
     let defined = module.functions().iter().map(|function| function.op.domain());

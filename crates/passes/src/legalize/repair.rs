@@ -56,6 +56,7 @@ pub(super) struct Repair {
     cures_types: bool,
     /// Whether it is also tried on a node that the target accepts.
     pub(super) is_preventive: bool,
+    replaces_operator: bool,
     method: Method,
 }
 
@@ -71,6 +72,7 @@ impl Repair {
             price: None,
             cures_types: false,
             is_preventive: false,
+            replaces_operator: false,
         }
     }
 
@@ -104,6 +106,11 @@ impl Repair {
         Self { is_preventive: true, ..self }
     }
 
+    /// Marks a repair that is worth its nodes only if the target lacks the operator altogether.
+    pub(super) fn if_missing(self) -> Self {
+        Self { replaces_operator: true, ..self }
+    }
+
     pub(super) fn rounding(self) -> Self {
         Self { effect: Effect::Rounding, ..self }
     }
@@ -123,6 +130,9 @@ impl Repair {
             return None;
         }
         case.node.require(helps, "only its types are refused, which this repair does not change")?;
+        if self.replaces_operator && case.target.has_operator(case.node.kind()) {
+            return None;
+        }
         match self.method {
             Method::Expand(expand) => expanded(case.node, expand),
             Method::Patch(patch) => patch(case),
@@ -131,7 +141,7 @@ impl Repair {
 }
 
 /// The patch that puts an expansion in a node's place.
-pub(super) fn expanded(node: NodeRef, expand: Expand) -> Option<Patch> {
+pub(crate) fn expanded(node: NodeRef, expand: Expand) -> Option<Patch> {
     let (mut patch, results) = planned(node, expand)?;
     results.into_iter().for_each(|(old, new)| patch.replace(old, new));
     Some(patch)

@@ -5,7 +5,7 @@ mod infer_shapes;
 mod pin;
 
 pub(crate) use declare::Declarer;
-pub use pin::pin_inputs;
+pub use pin::{pin_inputs, unfix_dims};
 
 use crate::framework::Registry;
 

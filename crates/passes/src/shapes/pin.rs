@@ -45,6 +45,70 @@ pub fn pin_inputs(
     Ok(())
 }
 
+/// Makes the fixed dims of inputs unknown where `shapes` gives others, so that [`pin_inputs`] can replace them. If there
+/// is one, the sizes that the model declares further on are stale and go too, and the result is true.
+pub fn unfix_dims(module: &mut Module, shapes: &[(String, Vec<i64>)]) -> Result<bool> {
+    let mut has_changed = false;
+    for (name, shape) in shapes {
+        let input = find_input(module, name)?;
+        let Some(old) =
+            module[input].declared().filter(|old| old.shape().is_some_and(|dims| dims.len() == shape.len()))
+        else {
+            continue;
+        };
+        let new = without_sizes(old, |axis, size| shape[axis] >= 0 && shape[axis] != size);
+        if new != *old {
+            tracing::warn!(
+                "the input `{}` was exported as {old}, and now gets the shape {shape:?}",
+                module[input].name()
+            );
+            module.declare(input, Some(new));
+            has_changed = true;
+        }
+    }
+    if has_changed {
+        forget_inner_sizes(module);
+    }
+    Ok(has_changed)
+}
+
+/// The type with those of its fixed dims unknown that `is_stale` picks, given the axis and the size.
+fn without_sizes(declared: &Type, is_stale: impl Fn(usize, i64) -> bool) -> Arc<Type> {
+    let mut declared = declared.clone();
+    match &mut declared.kind {
+        TypeKind::Tensor { shape: Some(dims), .. } => {
+            for (axis, dim) in dims.iter_mut().enumerate() {
+                if matches!(dim.extent, Extent::Fixed(size @ 0..) if is_stale(axis, size)) {
+                    dim.extent = Extent::Unknown;
+                }
+            }
+        }
+        TypeKind::Sequence(Some(item)) | TypeKind::Optional(Some(item)) => *item = without_any_size(item),
+        _ => {}
+    }
+    Arc::new(declared)
+}
+
+fn without_any_size(declared: &Type) -> Arc<Type> {
+    without_sizes(declared, |_, _| true)
+}
+
+fn forget_inner_sizes(module: &mut Module) {
+    let main = module.main();
+    let is_inner =
+        |&value: &ValueId| module[value].producer().is_some() || module.graph_of(value).is_some_and(|g| g != main);
+    for value in module.values().filter(is_inner).collect::<Vec<_>>() {
+        module.declare(value, module[value].declared().map(|old| without_any_size(old)));
+    }
+    for graph in module.graphs_in(main) {
+        for index in 0..module[graph].outputs().len() {
+            if let Some(output) = module.output_mut(graph, index) {
+                output.declared = output.declared.as_deref().map(without_any_size);
+            }
+        }
+    }
+}
+
 /// The candidate of this name, or else the only one that differs from it in spaces and letter case alone.
 fn find<T>(name: &str, mut candidates: Vec<(Text, T)>) -> Result<T, String> {
     let loose = |text: &str| text.trim().to_lowercase();

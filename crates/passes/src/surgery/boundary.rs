@@ -7,11 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use surgec_analysis::{Facts, Operators};
-use surgec_ir::{Module, Origin, Text, ValueId};
+use surgec_ir::{Module, Origin, Text, TypeKind, ValueId};
 
 use super::names::{find_inputs, find_outputs, find_tensors};
 use super::operation::operate;
-use super::types::{GivenTypes, types_of};
+use super::types::{GivenTypes, contradicts, types_of};
 use crate::cleanup::DeadCode;
 use crate::framework::{Context, Effect, Pass, PipelineError};
 
@@ -95,17 +95,22 @@ fn append_outputs(
     given: &GivenTypes,
     mut taken: FxHashSet<Text>,
 ) -> Result<()> {
-    for ((name, &value), declared) in names.iter().zip(values).zip(types_of(module, facts, values)) {
-        if taken.insert(name.trim().into()) {
-            let declared = given.of(name).or(declared);
-            if declared.as_ref().is_none_or(|declared| declared.elem().is_some() && declared.shape().is_none()) {
-                let name = Text::from(name.trim());
-                tracing::warn!(
-                    "the type or rank of `{name}` is not known, so give it in `types` if a runtime needs it"
-                );
-            }
-            module.add_output(module.main(), name.trim(), value)?.declared = declared;
+    for ((name, &value), inferred) in names.iter().zip(values).zip(types_of(module, facts, values)) {
+        let given = given.of(name);
+        let name = Text::from(name.trim());
+        if let Some(given) = &given {
+            ensure!(!contradicts(given, &facts[value]), "`{name}` is {}, so it cannot be {given}", facts[value]);
         }
+        if !taken.insert(name.clone()) {
+            continue;
+        }
+        let declared = given.or(inferred);
+        if declared.as_deref().is_none_or(|own| matches!(own.kind, TypeKind::Tensor { shape: None, .. })) {
+            tracing::warn!(
+                "the type or rank of the output `{name}` is not known, and ONNX's checker needs both: give it in `types`"
+            );
+        }
+        module.add_output(module.main(), name, value)?.declared = declared;
     }
     Ok(())
 }

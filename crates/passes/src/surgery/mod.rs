@@ -3,7 +3,9 @@
 
 mod batch;
 mod boundary;
+mod compose;
 mod freeze;
+mod interface;
 mod names;
 mod operation;
 mod pattern;
@@ -13,6 +15,7 @@ mod wiring;
 
 pub use batch::{Batch, make_batch_dynamic};
 pub use boundary::{add_outputs, rename_tensors};
+pub use compose::{Guest, Place, compose};
 pub use freeze::{freeze_initializers_for, freeze_to_numbers};
 pub use names::{find_inputs, find_nodes, find_tensors};
 pub use operation::{import_domain, operate};
@@ -21,6 +24,7 @@ pub use types::{parse_type, redeclare, types_of};
 pub use wiring::{bypass, redirect};
 
 use crate::framework::Registry;
+pub use crate::shapes::unfix_dims;
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_pass::<boundary::Extract>();
@@ -29,6 +33,7 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.add_pass::<boundary::AddOutputs>();
     registry.add_pass::<boundary::DropOutputs>();
     registry.add_pass::<boundary::Rename>();
+    registry.add_pass::<interface::ChangeInterface>();
     registry.add_pass::<freeze::FreezeInputs>();
     registry.add_pass::<freeze::FreezeInitializers>();
     registry.add_pass::<region::RemoveNodes>();

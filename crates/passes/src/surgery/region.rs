@@ -136,7 +136,7 @@ impl Pass for ReplaceRegion {
 }
 
 /// Fails unless one node can compute `outputs` from `inputs` and constants.
-fn check_region(module: &Module, inputs: &[ValueId], outputs: &[ValueId]) -> Result<()> {
+pub(super) fn check_region(module: &Module, inputs: &[ValueId], outputs: &[ValueId]) -> Result<()> {
     let sources = |from: &[ValueId], stops: &[ValueId]| {
         let (mut seen, mut found) = (FxHashSet::from_iter(stops.iter().copied()), from.to_vec());
         let mut pending = found.clone();

@@ -56,6 +56,16 @@ impl GivenTypes {
     }
 }
 
+/// Whether inference has proved that a value does not have this type.
+pub(super) fn contradicts(declared: &Type, fact: &Fact) -> bool {
+    let differs =
+        |(own, dim): (&DeclaredDim, &Dim)| matches!(own.extent, Extent::Fixed(size) if dim.differs_from(size));
+    let shapes = declared.shape().zip(fact.shape());
+    fact.container().is_some()
+        || is_stale(declared, fact)
+        || shapes.is_some_and(|(own, dims)| own.len() != dims.len() || own.iter().zip(dims).any(differs))
+}
+
 /// Brings the declarations up to date after an edit, since runtimes refuse stale ones, and gives the new facts.
 pub fn redeclare(module: &mut Module, operators: &Operators) -> Facts {
     let facts = Facts::infer_cautiously(module, operators);

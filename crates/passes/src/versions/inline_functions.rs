@@ -11,7 +11,7 @@ use crate::framework::{Context, Effect, Operand, Pass, Patch, Rule};
 const MAX_ADDED_NODES: u64 = 500_000;
 
 #[derive(Default, Deserialize, JsonSchema)]
-pub(super) struct InlineFunctions;
+pub(crate) struct InlineFunctions;
 
 impl Pass for InlineFunctions {
     const NAME: &'static str = "inline-functions";

@@ -1,6 +1,7 @@
 //! Pipelines: which passes run, in what order, with which options.
 
 mod include;
+mod opset;
 mod parse;
 mod schema;
 
@@ -8,7 +9,7 @@ use serde_json::{Map, Value};
 use surgec_analysis::did_you_mean;
 use thiserror::Error;
 
-use super::pass::AnyPass;
+use super::pass::{AnyPass, Pass};
 use super::registry::{PassEntry, Registry};
 use super::settings::{Float, Settings};
 
@@ -51,6 +52,7 @@ pub(crate) enum Entry {
 }
 
 /// A checked list of passes with their options.
+#[derive(Default)]
 pub struct Pipeline {
     pub(crate) entries: Vec<Entry>,
     pub(crate) settings: Settings,
@@ -92,6 +94,18 @@ impl Pipeline {
         };
         let step = registry.pass(name).and_then(|entry| Step::new(entry, options)).map_err(PipelineError)?;
         Ok(Self { entries: vec![Entry::Pass(step)], settings: Settings::default(), target: None, report_only: false })
+    }
+
+    /// A pipeline of one pass that has its options already.
+    pub fn running(pass: impl Pass) -> Self {
+        let mut pipeline = Self::default();
+        pipeline.push(pass);
+        pipeline
+    }
+
+    /// Adds a pass that has its options already.
+    pub fn push<P: Pass>(&mut self, pass: P) {
+        self.entries.push(Entry::Pass(Step { name: P::NAME, pass: Box::new(pass), float: None, options: Map::new() }));
     }
 
     /// What holds for the whole run.

@@ -42,6 +42,8 @@ pub(super) struct VerdictPass {
     sizes: BTreeMap<String, [u32; 3]>,
     /// Fail unless the target accepts the whole model.
     strict: bool,
+    /// Give no build command for a target that names no program for it, in place of one for `trtexec`.
+    any_toolchain: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -92,7 +94,8 @@ impl Pass for VerdictPass {
 
         let written = destination.map(|own| (own.names)(view.module()));
         let name = |input: ValueId| written.as_ref().map_or(view.module()[input].name(), |names| &names[input]);
-        let engines = Engine::all(view, partition.as_ref(), &path, &name);
+        let has_engines = target.names_build_program() || !self.any_toolchain;
+        let engines = if has_engines { Engine::all(view, partition.as_ref(), &path, &name) } else { Vec::new() };
         let profile = Profile::new(view, target, &engines, &self.sizes)?;
 
         let objector = Objector::new(view, partition.as_ref());
@@ -107,20 +110,20 @@ impl Pass for VerdictPass {
         let of_inputs = engines.iter().flat_map(|engine| engine.obstacles(target));
         let of_inputs = of_inputs.map(|reason| (None, RefusalKind::Invalid, reason));
         let obstacles: Vec<_> = of_inputs.chain(profile.obstacles.iter().cloned()).collect();
-        if accepted != Acceptance::Refused && !obstacles.is_empty() {
+        if has_engines && accepted != Acceptance::Refused && !obstacles.is_empty() {
             accepted = Acceptance::Refused;
             refusals.extend(obstacles.into_iter().map(|(node, kind, reason)| objector.object(node, kind, reason)));
         }
         let mut verdict =
             Verdict { target: target.name().into(), accepted, refusals, commands: Vec::new(), sizes: BTreeMap::new() };
-        if accepted != Acceptance::Refused {
+        if has_engines && accepted != Acceptance::Refused {
             verdict.commands = engines.iter().map(|engine| engine.command(target, &profile)).collect();
             verdict.sizes = profile.named.iter().map(|(name, dim)| (name.clone(), profile.of(*dim))).collect();
         }
 
         let mut lines = verdict.in_words(partition.as_ref());
         anyhow::ensure!(!self.strict || accepted == Acceptance::Whole, "{}", lines.join("\n"));
-        if accepted != Acceptance::Refused {
+        if has_engines && accepted != Acceptance::Refused {
             lines.extend(words::sizes(&profile));
         }
         lines.extend(caveats(view, target));

@@ -43,7 +43,7 @@ impl Verdict {
 
     fn by_part(&self, partition: &Partition) -> Vec<String> {
         let target = Text::from(self.target.as_str());
-        let (engines, parts) = (self.commands.len(), partition.parts.len());
+        let (engines, parts) = (partition.parts.iter().filter(|part| part.supported).count(), partition.parts.len());
         let mut lines = vec![format!(
             "Verdict: {target} accepts {engines} of the model's {parts} parts; the rest needs another runtime."
         )];
@@ -51,7 +51,8 @@ impl Verdict {
         for (index, part) in partition.parts.iter().enumerate().take(LISTED) {
             let nodes = format!("{} {}", part.nodes.len(), if part.nodes.len() == 1 { "node" } else { "nodes" });
             if part.supported {
-                lines.push(format!("  Part {index}, of {nodes}, is for {target}:"));
+                let end = if self.commands.is_empty() { '.' } else { ':' };
+                lines.push(format!("  Part {index}, of {nodes}, is for {target}{end}"));
                 lines.extend(commands.next().map(|command| format!("    {command}")));
             } else {
                 lines.push(format!("  Part {index}, of {nodes}, is for another runtime."));

@@ -1,9 +1,12 @@
 //! Making a fixed batch dynamic. Which numbers in a graph mean the batch is a judgement, so the caller checks the
 //! result by running it.
 
+mod crossing;
+mod indices;
 mod pass;
 mod placement;
 mod repair;
+mod rows;
 
 use std::sync::Arc;
 
@@ -13,7 +16,7 @@ use surgec_ir::{DeclaredDim, Extent, Module, Text, Type, TypeKind, ValueId};
 
 use super::names::find_inputs;
 pub(super) use pass::DynamicBatch;
-use repair::Repairer;
+use repair::{Repairer, Suspect};
 
 /// Where a model's inputs have their batch.
 pub struct Batch {
@@ -89,14 +92,15 @@ impl Batch {
     }
 }
 
-/// Names the batch axes, and repairs the nodes that hard-code their size. `fixed` are the facts from before.
+/// Names the batch axes, and repairs the nodes that hard-code their size. `fixed` are the facts from before. If a node
+/// remains that may make the result wrong, it gives the words that say so.
 pub fn make_batch_dynamic(
     module: &mut Module,
     operators: &Operators,
     fixed: &Facts,
     batch: &Batch,
     name: &str,
-) -> Result<()> {
+) -> Result<Option<String>> {
     let (main, name) = (module.main(), Text::from(name.trim()));
     ensure!(!is_anonymous_dim(&name), "`{name}` is no name for a dim");
     forget_declared_batches(module, batch.size);
@@ -106,7 +110,13 @@ pub fn make_batch_dynamic(
     bare.retain_outputs(main, |_| false);
     nodes.iter().rev().try_for_each(|&node| bare.remove_node(node))?;
     let mut repairer = Repairer::new(module, operators, fixed, Facts::infer(&bare, operators), batch)?;
-    nodes.into_iter().try_for_each(|node| repairer.visit(node))
+    nodes.into_iter().try_for_each(|node| repairer.visit(node))?;
+    Ok(repairer.finish()?.map(|suspect| match suspect {
+        Suspect::Mixes(node) => {
+            format!("{} works along the batch, so the model mixes its rows", module.describe_node(node))
+        }
+        Suspect::Unrepaired(node) => format!("{} hard-codes the batch, and has no repair", module.describe_node(node)),
+    }))
 }
 
 fn edited(declared: &Type, edit: impl FnOnce(&mut [DeclaredDim])) -> Arc<Type> {

@@ -46,11 +46,19 @@ impl Pass for DynamicBatch {
         let (batch, operators) = (Batch::find(cx.module(), &named)?, cx.operators());
         operate(cx, Self::NAME, |cx, fixed| {
             let original = self.check.then(|| cx.module().clone());
-            make_batch_dynamic(cx.module_mut(), operators, fixed, &batch, &self.name)?;
-            let Some(original) = original else { return Ok(()) };
+            let suspect = make_batch_dynamic(cx.module_mut(), operators, fixed, &batch, &self.name)?;
+            let Some(original) = original else {
+                suspect.inspect(|suspect| tracing::warn!("the result is probably wrong: {suspect}"));
+                return Ok(());
+            };
             let doubled = batch.size.saturating_mul(2);
-            check(&original, cx.module(), operators, &batch)
-                .and_then(|()| batch.check_bodies(cx.module(), operators, fixed, doubled))
+            let shapes = batch.check_bodies(cx.module(), operators, fixed, doubled);
+            let checked = match (check(&original, cx.module(), operators, &batch), suspect) {
+                (Ok(()), _) => shapes,
+                (Err(cause), Some(suspect)) => Err(cause.context(suspect)),
+                (Err(cause), None) => shapes.and(Err(cause)),
+            };
+            checked
                 .with_context(|| format!("the check at a batch of {doubled} failed (`check: false` leaves it out)"))?;
             cx.outcome().remark(format!("At a batch of {doubled}, each row is the original's."));
             Ok(())
@@ -103,7 +111,7 @@ fn compare_rows(got: &Datum, a: &Datum, b: &Datum, tolerance: f64) -> Result<()>
     };
     wanted.iter().try_for_each(|wanted| {
         let error = Metric::default().difference(wanted, got).map_err(anyhow::Error::msg)?.error;
-        ensure!(error <= tolerance, "is off by {error:.1e}, so the model mixes its rows");
+        ensure!(error <= tolerance, "is off by {error:.1e}");
         Ok(())
     })
 }
