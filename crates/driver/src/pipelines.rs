@@ -19,6 +19,7 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "simplify",      //
     "modernize",     //
     "deploy",        //
+    "onnxruntime",   //
     "tensorrt",      //
     "tensorrt-fp16", //
 ];

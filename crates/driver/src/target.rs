@@ -24,6 +24,7 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("tensorrt-10.12", include_str!("../pipelines/targets/tensorrt-10.12.json")),
     ("tensorrt-10.15", include_str!("../pipelines/targets/tensorrt-10.15.json")),
     ("tensorrt-11.2", include_str!("../pipelines/targets/tensorrt-11.2.json")),
+    ("onnxruntime", include_str!("../pipelines/targets/onnxruntime.json")),
 ];
 
 /// Targets that extend each other in a chain, which ends one that extends itself.

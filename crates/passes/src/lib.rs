@@ -5,6 +5,7 @@
 //!
 //! This crate is internal: any release may change it. Only what the `surgec` crate re-exports and documents is stable.
 
+mod attention;
 mod cleanup;
 mod control_flow;
 mod framework;

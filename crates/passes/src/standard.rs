@@ -11,6 +11,7 @@ pub fn standard_registry() -> Registry {
     crate::profiling::register(&mut registry);
     crate::shapes::register(&mut registry);
     crate::fusion::register(&mut registry);
+    crate::attention::register(&mut registry);
     crate::weights::register(&mut registry);
     crate::precision::register(&mut registry);
     crate::partition::register(&mut registry);

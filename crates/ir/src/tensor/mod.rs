@@ -7,6 +7,7 @@ mod handle;
 mod minifloat;
 mod movement;
 mod packing;
+mod transposes;
 
 pub use array::{Array, Element};
 pub use convert::Lane;

@@ -11,6 +11,7 @@ mod padding;
 mod part;
 mod projections;
 mod scaling;
+mod tied;
 
 use crate::framework::Registry;
 
@@ -19,4 +20,5 @@ const LINEAR_LAYERS: &[&str] = &["Conv", "ConvTranspose", "Gemm", "MatMul"];
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_pass::<batchnorm::FuseBatchnorm>();
     registry.add_pass::<fold::FoldWeights>();
+    registry.add_pass::<tied::TieWeights>();
 }
