@@ -20,6 +20,7 @@ pub mod profiling;
 mod saturate;
 mod shape_arithmetic;
 mod shapes;
+mod size_recipe;
 mod standard;
 pub mod surgery;
 mod versions;

@@ -14,7 +14,16 @@ pub enum Figure {
     Unknown(Arc<String>),
 }
 
+/// A formula that is longer does not fit a line of the terminal.
+const LONGEST_FORMULA: usize = 88;
+
 impl Figure {
+    /// Whether it is a formula that only a report file shows.
+    #[doc(hidden)]
+    pub fn is_long(&self) -> bool {
+        matches!(self, Self::Formula(formula) if formula.len() > LONGEST_FORMULA)
+    }
+
     /// The number, if the figure is one.
     pub fn as_number(&self) -> Option<i64> {
         if let Self::Number(number) = *self { Some(number) } else { None }

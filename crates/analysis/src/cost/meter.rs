@@ -6,11 +6,14 @@ use surgec_ir::{Attributes, GraphId, Module, NodeId, Tensor, ValueId, limits};
 use super::Amount;
 use crate::fact::Fact;
 use crate::infer::Facts;
-use crate::view::View;
+use crate::operator::Traits;
+use crate::view::{ValueRef, View};
 
 /// Nodes of called functions that may be visited, beyond those of the module. Nested calls can be exponentially many.
 const SPARE_VISITS: usize = 1 << 21;
 const VISITS_PER_NODE: usize = 32;
+/// How many nodes may lie between a stored weight and its dequantized form.
+const MOST_WEIGHT_STEPS: usize = 6;
 
 /// Measures the arithmetic ([`Meter::work`]), weights and memory ([`Liveness`](crate::Liveness)) of nodes, with their bodies
 /// and the functions that they call. Use one for all questions about a module.
@@ -37,6 +40,26 @@ impl<'a> Meter<'a> {
     /// The tensor of a weight: a constant, or an input's default. Any other value is an activation.
     pub fn stored(&self, value: ValueId) -> Option<&'a Tensor> {
         self.module()[value].constant().or_else(|| self.defaults.get(&value).copied())
+    }
+
+    /// Whether the value is a weight that is only quantized or dequantized, and perhaps rearranged then. Runtimes do
+    /// that when they load the model, or within the kernel that reads it.
+    pub fn is_dequantized(&self, value: ValueId) -> bool {
+        let view = self.view();
+        let mut is_quantized = false;
+        let mut current = value;
+        for _ in 0..MOST_WEIGHT_STEPS {
+            let Some(node) = self.module()[current].producer().map(|node| view.node(node)) else { break };
+            let is_moved = node.is(Traits::RESHAPES) || matches!(node.kind(), "Transpose" | "Cast");
+            let is_fixed = |input: ValueRef| self.stored(input.id()).is_some() || input.constant().is_some();
+            let Some(input) = node.input(0).filter(|_| is_moved || node.is(Traits::QUANTIZATION)) else { break };
+            if !node.inputs().skip(1).all(is_fixed) {
+                break;
+            }
+            is_quantized |= !is_moved;
+            current = input.id();
+        }
+        is_quantized && self.stored(current).is_some()
     }
 
     pub(crate) fn module(&self) -> &'a Module {

@@ -36,6 +36,15 @@ impl Meter<'_> {
         }
         traffic
     }
+
+    /// The bytes that a node moves, or for an If those that the nodes of its costlier branch do.
+    pub fn moved_within(&self, node: NodeId) -> Amount {
+        if self.module()[node].kind() != "If" {
+            return self.traffic(&[node]).external;
+        }
+        let of_branch = |body| self.module().nodes(body).map(|inner| self.moved_within(inner)).sum();
+        self.live_bodies(node).into_iter().map(of_branch).fold(Amount::ZERO, |most, own: Amount| most.max(&own))
+    }
 }
 
 /// An embedding reads the rows that it picks, not its whole table.

@@ -79,7 +79,7 @@ impl Liveness {
         let mut index_of = FxHashMap::with_capacity_and_hasher(nodes.len() + inputs.len(), Default::default());
         let mut activations = Vec::with_capacity(nodes.len() + inputs.len());
         for (value, step) in inputs.into_iter().map(|input| (input, 0)).chain(defined) {
-            if !counted_outside.contains(&value) && !index_of.contains_key(&value) {
+            if !counted_outside.contains(&value) && !index_of.contains_key(&value) && !meter.is_dequantized(value) {
                 index_of.insert(value, activations.len() as u32);
                 activations.push(Activation { value, bytes: bytes_of(view.value(value)), first: step, last: step });
             }

@@ -28,7 +28,7 @@ fn cell(figure: &Figure, unit: fn(f64) -> String) -> String {
 
 /// Says nothing of a model that the target runs whole.
 pub(super) fn summarize(summary: &PartitionSummary, out: &mut impl Write) -> Result<()> {
-    if summary.unsupported.is_empty() {
+    if summary.unsupported.is_empty() && summary.parts.len() < 2 {
         return Ok(());
     }
     let rows = summary.parts.iter().enumerate().take(LISTED).map(|(index, part)| {
@@ -48,6 +48,9 @@ pub(super) fn summarize(summary: &PartitionSummary, out: &mut impl Write) -> Res
     };
     writeln!(out, "Across the cuts: {crossing}")?;
 
+    if summary.unsupported.is_empty() {
+        return Ok(());
+    }
     let mut groups: BTreeMap<(&str, &str), Vec<&Offender>> = BTreeMap::new();
     summary.unsupported.iter().for_each(|each| groups.entry((&each.operator, &each.reason)).or_default().push(each));
     writeln!(out, "On the fallback side:")?;

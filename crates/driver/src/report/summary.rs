@@ -5,9 +5,9 @@ use std::io::{Result, Write};
 
 use surgec_analysis::Figure;
 use surgec_passes::PassRecord;
-use surgec_passes::profiling::{Bound, Coverage, Groups, MemoryPlan, Profile, UsedMemory};
+use surgec_passes::profiling::{Bound, Cache, Coverage, Groups, MemoryPlan, Phase, Profile, Run, UsedMemory};
 
-use super::units::{brief, bytes, clipped, count, grouped, is_long, percent, spelled, time};
+use super::units::{brief, bytes, clipped, count, grouped, percent, spelled, time};
 use super::{Report, parts, table};
 
 const COSTLIEST_NODES: usize = 5;
@@ -23,12 +23,16 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> Result<()> {
         groups(&profile.groups, out)?;
     }
     if let Some(memory) = report.outcome.get::<UsedMemory>() {
-        peak(memory, out)?;
+        peak(memory, profile.and_then(|profile| profile.example.as_ref()), out)?;
         profile.map_or(Ok(()), |_| alive_at_peak(memory, out))?;
     }
     if let Some(plan) = report.outcome.get::<MemoryPlan>() {
         line(out, "Arena", spelled(&plan.arena_bytes, " bytes", bytes))?;
     }
+    if let Some(example) = profile.and_then(|profile| profile.example.as_ref()) {
+        line(out, "Sizes", format!("* at {}; a --report has the formulas", sizes(example)))?;
+    }
+    profile.and_then(|profile| profile.cache.as_ref()).map_or(Ok(()), |own| cache(own, out))?;
     report.outcome.get().map_or(Ok(()), |partition| parts::summarize(partition, out))?;
     report.outcome.remarks().iter().try_for_each(|remark| writeln!(out, "{remark}"))
 }
@@ -71,9 +75,9 @@ fn costliest_nodes(profile: &Profile, out: &mut impl Write) -> Result<()> {
 fn totals(profile: &Profile, out: &mut impl Write) -> Result<()> {
     let (totals, coverage) = (&profile.totals, &profile.coverage);
     let at_least = if coverage.uncounted.is_empty() { "" } else { "at least " };
-    let arithmetic = |figure: &Figure| format!("{at_least}{}", spelled(figure, "", count));
-    line(out, "MACs", arithmetic(&totals.macs))?;
-    line(out, "FLOPs", arithmetic(&totals.flops))?;
+    let arithmetic = |figure: &Figure, example| format!("{at_least}{}", or_example(figure, example, "", count));
+    line(out, "MACs", arithmetic(&totals.macs, profile.example.as_ref().map(|run| &run.macs)))?;
+    line(out, "FLOPs", arithmetic(&totals.flops, profile.example.as_ref().map(|run| &run.flops)))?;
     let shared = Some(profile.shared_weights.len()).filter(|&shared| shared > 0);
     let shared = shared.map_or_else(String::new, |shared| format!("; shared weights count once ({shared})"));
     line(
@@ -122,9 +126,47 @@ fn groups(groups: &Groups, out: &mut impl Write) -> Result<()> {
     }
 }
 
+/// A figure, or in the place of a long formula its number at the example's sizes, with a star.
+fn or_example(figure: &Figure, example: Option<&Figure>, name: &str, unit: fn(f64) -> String) -> String {
+    match example.filter(|example| figure.is_long() && example.as_number().is_some()) {
+        Some(number) => format!("{} *", spelled(number, name, unit)),
+        None => spelled(figure, name, unit),
+    }
+}
+
+fn sizes(run: &Run) -> String {
+    let sizes: Vec<_> = run.sizes.iter().map(|(name, size)| format!("{name}={size}")).collect();
+    sizes.join(", ")
+}
+
+/// The cache, and the costs of a prompt and of one token side by side.
+fn cache(cache: &Cache, out: &mut impl Write) -> Result<()> {
+    let per_token = spelled(&cache.bytes_per_token, " bytes", bytes);
+    line(out, "Cache", format!("{per_token} for each token, in {} tensors", cache.tensors.len()))?;
+    let phases = [("prompt", &cache.prompt), ("one token", &cache.token)];
+    let row = |(name, phase): (&str, &Option<Phase>)| {
+        let Phase { past_tokens, new_tokens, cache_bytes, run, .. } = phase.as_ref()?;
+        let tokens = format!("{past_tokens} + {new_tokens}");
+        let cache_bytes = cache_bytes.map_or_else(String::new, |number| bytes(number as f64));
+        let [moved, peak] = [&run.moved_bytes, &run.peak_bytes].map(|figure| brief(figure, bytes));
+        Some([name.into(), tokens, brief(&run.macs, count), moved, peak, cache_bytes])
+    };
+    let Some(phase) = cache.token.as_ref().or(cache.prompt.as_ref()) else { return Ok(()) };
+    writeln!(out)?;
+    table::write(
+        out,
+        ["run", ">past + new", ">MACs", ">moved", ">peak", ">cache"],
+        phases.into_iter().filter_map(row),
+    )?;
+    writeln!(out, "The last is at {}.", sizes(&phase.run))
+}
+
 /// A maximum of many formulas is too long for a screen, but the one that counts at ordinary sizes is not.
-fn peak(memory: &UsedMemory, out: &mut impl Write) -> Result<()> {
-    let fits = |figure: &Figure| !is_long(figure) && !matches!(figure, Figure::Unknown(_));
+fn peak(memory: &UsedMemory, example: Option<&Run>, out: &mut impl Write) -> Result<()> {
+    if let Some(run) = example.filter(|run| memory.peak_bytes.is_long() && run.peak_bytes.as_number().is_some()) {
+        return line(out, "Peak", or_example(&memory.peak_bytes, Some(&run.peak_bytes), " bytes", bytes));
+    }
+    let fits = |figure: &Figure| !figure.is_long() && !matches!(figure, Figure::Unknown(_));
     match memory.peak_step.map(|step| &memory.used_memory[step]) {
         Some(used) if !fits(&memory.peak_bytes) && fits(used) => {
             line(out, "Peak", format!("{used} bytes with dims near 64; a --report has more"))

@@ -2,9 +2,6 @@
 
 use surgec_analysis::Figure;
 
-/// A formula that is longer is left to the report files.
-const LONGEST_FORMULA: usize = 88;
-
 /// `1,234,567`.
 pub(super) fn grouped(number: impl Into<i128>) -> String {
     let mut digits = number.into().to_string();
@@ -52,15 +49,11 @@ pub(super) fn brief(figure: &Figure, unit: fn(f64) -> String) -> String {
     figure.as_number().map_or_else(|| clipped(&exact(figure), 28), |number| unit(number as f64))
 }
 
-pub(super) fn is_long(figure: &Figure) -> bool {
-    matches!(figure, Figure::Formula(formula) if formula.len() > LONGEST_FORMULA)
-}
-
 /// A figure for a line of its own, with `name` as the unit of its exact value.
 pub(super) fn spelled(figure: &Figure, name: &str, unit: fn(f64) -> String) -> String {
     match figure {
         Figure::Number(number @ 1024..) => format!("{}{name} ({})", grouped(*number), unit(*number as f64)),
-        _ if is_long(figure) => "a long formula, which a --report has in full".into(),
+        _ if figure.is_long() => "a long formula, which a --report has in full".into(),
         Figure::Number(_) | Figure::Formula(_) => exact(figure) + name,
         _ => figure.to_string(),
     }

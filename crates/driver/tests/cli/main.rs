@@ -2,6 +2,7 @@
 
 mod data;
 mod debugging;
+mod decoders;
 #[cfg(target_os = "linux")]
 mod faults;
 mod gates;

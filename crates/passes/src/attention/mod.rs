@@ -18,7 +18,7 @@ use serde::Deserialize;
 use surgec_ir::ValueId;
 
 use crate::framework::{Context, Effect, Pass, Registry, Rule};
-use crate::surgery::find_inputs;
+use crate::surgery::{expand_inputs, find_inputs};
 
 /// The first opset with Attention and RotaryEmbedding.
 const OPSET: i64 = 23;
@@ -48,7 +48,7 @@ impl Pass for FuseAttention {
     }
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
-        let ones = find_inputs(cx.module(), &self.unpadded)?;
+        let ones = find_inputs(cx.module(), &expand_inputs(cx.module(), &self.unpadded)?)?;
         for &input in &ones {
             let name = cx.module().describe_value(input);
             cx.outcome()

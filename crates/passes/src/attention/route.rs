@@ -1,11 +1,12 @@
 //! The nodes that take a tensor from one layout to another.
 
 use surgec_analysis::{NodeRef, ValueRef};
-use surgec_ir::{Dim, Tensor};
+use surgec_ir::Dim;
 
 use super::factors::{Axis, Factors, Layout, is_partial, only};
 use crate::framework::{Operand, Patch};
 use crate::layout::Reshaping;
+use crate::size_recipe::{Holder, SizeRecipe};
 
 /// What nodes weigh when forms are compared. A reshape moves no element.
 pub(super) const RESHAPE_WEIGHT: i32 = 1;
@@ -101,7 +102,7 @@ fn runs(from: &[Axis], ordered: &Axis) -> Option<(Layout, Vec<usize>)> {
 /// The tensors from whose shapes a patch may read dynamic sizes.
 pub(super) struct Sizes<'a> {
     root: NodeRef<'a>,
-    holders: Vec<ValueRef<'a>>,
+    holders: Vec<Holder<'a>>,
 }
 
 impl<'a> Sizes<'a> {
@@ -109,7 +110,8 @@ impl<'a> Sizes<'a> {
     pub(super) fn new(root: NodeRef<'a>, tensors: impl IntoIterator<Item = ValueRef<'a>>) -> Self {
         let module = root.view().module();
         let inputs = module[module.main()].inputs().iter().take(SEARCHED_INPUTS);
-        Self { root, holders: inputs.map(|input| root.view().value(input.value)).chain(tensors).collect() }
+        let inputs = inputs.map(|input| root.view().value(input.value));
+        Self { root, holders: inputs.chain(tensors).filter_map(Holder::of).collect() }
     }
 
     pub(super) fn expand(&self, patch: &mut Patch, input: Operand, shape: &[Dim]) -> Option<Operand> {
@@ -128,37 +130,7 @@ impl<'a> Sizes<'a> {
     }
 
     pub(super) fn vector(&self, patch: &mut Patch, dims: &[Dim]) -> Option<Operand> {
-        if let Some(numbers) = dims.iter().map(|dim| dim.as_int()).collect::<Option<Vec<_>>>() {
-            return Some(patch.operand(Tensor::vector(&numbers)));
-        }
-        let entries: Option<Vec<_>> = dims.iter().map(|&dim| self.entry(patch, dim)).collect();
-        let entries = entries.or_else(|| self.root.decline("no tensor at hand has a size that the new nodes need"))?;
-        Some(patch.node("Concat", entries).attr("axis", 0).one())
-    }
-
-    /// A vector of one size: a dim of a holder, a whole part of one, or a product of such.
-    fn entry(&self, patch: &mut Patch, dim: Dim) -> Option<Operand> {
-        if let Some(number) = dim.as_int() {
-            return Some(patch.operand(Tensor::vector(&[number])));
-        }
-        let axes = self.holders.iter().flat_map(|&holder| {
-            let dims = holder.shape().unwrap_or_default().iter().zip(0i64..);
-            dims.filter(|(own, _)| own.as_int().is_none()).map(move |(&own, axis)| (holder, axis, own))
-        });
-        let mut read = |holder: ValueRef, axis: i64| {
-            let shape = patch.op("Shape", [holder]);
-            patch.op("Gather", (shape, Tensor::vector(&[axis])))
-        };
-        if let Some((holder, axis, _)) = axes.clone().find(|&(_, _, own)| own == dim) {
-            return Some(read(holder, axis));
-        }
-        let multiple = axes.clone().find_map(|(holder, axis, own)| {
-            Some((holder, axis, "Div", own.exact_div(dim).filter(|times| times.as_int().is_some())?))
-        });
-        let factor = axes.clone().find_map(|(holder, axis, own)| Some((holder, axis, "Mul", dim.exact_div(own)?)));
-        let (holder, axis, kind, other) = factor.or(multiple)?;
-        let own = read(holder, axis);
-        let other = self.entry(patch, other)?;
-        Some(patch.op(kind, [own, other]))
+        let recipe = SizeRecipe::vector(dims, &self.holders);
+        Some(recipe.or_else(|| self.root.decline("no tensor at hand has a size that the new nodes need"))?.emit(patch))
     }
 }

@@ -79,7 +79,7 @@ impl Dag {
     }
 }
 
-fn typical_bytes(value: ValueRef) -> u64 {
+pub(super) fn typical_bytes(value: ValueRef) -> u64 {
     match bytes_of(value) {
         _ if value.fact().container().is_none() && (value.elem().is_none() || value.rank().is_none()) => {
             LAST_RESORT_BYTES

@@ -1,7 +1,8 @@
-//! Splitting a model into the fewest parts that a target either supports or does not.
+//! Splitting a model into the fewest parts that a target either supports or does not, or into parts for several devices.
 
 mod boundary;
 mod dag;
+mod devices;
 mod islands;
 mod pass;
 mod placement;

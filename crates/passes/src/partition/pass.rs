@@ -1,11 +1,14 @@
+use anyhow::{bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use surgec_analysis::{OperatorNames, SymbolNames, Target, View};
 
 use super::boundary::{self, Partition};
+use super::devices::{self, Balance, RECOMPUTE, Wish};
+use super::placement::Placement;
 use super::sides::{Sides, Worth};
 use super::summary::summarize;
-use crate::framework::{Context, Effect, Pass, PipelineError};
+use crate::framework::{Context, Effect, Pass, PipelineError, Rule};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -20,15 +23,40 @@ pub(super) struct PartitionPass {
     min_nodes: usize,
     /// A piece with fewer operations for each byte that enters or leaves it goes there too.
     min_flops_per_byte: f64,
+    /// Split across devices instead, into this many parts of about equal size.
+    parts: Option<usize>,
+    /// Split across devices instead, with at most this many bytes of weights in each part, such as 2e9.
+    max_bytes: Option<f64>,
+    /// What `parts` shares equally.
+    balance: Balance,
 }
 
 impl PartitionPass {
+    fn is_across_devices(&self) -> bool {
+        self.parts.is_some() || self.max_bytes.is_some()
+    }
+
+    /// The part of each node and the number of parts, if the model is split across devices.
+    fn across_devices(&self, cx: &mut Context) -> anyhow::Result<Option<Placement>> {
+        if !self.is_across_devices() {
+            return Ok(None);
+        }
+        ensure!(
+            self.max_bytes.is_none_or(|bytes| bytes >= 1.0),
+            PipelineError("`max_bytes` must be at least 1".into())
+        );
+        let wish = Wish { parts: self.parts, budget: self.max_bytes.map(|bytes| bytes as u64), balance: self.balance };
+        let (part_of, parts) = devices::place(cx, &wish)?;
+        let nodes = cx.module().nodes(cx.module().main());
+        Ok(Some(Placement::across_devices(nodes.map(|node| part_of[node]).collect(), parts)))
+    }
+
     /// The run's target, narrowed by the lists.
     fn target(&self, cx: &Context, names: &OperatorNames) -> anyhow::Result<Target> {
         let given = cx.settings().target.as_deref();
         PipelineError::require(
-            given.is_some() || self.unsupported.is_some() || self.supported.is_some(),
-            "a target: give --target, or --set partition.unsupported=OPERATOR,...",
+            given.is_some() || self.is_across_devices() || self.unsupported.is_some() || self.supported.is_some(),
+            "a target: give --target, or --set partition.unsupported=OPERATOR,... (or partition.parts=N)",
         )?;
         let mut target = given.cloned().unwrap_or_else(|| Target::new("the target"));
         if let Some(list) = &self.supported {
@@ -41,19 +69,37 @@ impl PartitionPass {
 impl Pass for PartitionPass {
     const NAME: &'static str = "partition";
     const DESCRIPTION: &'static str =
-        "Splits the model into the fewest parts that the target does and does not support";
+        "Splits the model into the fewest parts that the target does and does not support, or across devices";
 
     fn effect(&self) -> Effect {
-        Effect::Annotates
+        if self.is_across_devices() { Effect::Exact } else { Effect::Annotates }
+    }
+
+    fn rules(&self) -> Vec<Rule<'_>> {
+        vec![Rule::direct(RECOMPUTE.0, RECOMPUTE.1)]
     }
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
         let names = OperatorNames::new(cx.operators()).and_those_of(cx.module());
         let (target, neutral) = (self.target(cx, &names)?, names.resolve(&self.neutral)?);
+        let across_devices = self.across_devices(cx)?;
         let facts = cx.fresh_facts();
         let view = View::new(cx.module(), &facts, cx.operators());
         let mut sides = Sides::new(view, &target, &neutral);
-        let placement = sides.place(Worth { nodes: self.min_nodes, flops_per_byte: self.min_flops_per_byte });
+        let placement = match across_devices {
+            Some(placement) => {
+                sides.refuse_float_sizes(|index| Some(placement.part_of[index]));
+                if let Some((&index, reason)) = sides.reasons.first_key_value() {
+                    let node = view.node(sides.nodes[index]);
+                    bail!(
+                        "to be split across devices, the model must run whole on {}, which refuses {node}: {reason}",
+                        target.name()
+                    );
+                }
+                placement
+            }
+            None => sides.place(Worth { nodes: self.min_nodes, flops_per_byte: self.min_flops_per_byte }),
+        };
         let parts = boundary::parts(view, &sides.nodes, &placement, target.needs_known_inputs());
         let reasons = sides.reasons.into_iter().map(|(index, reason)| (sides.nodes[index], reason)).collect();
         let symbols = SymbolNames::new(cx.module(), &facts);

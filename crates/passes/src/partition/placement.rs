@@ -19,6 +19,8 @@ pub(super) struct Placement {
     pub(super) part_of: Vec<u32>,
     pub(super) parts: u32,
     starts_supported: bool,
+    /// Whether the sides take turns. Across devices, every part is supported.
+    alternates: bool,
 }
 
 impl Placement {
@@ -31,8 +33,13 @@ impl Placement {
         improved.min_by_key(|(_, bytes)| *bytes).map(|(placement, _)| placement).expect("one of the two has the fewest")
     }
 
+    pub(super) fn across_devices(part_of: Vec<u32>, parts: u32) -> Self {
+        Self { part_of, parts, starts_supported: true, alternates: false }
+    }
+
     fn earliest(dag: &Dag, sides: &[Side], starts_supported: bool) -> Self {
-        let mut placement = Self { part_of: Vec::with_capacity(sides.len()), parts: 1, starts_supported };
+        let mut placement =
+            Self { part_of: Vec::with_capacity(sides.len()), parts: 1, starts_supported, alternates: true };
         for (node, &side) in sides.iter().enumerate() {
             let part = placement.first_open(dag, node, side);
             placement.part_of.push(part);
@@ -42,7 +49,7 @@ impl Placement {
     }
 
     pub(super) fn is_supported(&self, part: u32) -> bool {
-        part.is_multiple_of(2) == self.starts_supported
+        !self.alternates || part.is_multiple_of(2) == self.starts_supported
     }
 
     fn misfit(&self, part: u32, side: Side) -> u32 {

@@ -120,7 +120,7 @@ impl<'a> Sides<'a> {
         Placement::best(&dag, &self.sides)
     }
 
-    fn refuse_float_sizes(&mut self, part_of: impl Fn(usize) -> Option<u32>) {
+    pub(super) fn refuse_float_sizes(&mut self, part_of: impl Fn(usize) -> Option<u32>) {
         let breaches = self.sizes.iter().flat_map(|sizes| sizes.breaches(|node| part_of(self.position[node])));
         self.refuse(breaches.collect());
     }

@@ -10,7 +10,7 @@ pub use annotate_memory::{AliveTensor, UsedMemory};
 pub use naming::Label;
 pub use plan_memory::{MemoryPlan, PlacedBuffer};
 pub use profile::{Bound, Costs, Coverage, CriticalPath, Device, GroupRow, Groups, NodeRow, OperatorRow, Profile};
-pub use profile::{SharedWeight, Uncounted};
+pub use profile::{Cache, CacheTensor, Phase, Run, SharedWeight, Uncounted};
 
 use crate::framework::Registry;
 

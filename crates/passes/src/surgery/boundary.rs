@@ -9,9 +9,11 @@ use serde::Deserialize;
 use surgec_analysis::{Facts, Operators};
 use surgec_ir::{Module, Origin, Text, TypeKind, ValueId};
 
-use super::names::{find_inputs, find_outputs, find_tensors};
+use super::detach::detach_sizes;
+use super::names::{find_inputs, find_outputs, find_tensors, listed};
 use super::operation::operate;
 use super::types::{GivenTypes, contradicts, types_of};
+use super::wildcards::{expand_inputs, expand_outputs, expand_tensors};
 use crate::cleanup::DeadCode;
 use crate::framework::{Context, Effect, Pass, PipelineError};
 
@@ -37,23 +39,38 @@ impl Pass for Extract {
     fn run(&self, cx: &mut Context) -> Result<()> {
         PipelineError::require(!(self.inputs.is_empty() && self.outputs.is_empty()), "`inputs` or `outputs`")?;
         operate(cx, Self::NAME, |cx, facts| {
-            let given = GivenTypes::read(&self.types, &[&self.inputs[..], &self.outputs].concat())?;
             let (main, module) = (cx.module().main(), cx.module_mut());
+            let input_names = expand_tensors(module, &self.inputs)?;
+            let output_names = expand_tensors(module, &self.outputs)?;
+            let given = GivenTypes::read(&self.types, &[&input_names[..], &output_names].concat())?;
+            let replaced = find_tensors(module, &input_names)?;
             if !self.outputs.is_empty() {
-                let (values, old) = (find_tensors(module, &self.outputs)?, module[main].outputs().len());
-                append_outputs(module, facts, &self.outputs, &values, &given, FxHashSet::default())?;
+                let (values, old) = (find_tensors(module, &output_names)?, module[main].outputs().len());
+                append_outputs(module, facts, &output_names, &values, &given, FxHashSet::default())?;
                 module.retain_outputs(main, |index| index >= old);
             }
-            let listed: FxHashSet<ValueId> = cut(module, facts, &self.inputs, &given)?.into_iter().collect();
+            let inputs = cut(module, facts, &input_names, &given)?;
+            if !inputs.is_empty() {
+                detach_sizes(module, facts, &inputs.iter().copied().zip(replaced).collect::<Vec<_>>())?;
+            }
             DeadCode.run(cx)?;
-            let (module, mut kept) = (cx.module_mut(), Vec::new());
+            let inputs: FxHashSet<ValueId> = inputs.into_iter().collect();
+            let module = cx.module_mut();
+            let mut kept = Vec::new();
+            let mut missing = Vec::new();
             for input in module[main].inputs() {
-                let (is_read, is_listed) = (!module[input.value].uses().is_empty(), listed.contains(&input.value));
-                let may_stay = is_listed || listed.is_empty() || input.default.is_some();
-                let name = module[input.value].name();
-                ensure!(!is_read || may_stay, "the outputs depend on `{name}` too, which `inputs` does not list");
+                let is_read = !module[input.value].uses().is_empty();
+                let is_listed = inputs.contains(&input.value);
+                if is_read && !is_listed && !inputs.is_empty() && input.default.is_none() {
+                    missing.push(module[input.value].name().clone());
+                }
                 kept.push(is_read || is_listed);
             }
+            ensure!(
+                missing.is_empty(),
+                "the outputs depend on {} too, which `inputs` does not list",
+                listed(missing.into_iter())
+            );
             Ok(module.retain_inputs(main, |index| kept[index])?)
         })
     }
@@ -124,6 +141,7 @@ fn add_typed_outputs(module: &mut Module, operators: &Operators, names: &[String
     if names.is_empty() {
         return Ok(());
     }
+    let names = &expand_tensors(module, names)?;
     let (values, facts) = (find_tensors(module, names)?, Facts::infer_cautiously(module, operators));
     let taken = module[module.main()].outputs().iter().map(|output| output.name.clone()).collect();
     append_outputs(module, &facts, names, &values, given, taken)
@@ -148,8 +166,11 @@ impl Pass for AddInputs {
 
     fn run(&self, cx: &mut Context) -> Result<()> {
         PipelineError::require(!self.tensors.is_empty(), "`tensors`")?;
-        let given = GivenTypes::read(&self.types, &self.tensors)?;
-        operate(cx, Self::NAME, |cx, facts| cut(cx.module_mut(), facts, &self.tensors, &given).map(drop))
+        operate(cx, Self::NAME, |cx, facts| {
+            let names = expand_tensors(cx.module(), &self.tensors)?;
+            let given = GivenTypes::read(&self.types, &names)?;
+            cut(cx.module_mut(), facts, &names, &given).map(drop)
+        })
     }
 }
 
@@ -172,10 +193,11 @@ impl Pass for DropInputs {
         operate(cx, Self::NAME, |cx, _| {
             DeadCode.run(cx)?;
             let module = cx.module_mut();
-            let (mut inputs, is_read) =
-                (find_inputs(module, &self.inputs)?, |input: &ValueId| !module[*input].uses().is_empty());
-            if let Some(read) = inputs.iter().copied().find(is_read) {
-                bail!("an output depends on {}; `freeze-inputs` gives it a value", module.describe_value(read));
+            let mut inputs = find_inputs(module, &expand_inputs(module, &self.inputs)?)?;
+            let is_read = |input: &ValueId| !module[*input].uses().is_empty();
+            if inputs.iter().any(is_read) {
+                let read = inputs.iter().copied().filter(is_read).map(|input| module[input].name().clone());
+                bail!("an output depends on {}; `freeze-inputs` gives it a value", listed(read));
             }
             if inputs.is_empty() {
                 inputs.extend(module[module.main()].inputs().iter().map(|own| own.value).filter(|own| !is_read(own)));
@@ -229,7 +251,8 @@ impl Pass for DropOutputs {
         PipelineError::require(!self.outputs.is_empty(), "`outputs`")?;
         operate(cx, Self::NAME, |cx, _| {
             let (main, module) = (cx.module().main(), cx.module_mut());
-            let dropped: FxHashSet<usize> = find_outputs(module, &self.outputs)?.into_iter().collect();
+            let dropped: FxHashSet<usize> =
+                find_outputs(module, &expand_outputs(module, &self.outputs)?)?.into_iter().collect();
             ensure!(dropped.len() < module[main].outputs().len(), "no output would be left");
             module.retain_outputs(main, |index| !dropped.contains(&index));
             Ok(())

@@ -4,6 +4,7 @@
 mod batch;
 mod boundary;
 mod compose;
+mod detach;
 mod freeze;
 mod interface;
 mod names;
@@ -11,6 +12,7 @@ mod operation;
 mod pattern;
 mod region;
 mod types;
+mod wildcards;
 mod wiring;
 
 pub use batch::{Batch, make_batch_dynamic};
@@ -21,6 +23,7 @@ pub use names::{find_inputs, find_nodes, find_tensors};
 pub use operation::{import_domain, operate};
 pub use pattern::{Match, Pattern, Replacement};
 pub use types::{parse_type, redeclare, types_of};
+pub(crate) use wildcards::expand_inputs;
 pub use wiring::{bypass, redirect};
 
 use crate::framework::Registry;

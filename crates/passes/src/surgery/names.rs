@@ -1,6 +1,6 @@
 //! Finding what the user names. Each function walks the model once, however many names it is given.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use surgec_analysis::did_you_mean;
 use surgec_ir::{Module, NodeId, Text, ValueId};
@@ -13,13 +13,20 @@ fn find<T: Copy>(lacks: &str, mut candidates: Vec<(&Text, T)>, names: &[impl AsR
     for (name, candidate) in &candidates {
         found.get_mut(name.as_bytes().trim_ascii()).into_iter().for_each(|slot| *slot = Some(*candidate));
     }
-    let each = names.iter().map(AsRef::as_ref).map(|name| {
-        found[key(name)].ok_or_else(|| {
+    let missing: Vec<&str> = names.iter().map(AsRef::as_ref).filter(|name| found[key(name)].is_none()).collect();
+    match missing[..] {
+        [] => Ok(names.iter().filter_map(|name| found[key(name.as_ref())]).collect()),
+        [name] => {
             let hint = did_you_mean(name, candidates.iter().map(|(own, _)| own.to_str()));
-            anyhow!("{lacks} `{}`{hint}", Text::from(name))
-        })
-    });
-    each.collect()
+            bail!("{lacks} `{}`{hint}", Text::from(name))
+        }
+        _ => bail!("{lacks} {}", listed(missing.into_iter().map(Text::from))),
+    }
+}
+
+/// The names in backquotes, with commas between them.
+pub(super) fn listed(names: impl Iterator<Item = Text>) -> String {
+    names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
 }
 
 fn inputs(module: &Module) -> impl Iterator<Item = (&Text, ValueId)> {

@@ -12,6 +12,7 @@ use surgec_ir::{AttrValue, Module, NewNode, OpName, Origin, Position, ValueId};
 use super::names::{find_nodes, find_tensors};
 use super::operation::{import_domain, operate};
 use super::types::types_of;
+use super::wildcards::expand_nodes;
 use super::wiring::{bypass, redirect};
 use crate::framework::{Context, Effect, Pass, PipelineError};
 
@@ -39,7 +40,8 @@ impl Pass for RemoveNodes {
         operate(cx, Self::NAME, |cx, _| {
             let module = cx.module_mut();
             let all = module.walk(module.main());
-            let mut chosen: FxHashSet<_> = find_nodes(module, &all, &self.nodes)?.into_iter().collect();
+            let mut chosen: FxHashSet<_> =
+                find_nodes(module, &all, &expand_nodes(module, &all, &self.nodes)?)?.into_iter().collect();
             for kind in self.operators.iter().map(|kind| kind.trim()) {
                 if all.iter().all(|&node| module[node].kind() != kind) {
                     let hint = did_you_mean(kind, all.iter().map(|&node| module[node].kind()));

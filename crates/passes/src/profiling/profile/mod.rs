@@ -1,22 +1,28 @@
 //! The `profile` pass: what each node, operator and fusion group costs.
 
+mod cache;
 mod costs;
 mod groups;
 mod nodes;
+mod runs;
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use surgec_analysis::{Meter, View, did_you_mean};
 
+use super::UsedMemory;
 use super::naming::Speller;
 use crate::framework::{Context, Effect, Pass};
+pub use cache::{Cache, CacheTensor, Phase};
 pub use costs::Costs;
 pub use groups::{Bound, CriticalPath, Device, GroupRow, Groups};
 use nodes::Measured;
 pub use nodes::{Coverage, NodeRow, OperatorRow, SharedWeight, Uncounted};
+pub use runs::Run;
 
 /// What the main graph costs: the report's `profile`. A node stands for its bodies and the function that it calls.
 #[derive(Clone, Debug, Serialize)]
@@ -36,6 +42,11 @@ pub struct Profile {
     pub shared_weights: Vec<SharedWeight>,
     #[serde(flatten)]
     pub groups: Groups,
+    /// A run at stated sizes, if a formula for the arithmetic or the peak is long.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub example: Option<Run>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache: Option<Cache>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -49,7 +60,11 @@ pub(super) struct ProfilePass {
     /// The device's memory bandwidth in bytes per second, such as 200e9.
     #[serde(deserialize_with = "rate")]
     bandwidth: Option<f64>,
+    /// For a model with a key-value cache, the length of the prompt whose cost is given. 128 if left out.
+    prompt_tokens: Option<NonZeroU32>,
 }
+
+const PROMPT_TOKENS: u32 = 128;
 
 fn rate<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
     match Option::<f64>::deserialize(deserializer)? {
@@ -73,11 +88,17 @@ impl Pass for ProfilePass {
             cx.outcome().remark("Bounds on time need both profile.peak_flops and profile.bandwidth.");
         }
         let (facts, hidden) = (cx.fresh_facts(), self.hidden(cx));
+        let has_long_peak = cx.outcome().get::<UsedMemory>().is_some_and(|memory| memory.peak_bytes.is_long());
         let view = View::new(cx.module(), &facts, cx.operators());
         let (mut meter, mut speller) = (Meter::new(view), Speller::new(cx.module(), &facts));
         let measured = Measured::of(view, &mut meter);
+        let totals = measured.totals.figures(&mut speller);
+        let needs_example = has_long_peak || totals.macs.is_long() || totals.flops.is_long();
+        let prompt_tokens = self.prompt_tokens.map_or(PROMPT_TOKENS, NonZeroU32::get);
         let profile = Profile {
-            totals: measured.totals.figures(&mut speller),
+            totals,
+            example: needs_example.then(|| Run::example(view, &mut speller)).flatten(),
+            cache: Cache::of(view, prompt_tokens.into(), &mut speller),
             weight_bytes: measured.weight_bytes(),
             coverage: measured.coverage(),
             operators: measured.operator_rows(&mut speller),

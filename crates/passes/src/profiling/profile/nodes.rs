@@ -105,7 +105,9 @@ impl<'a> Measured<'a> {
         let (mut step_of, weights) = (SideTable::default(), meter.weights(&nodes));
         nodes.iter().enumerate().for_each(|(step, &node)| step_of[node] = step);
         let measure = |&node: &NodeId| {
-            let (work, memory_bytes) = (meter.work(node), view.node(node).outputs().map(bytes_of).sum());
+            let work = meter.work(node);
+            let activations = view.node(node).outputs().filter(|output| !meter.is_dequantized(output.id()));
+            let memory_bytes = activations.map(bytes_of).sum();
             let moved_bytes = meter.traffic(&[node]).external;
             Costs { macs: work.macs, flops: work.flops, parameters: 0, memory_bytes, moved_bytes }
         };
