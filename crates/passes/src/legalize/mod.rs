@@ -29,8 +29,8 @@ mod vendor;
 mod verdict;
 mod windows;
 
-pub(crate) use repair::defined_in;
 pub(crate) use pass::{drop_unused_domains, repair_by};
+pub(crate) use repair::defined_in;
 pub(crate) use repair::expanded as expand;
 pub use verdict::Destination;
 

@@ -141,7 +141,8 @@ fn replacement(node: NodeRef, to: i64, may_round: bool) -> Option<Patch> {
 fn computes(node: NodeRef, cause: Cause) -> bool {
     let keeps_operator = matches!(node.kind(), "Clip" | "GRU" | "LSTM" | "LogSoftmax" | "RNN" | "Softmax" | "TopK");
     let is_free = node.cost().is_some_and(|cost| cost.flops == 0);
-    !is_free && !(keeps_operator && matches!(cause, Cause::Feature))
+    let lacks_only_a_feature = keeps_operator && matches!(cause, Cause::Feature);
+    !is_free && !lacks_only_a_feature
 }
 
 /// A patch for each node that is spelled differently in opset `to`, or else a line for each that cannot be.
