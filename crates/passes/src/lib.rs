@@ -34,4 +34,4 @@ pub use framework::{
 pub use legalize::Destination;
 pub use partition::{Link, Offender, Part, PartSummary, Partition, PartitionSummary};
 pub use shapes::pin_inputs;
-pub use standard::standard_registry;
+pub use standard::core_registry;

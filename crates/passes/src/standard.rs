@@ -1,7 +1,7 @@
 use crate::framework::Registry;
 
-/// The built-in passes and operators.
-pub fn standard_registry() -> Registry {
+/// The operators, and the passes of this crate. The `surgec` crate adds the passes that read files.
+pub fn core_registry() -> Registry {
     let mut registry = Registry::new(surgec_analysis::standard_operators().clone());
     crate::cleanup::register(&mut registry);
     crate::control_flow::register(&mut registry);

@@ -10,7 +10,7 @@ use surgec_passes::Registry;
 
 /// The built-in passes and operators.
 pub fn standard_registry() -> Registry {
-    let mut registry = surgec_passes::standard_registry();
+    let mut registry = surgec_passes::core_registry();
     registry.add_pass::<rewrite::Rewrite>();
     compose::register(&mut registry);
     registry

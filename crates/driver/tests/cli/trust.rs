@@ -67,6 +67,12 @@ fn large_inputs_pass_thresholds() {
 }
 
 #[test]
+fn integers_are_negative_too() {
+    let graph = "(int64[16] x) => (int64[16] y) { y = Abs(x) }";
+    beside(graph, &graph.replace("Abs", "Identity")).fails("compare m.onnxtxt other.onnxtxt", 1, &["`y`"]);
+}
+
+#[test]
 fn every_branch_is_reached_whatever_the_seed() {
     let graphs = [
         branching("float[N] x, bool c", "", "a = Tanh(x)"),

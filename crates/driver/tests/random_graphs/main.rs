@@ -24,7 +24,7 @@ use std::process::Command;
 
 use surgec_analysis::{Facts, standard_operators};
 use surgec_ir::{Array, Module, Text, ValueId};
-use surgec_passes::{Manager, Outcome, Pipeline, Timing, Verifier, standard_registry};
+use surgec_passes::{Manager, Outcome, Pipeline, Timing, Verifier, core_registry};
 
 use expectation::Expectation;
 use generate::{Case, Sample};
@@ -135,7 +135,7 @@ fn blame(pipeline: &Pipeline, case: &Case, expected: &[Expectation], rewrites: u
 
 impl Tester {
     fn new() -> Self {
-        let registry = standard_registry();
+        let registry = core_registry();
         let pipelines = PIPELINES.map(|(_, source)| surgec::testing::load_pipeline(source, &registry).unwrap());
         let [folder, binary] =
             ["RANDOM_GRAPHS_FOLDER", "RANDOM_GRAPHS_BINARY"].map(|name| std::env::var_os(name).map(PathBuf::from));

@@ -53,11 +53,13 @@ impl Elements<'_> {
     fn integers(&mut self, shape: &[usize], count: usize, role: &Role) -> Vec<i64> {
         let Attempt { variant, is_positive, stress, .. } = self.attempt;
         let width = shape.last().map_or(1, |&width| width.max(1));
+        let is_signed = stress.is_some() && variant % 2 == 0;
         let range = match role {
             Role::Index(axes) => {
                 let sizes = axes.iter().filter_map(|size| size.evaluate(&|symbol| self.sizes.get(&symbol).copied()));
                 match sizes.min().unwrap_or(SMALL.end) {
                     2.. if is_positive => 1..2,
+                    size @ 1.. if is_signed => -size..size,
                     size => 0..size.max(1),
                 }
             }
@@ -72,6 +74,7 @@ impl Elements<'_> {
             Role::Mask if stress.is_none() && shape.len() == 2 => return padded(shape[0], width, variant, count),
             Role::Mask => 0..2,
             Role::Pixels => 0..256,
+            Role::Other if is_signed => -SMALL.end..SMALL.end,
             Role::Other => SMALL,
         };
         (0..count).map(|_| self.rng.i64(range.clone())).collect()
