@@ -32,6 +32,8 @@ bitflags::bitflags! {
         const FALLIBLE = 1 << 9;
         /// Its result can jump when a float input moves by one rounding error, as that of Floor or ArgMax does.
         const DISCONTINUOUS = 1 << 10;
+        /// Scaling a channel of input 0, on axis 1, by a positive factor scales the same channel of output 0 alike.
+        const HOMOGENEOUS = 1 << 15;
     }
 }
 

@@ -15,10 +15,14 @@ use crate::require;
 pub(super) fn rows() -> Vec<Operator> {
     let gated = |kind, shape| Operator::new(kind, shape).inputs(2..=2).cost(per_output);
     vec![
-        row("Relu", relu_shape).eval(|cx| by_number!(cx.elem(0)?, T => map(cx, |x: T| x.greater(T::ZERO)))),
+        row("Relu", relu_shape)
+            .traits(Traits::HOMOGENEOUS)
+            .eval(|cx| by_number!(cx.elem(0)?, T => map(cx, |x: T| x.greater(T::ZERO)))),
         row("Clip", clip_shape).inputs(1..=3).eval(|cx| by_number!(cx.elem(0)?, T => clip::<T>(cx))),
-        binary("PRelu", prelu_shape).eval(|cx| by_number!(cx.elem(0)?, T => output(cx, pairs(cx, leaky::<T>)?))),
-        unary("LeakyRelu").eval(|cx| by_real!(cx.elem(0)?, T => leaky_relu::<T>(cx))),
+        binary("PRelu", prelu_shape)
+            .traits(Traits::HOMOGENEOUS)
+            .eval(|cx| by_number!(cx.elem(0)?, T => output(cx, pairs(cx, leaky::<T>)?))),
+        unary("LeakyRelu").traits(Traits::HOMOGENEOUS).eval(|cx| by_real!(cx.elem(0)?, T => leaky_relu::<T>(cx))),
         unary("Sigmoid").eval(|cx| by_real!(cx.elem(0)?, T => output(cx, map_costly(cx, T::sigmoid)?))),
         unary("HardSigmoid").eval(|cx| by_real!(cx.elem(0)?, T => hard_sigmoid::<T>(cx))),
         unary("HardSwish").since(14).eval(|cx| by_real!(cx.elem(0)?, T => hard_swish::<T>(cx))),

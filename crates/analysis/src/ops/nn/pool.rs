@@ -11,8 +11,12 @@ use crate::ops::checks::{expect_count, expect_shape, image_dims, positive};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
-    let pool = |kind| Operator::new(kind, shape).cost(cost);
-    let global = |kind| Operator::new(kind, global_shape).cost(|call| Ok(Cost::flops(call.count(0)? * steps(call))));
+    let pool = |kind| Operator::new(kind, shape).traits(Traits::HOMOGENEOUS).cost(cost);
+    let global = |kind| {
+        Operator::new(kind, global_shape)
+            .traits(Traits::HOMOGENEOUS)
+            .cost(|call| Ok(Cost::flops(call.count(0)? * steps(call))))
+    };
     vec![
         pool("MaxPool").outputs(1..=2).eval(|cx| by_lane(cx, single_max, max::<f64>, Some(max::<f64>))),
         pool("AveragePool").eval(on_floats!(average)),
