@@ -23,6 +23,7 @@ mod shapes;
 mod size_recipe;
 mod standard;
 pub mod surgery;
+mod training;
 mod versions;
 mod weights;
 

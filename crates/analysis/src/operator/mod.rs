@@ -14,6 +14,7 @@ pub use call::{Call, normal_axis};
 pub use error::{OpError, OpResult};
 pub use evaluation::{Budget, Eval};
 pub(crate) use evaluation::{Machine, Outputs};
+pub(crate) use expansion::Definition;
 pub use expansion::{Expand, Expanded, Expansion, IntoTerm, Scores, Step, Term};
 pub use inference::Infer;
 pub(crate) use inference::Solver;

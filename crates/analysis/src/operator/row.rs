@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use surgec_ir::Dim;
 
-use super::{Call, Eval, Expand, Expanded, Infer, OpResult};
+use super::{Call, Definition, Eval, Expand, Expanded, Infer, OpResult};
 use crate::fact::Datum;
 
 bitflags::bitflags! {
@@ -85,7 +85,7 @@ pub struct Operator {
     pub(crate) shape: ShapeRule,
     pub(crate) eval: Option<Evaluator>,
     pub(crate) cost: Option<CostRule>,
-    pub(crate) expansion: Option<Expand>,
+    pub(crate) expansion: Option<Definition>,
 }
 
 impl std::fmt::Debug for Operator {
@@ -93,9 +93,6 @@ impl std::fmt::Debug for Operator {
         f.debug_struct("Operator").field("kind", &self.kind).field("since", &self.since).finish_non_exhaustive()
     }
 }
-
-/// The opset in which an expansion is inferred and evaluated.
-const EXPANSION_OPSET: i64 = 23;
 
 impl Operator {
     /// An operator with one input and one output. `kind` is `Name`, or `domain::Name`.
@@ -154,20 +151,14 @@ impl Operator {
         Self { eval: Some(Arc::new(eval)), ..self }
     }
 
-    /// Defines the operator by standard ones. That gives it an evaluator and a cost rule, and completes its shapes.
-    #[doc(hidden)]
-    pub fn expansion(self, expansion: Expand) -> Self {
-        Self { expansion: Some(expansion), ..self }
-    }
-
     /// The definition by standard operators, if there is one.
     #[doc(hidden)]
     pub fn definition(&self) -> Option<Expand> {
-        self.expansion
+        self.expansion.map(|definition| definition.expand)
     }
 
     pub(super) fn expanded(&self, call: &Call) -> Option<OpResult<Expanded>> {
-        Some(Expanded::new(self.expansion?, call, EXPANSION_OPSET))
+        Some(self.expansion?.write_out(call))
     }
 
     /// The cost rule.

@@ -17,7 +17,7 @@ use std::sync::LazyLock;
 pub use nn::Window;
 pub use tensor::AxisSlice;
 
-use crate::operator::Operators;
+use crate::operator::{Definition, Expand, Operator, Operators};
 
 /// The table of the operators that surgec knows.
 pub fn standard_operators() -> &'static Operators {
@@ -30,4 +30,12 @@ pub fn standard_operators() -> &'static Operators {
         table
     });
     &TABLE
+}
+
+impl Operator {
+    /// Defines the operator by standard ones. That gives it an evaluator and a cost rule, and completes its shapes.
+    #[doc(hidden)]
+    pub fn expansion(self, expand: Expand) -> Self {
+        Self { expansion: Some(Definition { expand, operators: standard_operators }), ..self }
+    }
 }

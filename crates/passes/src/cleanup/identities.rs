@@ -3,6 +3,7 @@ use serde::Deserialize;
 use surgec_analysis::NodeRef;
 
 use crate::framework::{Context, Effect, Pass, Patch, Rule};
+use crate::training::point_to_strip_training;
 
 #[derive(Default, Deserialize, JsonSchema)]
 pub(super) struct RemoveIdentities;
@@ -17,7 +18,7 @@ impl Pass for RemoveIdentities {
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
         cx.rewrite(self.rules())?;
-        crate::versions::point_to_strip_training(cx);
+        point_to_strip_training(cx);
         Ok(())
     }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::context::Context;
-use super::pass::{AnyPass, Effect};
+use super::effect::Effect;
+use super::pass::AnyPass;
 use super::rewrite::Rule;
 
 type Options = Map<String, Value>;

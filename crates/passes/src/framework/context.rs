@@ -4,9 +4,9 @@ use std::rc::Rc;
 use surgec_analysis::{Facts, Operators, Samples, Target};
 use surgec_ir::{Module, NodeId};
 
+use super::effect::Effect;
 use super::outcome::Outcome;
-use super::pass::Effect;
-use super::pipeline::PipelineError;
+use super::pipeline_error::PipelineError;
 use super::rewrite::{Rewriter, Rule, Tally};
 use super::settings::{Float, Settings};
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde::Serialize;
 use surgec_ir::Module;
 
-use super::pass::Effect;
+use super::effect::Effect;
 
 /// One run of one pass.
 #[derive(Clone, Debug)]

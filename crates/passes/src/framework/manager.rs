@@ -6,10 +6,11 @@ use surgec_ir::Module;
 use thiserror::Error;
 
 use super::context::{CachedFacts, Context};
+use super::effect::Effect;
 use super::instrument::{Instrument, PassRun};
 use super::outcome::Outcome;
-use super::pass::Effect;
-use super::pipeline::{Entry, Pipeline, PipelineError, Step};
+use super::pipeline::{Entry, Pipeline, Step};
+use super::pipeline_error::PipelineError;
 use super::settings::Settings;
 
 /// A pass that failed or panicked, or an instrument that objected to it.

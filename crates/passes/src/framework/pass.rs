@@ -1,26 +1,9 @@
 use schemars::JsonSchema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::context::Context;
+use super::effect::Effect;
 use super::rewrite::Rule;
-
-/// How far a pass may change what a model computes. `--verify` takes its tolerance from this.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Effect {
-    /// It only reports, or writes annotations.
-    Annotates,
-    /// The results keep every bit.
-    Exact,
-    /// Floats may round differently.
-    Rounding,
-    /// It gives up accuracy on purpose.
-    Lossy,
-    /// It changes what the model computes, or its inputs and outputs.
-    Meaning,
-}
 
 /// A step of a pipeline. The implementing struct holds its options: give it `#[serde(default)]`, and each field a doc
 /// comment, which `surgec passes` shows.

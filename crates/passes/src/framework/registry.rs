@@ -4,7 +4,8 @@ use serde_json::{Map, Value};
 use surgec_analysis::{Operator, Operators, did_you_mean};
 
 use super::closure_pass::ClosurePass;
-use super::pass::{AnyPass, Effect, Pass};
+use super::effect::Effect;
+use super::pass::{AnyPass, Pass};
 use super::rewrite::Rule;
 
 type Build = Arc<dyn Fn(Map<String, Value>) -> Result<Box<dyn AnyPass>, String> + Send + Sync>;

@@ -4,10 +4,9 @@ use smallvec::SmallVec;
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::Dim;
 
-use super::RESHAPES;
 use super::factors::Arrangement;
 use super::permutation::{is_identity, permuted, transpose};
-use super::reshaping::{ALLOWZERO_OPSET, Reshaping, reshaper};
+use super::reshaping::{ALLOWZERO_OPSET, RESHAPES, Reshaping, reshaper};
 use crate::framework::{Patch, Rule};
 use crate::matching::rearranges;
 

@@ -3,10 +3,9 @@
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::{Dim, Position, Tensor};
 
-use super::RESHAPES;
 use super::permutation::{signed, transpose};
 use super::pieces::{Entries, Piece, can_gather, gathered, gathers_fast};
-use super::reshaping::{Reshaping, reshaper};
+use super::reshaping::{RESHAPES, Reshaping, reshaper};
 use super::slices::siblings;
 use crate::framework::{Patch, Rule};
 use crate::matching::{earliest, fed_by};

@@ -20,9 +20,6 @@ use crate::framework::{Pass, Registry, Rule};
 pub(crate) use pieces::taken_run;
 pub(crate) use reshaping::Reshaping;
 
-/// The operators that only give their input another shape.
-const RESHAPES: [&str; 4] = ["Reshape", "Flatten", "Squeeze", "Unsqueeze"];
-
 #[derive(Default, Deserialize, JsonSchema)]
 struct SimplifyLayout;
 

@@ -3,8 +3,7 @@
 use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::{Dim, ElemType};
 
-use super::RESHAPES;
-use super::reshaping::{Reshaping, reshaper};
+use super::reshaping::{RESHAPES, Reshaping, reshaper};
 use crate::framework::{Operand, Patch, Rule};
 use crate::matching::has_tiny_type;
 

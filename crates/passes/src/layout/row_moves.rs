@@ -6,10 +6,9 @@
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::{Array, Dim, ElemType, element_count};
 
-use super::RESHAPES;
 use super::chains::unshared_chain;
 use super::pieces::{can_gather, gathered, gathers_fast};
-use super::reshaping::Reshaping;
+use super::reshaping::{RESHAPES, Reshaping};
 use crate::framework::{Patch, Rule};
 use crate::matching::rearranges;
 

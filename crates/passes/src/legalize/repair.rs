@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
-use surgec_analysis::{Expand, Expanded, NodeRef, Refusal, RefusalKind, Step, Target};
+use surgec_analysis::{Expand, Expanded, NodeRef, Refusal, RefusalKind, Step, Target, standard_operators};
 use surgec_ir::{ElemType, Tensor, ValueId};
 
 use crate::framework::{Effect, Operand, Patch};
@@ -160,8 +160,8 @@ pub(super) fn planned(node: NodeRef, expand: Expand) -> Option<(Patch, Vec<(Valu
 }
 
 fn planned_in(node: NodeRef, expand: Expand, opset: i64) -> Option<(Patch, Vec<(ValueId, Operand)>)> {
-    let expansion =
-        Expanded::new(expand, &node.call(), opset).map_or_else(|why| node.decline(&why.to_string()), Some)?;
+    let expansion = Expanded::new(standard_operators(), expand, &node.call(), opset)
+        .map_or_else(|why| node.decline(&why.to_string()), Some)?;
     let used = (0..node.node().outputs().len())
         .filter_map(|index| Some((index, node.output(index).filter(|output| output.use_count() > 0)?)));
     let results: Option<Vec<_>> = used.map(|(index, output)| Some((output.id(), expansion.result(index)?))).collect();

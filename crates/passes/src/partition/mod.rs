@@ -3,6 +3,7 @@
 mod boundary;
 mod dag;
 mod devices;
+mod fewest;
 mod islands;
 mod pass;
 mod placement;

@@ -7,6 +7,7 @@ use surgec_analysis::{Meter, NodeRef, Refusal, RefusalKind, SizeFlow, Target, Tr
 use surgec_ir::{NodeId, SideTable};
 
 use super::dag::Dag;
+use super::fewest::fewest_parts;
 use super::islands::islands;
 use super::placement::{Placement, Side};
 
@@ -103,7 +104,7 @@ impl<'a> Sides<'a> {
     pub(super) fn place(&mut self, worth: Worth) -> Placement {
         let dag = Dag::of(self.view, &self.nodes, |value| self.sizes.as_ref().is_some_and(|s| s.may_not_enter(value)));
         for _ in 0..ROUNDS {
-            let (placement, before) = (Placement::best(&dag, &self.sides), self.reasons.len());
+            let (placement, before) = (fewest_parts(&dag, &self.sides), self.reasons.len());
             self.refuse_float_sizes(|index| {
                 Some(placement.part_of[index]).filter(|&part| placement.is_supported(part))
             });
@@ -117,7 +118,7 @@ impl<'a> Sides<'a> {
         }
         self.refuse_float_sizes(|index| Some(index as u32));
         self.refuse_vague_cuts(|index| index as u32);
-        Placement::best(&dag, &self.sides)
+        fewest_parts(&dag, &self.sides)
     }
 
     pub(super) fn refuse_float_sizes(&mut self, part_of: impl Fn(usize) -> Option<u32>) {

@@ -10,7 +10,6 @@ mod strip_training;
 
 pub(crate) use fit_opset::{FitOpset, fit};
 pub(crate) use inline_functions::InlineFunctions;
-pub(crate) use strip_training::point_to_strip_training;
 
 use crate::framework::Registry;
 

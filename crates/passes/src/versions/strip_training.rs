@@ -2,9 +2,10 @@ use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use surgec_analysis::NodeRef;
-use surgec_ir::{Array, Module, Node, NodeId, OpName, ValueId};
+use surgec_ir::{Array, NodeId, ValueId};
 
 use crate::framework::{Context, Effect, Pass, Patch, Rule};
+use crate::training::{batchnorm_trains, is_loss, training_nodes};
 
 const LOSS: &str = "training-loss";
 const INFO: &str = "training-info";
@@ -82,34 +83,6 @@ impl Removed {
             parts => format!("Removed or switched to inference: {parts}."),
         }
     }
-}
-
-/// Tells the user of `strip-training` if the model has nodes for it.
-pub(crate) fn point_to_strip_training(cx: &mut Context) {
-    let first = training_nodes(cx.module()).next().map(|node| cx.module().describe_node(node));
-    if let Some(node) = first {
-        cx.outcome()
-            .remark(format!("The model keeps training behaviour, as in {node}. The pass `strip-training` removes it."));
-    }
-}
-
-fn training_nodes(module: &Module) -> impl Iterator<Item = NodeId> {
-    let may_be_true = |mode: ValueId| module[mode].constant().and_then(|mode| mode.to_vec::<i64>()) != Some(vec![0]);
-    let suspects = module.walk_only(|op| matches!(op.kind(), "Dropout" | "BatchNormalization") || is_loss(op));
-    suspects.into_iter().filter(move |&node| match module[node].kind() {
-        "Dropout" => module[node].input(2).is_some_and(may_be_true),
-        "BatchNormalization" => batchnorm_trains(&module[node]),
-        _ => true,
-    })
-}
-
-fn batchnorm_trains(node: &Node) -> bool {
-    node.flag("training_mode") || node.outputs().iter().skip(1).any(Option::is_some)
-}
-
-fn is_loss(op: &OpName) -> bool {
-    matches!(op.kind(), "SoftmaxCrossEntropyLoss" | "NegativeLogLikelihoodLoss")
-        || op.domain() == "ai.onnx.preview.training"
 }
 
 fn dropout(node: NodeRef) -> Option<Patch> {

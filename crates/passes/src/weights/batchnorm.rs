@@ -1,8 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::LINEAR_LAYERS;
 use super::affine::Step;
+use super::layer::LINEAR_LAYERS;
 use super::neighbours::{into_next_layer, into_previous_layer, step_before};
 use crate::framework::{Pass, Rule};
 

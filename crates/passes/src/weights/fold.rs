@@ -2,10 +2,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use surgec_analysis::NodeRef;
 
-use super::LINEAR_LAYERS;
 use super::affine::Step;
 use super::distant::{scale_into_distant_weight, scale_into_other_factor};
 use super::gemm::{product_plus_addend, zero_bias};
+use super::layer::LINEAR_LAYERS;
 use super::neighbours::{into_next_batchnorm, into_next_layer, into_previous_layer, step_before};
 use super::padding::{pad_into_window, same_padding};
 use super::projections::{heads_before_split, join_projections, transpose_before_split};

@@ -8,6 +8,8 @@ use super::scaling::{Channels, finite_tensor, is_scalable, scaled};
 use crate::framework::{Operand, Patch};
 use crate::magnitude::peak;
 
+pub(super) const LINEAR_LAYERS: &[&str] = &["Conv", "ConvTranspose", "Gemm", "MatMul"];
+
 /// Rules make a number for each channel, and a weight that is not stored can claim any count.
 const MOST_CHANNELS: usize = 1 << 22;
 

@@ -15,8 +15,6 @@ mod tied;
 
 use crate::framework::Registry;
 
-const LINEAR_LAYERS: &[&str] = &["Conv", "ConvTranspose", "Gemm", "MatMul"];
-
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_pass::<batchnorm::FuseBatchnorm>();
     registry.add_pass::<fold::FoldWeights>();

@@ -9,7 +9,7 @@ use std::cell::RefCell;
 
 use surgec_ir::{Array, Attributes, ElemType, Tensor};
 
-use super::{Call, Cost, Machine, OpError, OpResult, Operator, Operators};
+use super::{Call, Cost, Machine, OpError, OpResult, Operators};
 use crate::fact::{Datum, Fact};
 pub use heads::Scores;
 pub use term::{IntoTerm, Term};
@@ -17,8 +17,24 @@ pub use term::{IntoTerm, Term};
 /// Writes a node out: reads it from the [`Expansion`], and [gives](Expansion::give) a term for each output.
 pub type Expand = fn(&Expansion) -> OpResult;
 
+/// The opset in which the expansion of a row is inferred and evaluated.
+const DEFINITION_OPSET: i64 = 23;
+
 /// Before this opset there are no negative axes, and no Range or Round.
 const OLDEST_OPSET: i64 = 11;
+
+/// The expansion of a row, with the table that holds its steps. That table is made of rows, so it is fetched late.
+#[derive(Clone, Copy)]
+pub(crate) struct Definition {
+    pub(crate) expand: Expand,
+    pub(crate) operators: fn() -> &'static Operators,
+}
+
+impl Definition {
+    pub(super) fn write_out(self, call: &Call) -> OpResult<Expanded> {
+        Expanded::new((self.operators)(), self.expand, call, DEFINITION_OPSET)
+    }
+}
 
 /// Where a value of an expansion comes from.
 #[derive(Clone, Debug)]
@@ -36,8 +52,9 @@ pub enum Step {
 }
 
 /// A finished expansion.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Expanded {
+    operators: &'static Operators,
     steps: Vec<Step>,
     facts: Vec<Fact>,
     results: Vec<Option<usize>>,
@@ -166,13 +183,21 @@ impl<'a> std::ops::Deref for Expansion<'a> {
 }
 
 impl Expanded {
-    /// Writes a node out in the forms of one opset of the default domain.
-    pub fn new(expand: Expand, call: &Call, opset: i64) -> OpResult<Self> {
-        let written = RefCell::new(Self { opset, cost: Some(Cost::FREE), ..Self::default() });
-        let expansion = Expansion { call, operators: crate::standard_operators(), written, error: RefCell::default() };
+    /// Writes a node out in the forms of one opset of the default domain. The steps are rows of `operators`.
+    pub fn new(operators: &'static Operators, expand: Expand, call: &Call, opset: i64) -> OpResult<Self> {
+        let written = RefCell::new(Self {
+            operators,
+            steps: Vec::new(),
+            facts: Vec::new(),
+            results: Vec::new(),
+            cost: Some(Cost::FREE),
+            opset,
+        });
+        let expansion = Expansion { call, operators, written, error: RefCell::default() };
         expansion.only_if(opset >= OLDEST_OPSET, "its opset is too old; see `raise-opset`")?;
         let ended = expand(&expansion);
-        expansion.error.take().map_or(ended, Err).map(|()| expansion.written.take())
+        expansion.error.take().map_or(ended, Err)?;
+        Ok(expansion.written.into_inner())
     }
 
     /// The steps, in an order that runs.
@@ -201,7 +226,7 @@ impl Expanded {
                 Step::Input(index) => data[*index].clone(),
                 Step::Constant(tensor) => Some(tensor.load()?.into()),
                 Step::Node { kind, inputs, attributes } => {
-                    let row: &Operator = crate::standard_operators().get(kind).ok_or(OpError::Unknown)?;
+                    let row = self.operators.get(kind).ok_or(OpError::Unknown)?;
                     let inputs: Vec<_> = inputs.iter().map(|&input| values[input?].clone()).collect();
                     row.run(attributes, self.opset, &inputs, [true].into_iter(), machine)?.into_iter().next()
                 }

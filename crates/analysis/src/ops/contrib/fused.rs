@@ -2,7 +2,7 @@
 
 use surgec_ir::Attributes;
 
-use super::{as_expanded, like_input};
+use super::shapes::{as_expanded, like_input};
 use crate::operator::{Expansion, OpError, OpResult, Operator, Term};
 
 pub(super) fn rows() -> Vec<Operator> {

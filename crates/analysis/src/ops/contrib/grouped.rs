@@ -2,7 +2,8 @@
 
 use surgec_ir::ElemType;
 
-use super::{attention, like_input};
+use super::attention;
+use super::shapes::like_input;
 use crate::operator::{Expansion, Infer, OpResult, Operator, Scores, Term, Traits};
 
 const PAST_KEY: usize = 3;

@@ -6,21 +6,13 @@ mod fused;
 mod grouped;
 mod norms;
 mod quantized;
+mod shapes;
 
-use crate::operator::{Infer, OpResult, Operator};
+use crate::operator::Operator;
 
 pub(super) fn rows() -> Vec<Operator> {
     [attention::rows, fused::rows, grouped::rows, norms::rows, quantized::rows]
         .into_iter()
         .flat_map(|rows| rows())
         .collect()
-}
-
-/// The shape rule of an operator whose output has the type of input 0, and the shape that its expansion gives.
-fn as_expanded(_: &mut Infer) -> OpResult {
-    Ok(())
-}
-
-fn like_input(cx: &mut Infer) -> OpResult {
-    cx.same_shape()
 }

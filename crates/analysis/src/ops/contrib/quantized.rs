@@ -2,7 +2,7 @@
 
 use surgec_ir::{Array, ElemType, Tensor};
 
-use super::{as_expanded, like_input};
+use super::shapes::{as_expanded, like_input};
 use crate::operator::{Call, Cost, Expansion, Infer, OpError, OpResult, Operator, Term, Traits, normal_axis};
 
 pub(super) fn rows() -> Vec<Operator> {

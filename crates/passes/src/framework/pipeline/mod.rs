@@ -7,23 +7,14 @@ mod schema;
 
 use serde_json::{Map, Value};
 use surgec_analysis::did_you_mean;
-use thiserror::Error;
 
 use super::pass::{AnyPass, Pass};
+use super::pipeline_error::PipelineError;
 use super::registry::{PassEntry, Registry};
 use super::settings::{Float, Settings};
 
-/// A pipeline, or a change to one, that makes no sense.
-#[derive(Debug, Error)]
-#[error("{0}")]
-pub struct PipelineError(pub(crate) String);
-
-impl PipelineError {
-    /// How a pass says that it lacks an option, which is a fault of the pipeline and not of the model.
-    pub fn require(is_given: bool, what: &str) -> Result<(), Self> {
-        if is_given { Ok(()) } else { Err(Self(format!("it needs {what}"))) }
-    }
-}
+/// The version of the JSON format.
+const VERSION: u64 = 1;
 
 /// One pass with its options.
 pub(crate) struct Step {
@@ -133,7 +124,7 @@ impl Pipeline {
         let mut entry = Map::from_iter([("pass".into(), step.name.into())]);
         entry.extend(step.options.clone());
         let Settings { float, protect, .. } = &self.settings;
-        serde_json::json!({"version": parse::VERSION, "target": self.target, "float": float, "protect": protect, "passes": [entry]})
+        serde_json::json!({"version": VERSION, "target": self.target, "float": float, "protect": protect, "passes": [entry]})
     }
 
     /// The proper name of a pass that the pipeline runs.

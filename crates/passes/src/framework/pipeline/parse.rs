@@ -9,11 +9,10 @@ use serde_json::{Map, Value};
 use surgec_analysis::{check_version, did_you_mean};
 
 use super::include::group_depth;
-use super::{Entry, Pipeline, PipelineError, Step};
+use super::{Entry, Pipeline, PipelineError, Step, VERSION};
 use crate::framework::registry::Registry;
 use crate::framework::settings::{Float, Settings};
 
-pub(super) const VERSION: u64 = 1;
 const KEYS: [&str; 8] = ["$schema", "version", "description", "target", "float", "protect", "report_only", "passes"];
 const INCLUDE_KEYS: [&str; 5] = ["include", "from", "until", "skip", "set"];
 const MAX_GROUP_DEPTH: usize = 4;

@@ -1,7 +1,7 @@
 use serde_json::{Map, Value, json};
 
-use super::Pipeline;
-use super::parse::{MAX_ROUNDS, VERSION};
+use super::parse::MAX_ROUNDS;
+use super::{Pipeline, VERSION};
 use crate::framework::registry::{PassEntry, Registry};
 
 impl Pipeline {

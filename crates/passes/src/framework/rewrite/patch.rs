@@ -1,7 +1,6 @@
 use surgec_analysis::{NodeRef, ValueRef, moved_attributes};
 use surgec_ir::{AttrValue, Attributes, Fragment, GraphId, Module, NodeId, OpName, Position, Tensor, ValueId};
 
-use super::guard::Cancellation;
 use super::operand::{Constants, IntoOperand, IntoOperands, Operand, Slot};
 use super::revision::revised;
 
@@ -20,6 +19,15 @@ pub(super) struct Planned {
 pub(super) enum Step {
     Node(Planned),
     Inline { fragment: Box<Fragment>, inputs: Vec<(ValueId, Operand)>, outputs: Vec<ValueId> },
+}
+
+/// A term that a patch adds, and that may cancel against another. See [`Patch::cancels`].
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Cancellation {
+    /// How many times larger the term is than the result.
+    pub(super) ratio: f64,
+    /// The layer whose sum it cancels.
+    pub(super) layer: Option<NodeId>,
 }
 
 /// What a rule says about its patch.

@@ -13,7 +13,7 @@ use super::patch::Patch;
 use super::revision::revised;
 use super::rule::Rule;
 use super::tally::Tally;
-use crate::framework::pass::Effect;
+use crate::framework::effect::Effect;
 
 /// Rules that undo each other would never end, so a pass may make this many rewrites for each node, and some more.
 const REWRITES_PER_NODE: usize = 32;

@@ -4,13 +4,22 @@ use anyhow::{Result, bail, ensure};
 use rustc_hash::FxHashSet;
 use surgec_analysis::View;
 
-use super::chain::{Chain, Link};
-use super::{MOST_PARTS, Wish};
+use super::chain::{Balance, Chain, Link};
 
 /// By which share a part may miss its equal share for the sake of a narrower cut.
 const SLACK: f64 = 0.15;
 /// The same beyond the nearest cut, where one large node allows no cut within that.
 const LEAST_SLACK: f64 = 0.01;
+/// Each cut takes a sweep over the nodes after it.
+pub(super) const MOST_PARTS: usize = 256;
+
+/// What the user asks of a split across devices.
+pub(in crate::partition) struct Wish {
+    pub(in crate::partition) parts: Option<usize>,
+    /// The most bytes of weights in one part.
+    pub(in crate::partition) budget: Option<u64>,
+    pub(in crate::partition) balance: Balance,
+}
 
 /// The bytes of weights that each link adds to a part which starts with the first.
 fn added_bytes<'a>(links: impl Iterator<Item = &'a Link>) -> impl Iterator<Item = u64> {

@@ -6,10 +6,12 @@ use anyhow::Result;
 use surgec_analysis::{Meter, Traits, View};
 use surgec_ir::{Module, NodeId, Position, SideTable, Use, ValueId};
 
-use super::RECOMPUTE;
 use crate::framework::Context;
 use crate::size_recipe::{Holder, SizeRecipe};
 
+/// The name and the summary of a rule.
+pub(in crate::partition) const RECOMPUTE: (&str, &str) =
+    ("recompute-size", "a part reads a size from its own tensors, not from another part");
 /// How many of the tensors that enter a part are searched for a size.
 const MOST_HOLDERS: usize = 32;
 

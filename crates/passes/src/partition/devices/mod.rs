@@ -11,19 +11,10 @@ use surgec_ir::{NodeId, SideTable};
 use crate::framework::{Context, PipelineError};
 pub(super) use chain::Balance;
 use chain::Chain;
+use cuts::MOST_PARTS;
+pub(super) use cuts::Wish;
 use light::Light;
-
-pub(super) const RECOMPUTE: (&str, &str) =
-    ("recompute-size", "a part reads a size from its own tensors, not from another part");
-/// Each cut takes a sweep over the nodes after it.
-const MOST_PARTS: usize = 256;
-
-pub(super) struct Wish {
-    pub(super) parts: Option<usize>,
-    /// The most bytes of weights in one part.
-    pub(super) budget: Option<u64>,
-    pub(super) balance: Balance,
-}
+pub(super) use light::RECOMPUTE;
 
 /// The part of each node of the main graph, and the number of parts. It may add and remove shape arithmetic.
 pub(super) fn place(cx: &mut Context, wish: &Wish) -> Result<(SideTable<NodeId, u32>, u32)> {

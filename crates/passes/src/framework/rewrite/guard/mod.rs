@@ -14,9 +14,10 @@ mod readers;
 mod region;
 
 use surgec_analysis::{NodeRef, Traits, ValueRef, View};
-use surgec_ir::{ElemType, NodeId};
+use surgec_ir::ElemType;
 
 use super::apply::Staged;
+use super::patch::Cancellation;
 use crate::matching::{among, only_copies};
 use layers::is_trained_layer;
 use readers::{Readers, Reading};
@@ -28,15 +29,6 @@ type Objection = &'static str;
 const CANCELS: Objection = "large terms would cancel, and leave their rounding errors in the result";
 /// The sum in a trained layer is rounded anyway, so a term that cancels it may be this many times larger.
 const HEADROOM_OF_TRAINED_LAYERS: f64 = 16.0;
-
-/// A term that a patch adds, and that may cancel against another. See [`Patch::cancels`](super::Patch::cancels).
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Cancellation {
-    /// How many times larger the term is than the result.
-    pub(super) ratio: f64,
-    /// The layer whose sum it cancels.
-    pub(super) layer: Option<NodeId>,
-}
 
 /// How many times larger than the result a cancelling term may be. That adds an error of at most 2^-16 of the result
 /// in FP32, and of 8 roundings in FP16 and BF16.
