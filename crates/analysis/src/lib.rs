@@ -31,6 +31,7 @@ pub use kv_cache::{CacheEntry, cache_entries};
 pub use memory::{Activation, Arena, Buffer, Liveness, leaner_order};
 pub use operator::{Budget, Call, Cost, Eval, Infer, OpError, OpResult, Operator, Operators, Traits, normal_axis};
 pub use operator::{Expand, Expanded, Expansion, IntoTerm, Scores, Step, Term};
+pub use operator::{FloatForms, Magnitude, Numerics};
 pub use operator::{MovedAttribute, moved_attributes};
 pub use ops::{AxisSlice, Window, standard_operators};
 pub use sizes::{SizeSolver, Sizes};

@@ -6,9 +6,6 @@ use super::Meter;
 use crate::operator::Traits;
 use crate::view::NodeRef;
 
-/// Operators that are elementwise in their first input, but whose others do not broadcast in the usual way.
-const PER_ELEMENT: &[&str] = &["BatchNormalization", "Clip", "DequantizeLinear", "Dropout", "PRelu", "QuantizeLinear"];
-
 /// A node and the elementwise nodes that follow it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -79,5 +76,5 @@ fn follows(node: NodeRef, head: NodeRef) -> bool {
 /// Whether each element of the first output needs only the same element of an input of its shape.
 pub(crate) fn works_per_element(node: NodeRef) -> bool {
     let normalizes_batch = node.kind() == "BatchNormalization" && node.outputs().count() > 1;
-    node.is(Traits::ELEMENTWISE) || (PER_ELEMENT.contains(&node.kind()) && !normalizes_batch)
+    node.is(Traits::ELEMENTWISE) || (node.is(Traits::PER_ELEMENT) && !normalizes_batch)
 }

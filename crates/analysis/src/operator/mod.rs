@@ -7,6 +7,7 @@ mod expansion;
 mod flags;
 mod inference;
 mod moved;
+mod numerics;
 mod row;
 mod table;
 
@@ -19,5 +20,6 @@ pub use expansion::{Expand, Expanded, Expansion, IntoTerm, Scores, Step, Term};
 pub use inference::Infer;
 pub(crate) use inference::Solver;
 pub use moved::{MovedAttribute, moved_attributes};
+pub use numerics::{FloatForms, Magnitude, Numerics};
 pub use row::{Cost, Operator, Traits};
 pub use table::Operators;

@@ -1,9 +1,9 @@
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use surgec_ir::Dim;
 
-use super::{Call, Definition, Eval, Expand, Expanded, Infer, OpResult};
+use super::{Call, Definition, Eval, Expand, Expanded, FloatForms, Infer, Magnitude, Numerics, OpResult};
 use crate::fact::Datum;
 
 bitflags::bitflags! {
@@ -34,6 +34,45 @@ bitflags::bitflags! {
         const DISCONTINUOUS = 1 << 10;
         /// Scaling a channel of input 0, on axis 1, by a positive factor scales the same channel of output 0 alike.
         const HOMOGENEOUS = 1 << 15;
+
+        // The hidden traits serve the built-in passes. A row that lacks one promises nothing.
+
+        /// It is a convolution or matrix product, or is built around one.
+        #[doc(hidden)]
+        const PRODUCT = 1 << 20;
+        /// It is an RNN, GRU or LSTM, with their common order of inputs.
+        #[doc(hidden)]
+        const RECURRENT = 1 << 21;
+        /// Runtimes fuse it into the convolution or matrix product before it.
+        #[doc(hidden)]
+        const EPILOGUE = 1 << 22;
+        /// It is elementwise in input 0, but its other inputs do not broadcast in the usual way.
+        #[doc(hidden)]
+        const PER_ELEMENT = 1 << 23;
+        /// It reads an image at coordinates that are floats, or computes such coordinates.
+        #[doc(hidden)]
+        const SAMPLES = 1 << 24;
+        /// Each element of the result is 0, or one of an input of the result's type.
+        #[doc(hidden)]
+        const CHOOSES = 1 << 25;
+        /// The result depends on no more than the order of the inputs' elements.
+        #[doc(hidden)]
+        const COMPARES = 1 << 26;
+        /// On integers, a wider type gives the same low bits.
+        #[doc(hidden)]
+        const WRAPS = 1 << 27;
+        /// An attribute or an input names the type of the result, or the result is a matter of bits.
+        #[doc(hidden)]
+        const TYPED = 1 << 28;
+        /// No element of the result is below 0.
+        #[doc(hidden)]
+        const NON_NEGATIVE = 1 << 29;
+        /// An element of the result is 0 where those of all inputs are.
+        #[doc(hidden)]
+        const KEEPS_ZERO = 1 << 30;
+        /// Scaling its one data input by any number scales the result alike.
+        #[doc(hidden)]
+        const LINEAR = 1 << 31;
     }
 }
 
@@ -82,6 +121,7 @@ pub struct Operator {
     pub(crate) inputs: RangeInclusive<usize>,
     pub(crate) outputs: RangeInclusive<usize>,
     pub(crate) traits: Traits,
+    pub(crate) numerics: Numerics,
     pub(crate) shape: ShapeRule,
     pub(crate) eval: Option<Evaluator>,
     pub(crate) cost: Option<CostRule>,
@@ -114,6 +154,7 @@ impl Operator {
             inputs: 1..=1,
             outputs: 1..=1,
             traits: Traits::empty(),
+            numerics: Numerics::default(),
             shape,
             eval: None,
             cost: None,
@@ -139,6 +180,40 @@ impl Operator {
     /// Adds traits.
     pub fn traits(self, traits: Traits) -> Self {
         Self { traits: self.traits | traits, ..self }
+    }
+
+    /// The float types that it has besides FP32.
+    pub(crate) fn floats(mut self, forms: FloatForms) -> Self {
+        self.numerics.forms = forms;
+        self
+    }
+
+    /// The usual float types: FP16 and FP64 in any opset, and BF16 from this one on.
+    pub(crate) fn bf16_since(self, opset: i64) -> Self {
+        self.floats(FloatForms::bf16_since(opset))
+    }
+
+    pub(crate) fn magnitude(mut self, magnitude: Magnitude) -> Self {
+        self.numerics.magnitude = magnitude;
+        self
+    }
+
+    /// See [`Numerics::fp32_inputs`].
+    pub(crate) fn fp32_inputs(mut self, indices: Range<usize>) -> Self {
+        self.numerics.fp32_inputs = indices;
+        self
+    }
+
+    /// See [`Numerics::fp32_outputs`].
+    pub(crate) fn fp32_outputs(mut self, indices: Range<usize>) -> Self {
+        self.numerics.fp32_outputs = indices;
+        self
+    }
+
+    /// See [`Numerics::exact_inputs`].
+    pub(crate) fn exact_inputs(mut self, indices: Range<usize>) -> Self {
+        self.numerics.exact_inputs = indices;
+        self
     }
 
     /// The evaluator. It gives at least as many results as the node has outputs.
@@ -195,6 +270,12 @@ impl Operator {
     /// Whether the operator has any of these traits.
     pub fn is(&self, traits: Traits) -> bool {
         self.traits.intersects(traits)
+    }
+
+    /// What a change of precision needs to know.
+    #[doc(hidden)]
+    pub fn numerics(&self) -> &Numerics {
+        &self.numerics
     }
 
     /// Whether there is an evaluator.

@@ -18,7 +18,7 @@ use serde::Deserialize;
 
 use crate::framework::{Pass, Registry, Rule};
 pub(crate) use pieces::taken_run;
-pub(crate) use reshaping::Reshaping;
+pub(crate) use reshaping::{RESHAPES, Reshaping};
 
 #[derive(Default, Deserialize, JsonSchema)]
 struct SimplifyLayout;

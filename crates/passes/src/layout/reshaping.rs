@@ -7,7 +7,7 @@ use crate::framework::{IntoOperand, Operand, Patch};
 use crate::matching::has_tiny_type;
 
 /// The operators that only give their input another shape.
-pub(super) const RESHAPES: [&str; 4] = ["Reshape", "Flatten", "Squeeze", "Unsqueeze"];
+pub(crate) const RESHAPES: [&str; 4] = ["Reshape", "Flatten", "Squeeze", "Unsqueeze"];
 
 /// The first opset in which Reshape has `allowzero`.
 pub(super) const ALLOWZERO_OPSET: i64 = 14;

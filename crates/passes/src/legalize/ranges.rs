@@ -1,23 +1,19 @@
 //! Bounds on the elements of a value, from the few nodes before it.
 
-use surgec_analysis::{NodeRef, ValueRef};
+use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::ElemType;
 
-use crate::matching::{among, only_copies};
+use crate::matching::only_copies;
 
 /// The values that one question may look at.
 const LOOKS: usize = 64;
 /// A larger constant is judged by its type.
 const LARGEST_READ: usize = 4096;
 
-/// Besides those that only copy: each element of the result is 0, or one of an input of the result's type.
-const CHOOSING: &str = "Clip Compress Concat Max MaxPool Min OneHot Pad ReduceMax ReduceMin ReverseSequence Scatter \
-    ScatterElements ScatterND TopK Trilu Where";
-
 /// Whether a node only chooses among elements, so that it does the same in any type that holds them.
 pub(super) fn only_chooses(node: NodeRef) -> bool {
     only_copies(node)
-        || (among(node.kind(), CHOOSING) && node.text("reduction").is_none_or(|how| how == "none"))
+        || (node.is(Traits::CHOOSES) && node.text("reduction").is_none_or(|how| how == "none"))
         || (node.kind() == "Resize"
             && node.text("mode").is_none_or(|mode| mode == "nearest")
             && node.float("extrapolation_value").is_none_or(|fill| fill == 0.0))

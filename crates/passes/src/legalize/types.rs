@@ -9,13 +9,6 @@ use super::repair::{Case, Repair, Stage};
 use crate::framework::{Operand, Patch};
 use crate::matching::{among, only_copies};
 
-/// Operators whose result depends on nothing but the order of their inputs' elements.
-const COMPARING: &str = "ArgMax ArgMin Equal Greater GreaterOrEqual Less LessOrEqual NonZero Shape Size";
-/// Operators that give the same low bits in a wider integer type.
-const ARITHMETIC: &str = "Abs Add CumSum Div Mod Mul Neg ReduceSum Sign Sub";
-/// Operators whose result has a type that an attribute names, or that is a matter of bits.
-const TYPED: &str = "BitCast Cast CastLike EyeLike RandomNormal RandomNormalLike RandomUniform RandomUniformLike";
-
 pub(super) fn repairs() -> Vec<Repair> {
     vec![
         Repair::patching(
@@ -41,9 +34,9 @@ pub(super) fn repairs() -> Vec<Repair> {
 
 fn integers(case: Case) -> Option<Patch> {
     let (node, narrow) = (case.node, case.refused_types().find(|&elem| is_narrow(elem) || elem == ElemType::Bool)?);
-    let computes = among(node.kind(), ARITHMETIC);
+    let computes = node.is(Traits::WRAPS);
     node.require(
-        computes || only_chooses(node) || among(node.kind(), COMPARING),
+        computes || only_chooses(node) || node.is(Traits::COMPARES),
         "it may give other results in a wider type",
     )?;
     node.require(narrow != ElemType::Bool || !among(node.kind(), "Compress Where"), "its condition must stay boolean")?;
@@ -62,7 +55,7 @@ fn integers(case: Case) -> Option<Patch> {
 fn floats(case: Case, types: &[ElemType]) -> Option<Patch> {
     let (node, own) = (case.node, case.refused_types().find(|elem| types.contains(elem))?);
     node.require(
-        !among(node.kind(), TYPED) && !node.is(Traits::QUANTIZATION) && node.bodies().next().is_none(),
+        !node.is(Traits::TYPED | Traits::QUANTIZATION) && node.bodies().next().is_none(),
         "its type is part of what it does",
     )?;
     let reads_it = node.inputs().any(|input| input.elem() == Some(own)) || node.tensor("value").is_some();

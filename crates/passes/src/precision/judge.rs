@@ -1,20 +1,12 @@
 //! What must stay FP32, as far as operators and constants tell.
 
-use surgec_analysis::{NodeRef, Traits, ValueRef, View};
+use surgec_analysis::{Magnitude, NodeRef, Traits, ValueRef, View};
 use surgec_ir::{ElemType, SideTable, ValueId};
 
 use super::constants::Constants;
-use super::forms::FloatType;
+use super::forms::{FloatType, numerics};
 use super::reason::Reason;
 use super::units::{Unit, Units};
-use crate::matching::among;
-
-/// Their results are of ordinary size whatever they read.
-const BOUNDED: &str = "Softmax Sigmoid HardSigmoid Tanh Erf Softsign Atan Sign Sin Cos Log LayerNormalization \
-    RMSNormalization InstanceNormalization GroupNormalization LpNormalization SimplifiedLayerNormalization";
-const SUMS: &str = "ReduceSum ReduceMean ReduceL1 ReduceLogSum ReduceLogSumExp";
-const GROWING: &str = "Exp Expm1 Sinh Cosh Tan Pow CumProd ReduceProd";
-const SAMPLING: &str = "AffineGrid GridSample RoiAlign MaxRoiPool";
 
 /// For each unit, why it keeps its type.
 pub(super) fn judge(view: View, units: &Units, max_reduction: u64) -> Vec<Option<Reason>> {
@@ -37,7 +29,7 @@ pub(super) fn judge(view: View, units: &Units, max_reduction: u64) -> Vec<Option
         let own = constants.objection(node, unit).or_else(|| by_operator(node, max_reduction));
         let (inherited, passed_on) = inherit(node, unit, &delicate);
         let started = own.filter(|&reason| outlasts(node, unit, reason));
-        let carried = [started, passed_on].into_iter().flatten().min().filter(|_| !among(node.kind(), BOUNDED));
+        let carried = [started, passed_on].into_iter().flatten().min().filter(|_| !is_bounded(node));
         unit.defines.iter().for_each(|&value| delicate[value] = carried);
         unit.obstacle.or(inherited.into_iter().chain(own).min())
     });
@@ -46,22 +38,30 @@ pub(super) fn judge(view: View, units: &Units, max_reduction: u64) -> Vec<Option
     reasons
 }
 
+fn is_bounded(node: NodeRef) -> bool {
+    numerics(node).magnitude == Magnitude::Bounded
+}
+
 fn by_operator(node: NodeRef, max_reduction: u64) -> Option<Reason> {
     let kind = node.kind();
     let is_power = kind == "Pow" || (kind == "Mul" && node.input(0) == node.input(1));
     let is_summed = || node.outputs().flat_map(ValueRef::users).any(|user| user.is(Traits::REDUCTION));
     let is_wide_integer = |input: ValueRef| input.elem().is_some_and(|elem| elem.is_int() && elem.bits() > 8);
+    let is_long = || terms(node).is_none_or(|terms| terms > max_reduction);
+    match numerics(node).magnitude {
+        Magnitude::SumOfSquares => return Some(Reason::Norm),
+        _ if is_power && is_summed() => return Some(Reason::Norm),
+        Magnitude::RunningSum => return Some(Reason::LongReduction),
+        Magnitude::Sum | Magnitude::ScaledSum if is_long() => return Some(Reason::LongReduction),
+        Magnitude::Growing => return Some(Reason::Growth),
+        _ => {}
+    }
     match kind {
-        "ReduceL2" | "ReduceSumSquare" => Some(Reason::Norm),
-        _ if is_power && is_summed() => Some(Reason::Norm),
-        "CumSum" | "LogCumSumExp" => Some(Reason::LongReduction),
         "ScatterElements" | "ScatterND" if node.text("reduction").is_some_and(|how| how != "none") => {
             Some(Reason::LongReduction)
         }
-        _ if among(kind, SUMS) && terms(node).is_none_or(|terms| terms > max_reduction) => Some(Reason::LongReduction),
-        _ if among(kind, GROWING) => Some(Reason::Growth),
         "Cast" | "CastLike" if node.input(0).is_some_and(is_wide_integer) => Some(Reason::Positions),
-        _ if kind == "Range" || among(kind, SAMPLING) => Some(Reason::Positions),
+        _ if kind == "Range" || node.is(Traits::SAMPLES) => Some(Reason::Positions),
         // A quantizer is made to round.
         _ => (node.is(Traits::DISCONTINUOUS) && !node.is(Traits::QUANTIZATION)).then_some(Reason::Decision),
     }
@@ -77,8 +77,8 @@ fn terms(node: NodeRef) -> Option<u64> {
 fn outlasts(node: NodeRef, unit: &Unit, reason: Reason) -> bool {
     match reason {
         _ if unit.is_product || node.is(Traits::QUANTIZATION) => false,
-        Reason::LongReduction => !among(node.kind(), "ReduceMean ReduceLogSum ReduceLogSumExp"),
-        Reason::Positions => !among(node.kind(), SAMPLING),
+        Reason::LongReduction => numerics(node).magnitude != Magnitude::ScaledSum,
+        Reason::Positions => !node.is(Traits::SAMPLES),
         Reason::Decision => false,
         _ => true,
     }
@@ -112,9 +112,7 @@ fn inherit(
 fn exact_inputs<'a>(node: NodeRef<'a>) -> impl Iterator<Item = ValueRef<'a>> {
     let indices = match node.kind() {
         "Cast" if node.output(0).and_then(ValueRef::elem).is_some_and(ElemType::is_int) => 0..1,
-        "Sin" | "Cos" | "Floor" | "Ceil" | "Round" | "Mod" | "Range" | "AffineGrid" => 0..3,
-        "Resize" | "Upsample" | "GridSample" | "RoiAlign" | "MaxRoiPool" => 1..3,
-        _ => 0..0,
+        _ => numerics(node).exact_inputs,
     };
     indices.filter_map(move |index| node.input(index))
 }
@@ -125,9 +123,9 @@ fn keep_sources_of_positions(view: View, units: &Units, reasons: &mut [Option<Re
     let nodes = view.module().walk(view.module().main());
     nodes.into_iter().flat_map(|node| exact_inputs(view.node(node))).for_each(|input| exact[input.id()] = true);
     for (unit, reason) in units.list.iter().zip(reasons).rev() {
-        let kind = view.node(unit.node).kind();
-        let is_source = unit.defines.iter().any(|&value| exact[value]) && !unit.is_product && !among(kind, BOUNDED);
-        if is_source || matches!(kind, "Sin" | "Cos") {
+        let node = view.node(unit.node);
+        let is_source = unit.defines.iter().any(|&value| exact[value]) && !unit.is_product && !is_bounded(node);
+        if is_source || matches!(node.kind(), "Sin" | "Cos") {
             reason.get_or_insert(Reason::Positions);
             unit.inputs().for_each(|input| exact[input] = true);
         }

@@ -1,20 +1,15 @@
 //! Which units get the new type, so that the fewest Casts are needed.
 
-use surgec_analysis::View;
+use surgec_analysis::{Traits, View};
 use surgec_ir::{SideTable, ValueId};
 
 use super::cut::{Network, SINK, SOURCE, UNCUTTABLE};
 use super::forms::FloatType;
 use super::reason::Reason;
 use super::units::{Reader, Unit, Units};
-use crate::matching::among;
 
 /// A constant with more bytes is worth a Cast to halve, and is never stored in both types.
 pub(super) const WEIGHT_BYTES: u64 = 16 << 10;
-
-/// Runtimes fuse these into the product before them, so on a tie the Cast comes after them.
-const EPILOGUE: &str =
-    "Add BatchNormalization Relu LeakyRelu PRelu Clip HardSwish Gelu MaxPool AveragePool GlobalAveragePool";
 
 /// What is settled about a unit before Casts are counted.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,7 +69,9 @@ pub(super) fn plan(view: View, units: &Units, verdicts: &[Verdict]) -> Vec<bool>
     let mut fused: Vec<bool> = Vec::with_capacity(vertices.len());
     for (unit, &vertex) in units.list.iter().zip(&vertices) {
         let follows = || unit.inputs().filter_map(|input| units.definer(input)).any(|source| fused[source]);
-        fused.push(vertex == SOURCE || (vertex != SINK && among(module[unit.node].kind(), EPILOGUE) && follows()));
+        // Runtimes fuse an epilogue into the product before it, so on a tie the Cast comes after it.
+        let is_epilogue = view.node(unit.node).is(Traits::EPILOGUE);
+        fused.push(vertex == SOURCE || (vertex != SINK && is_epilogue && follows()));
     }
     let side = network.source_side(vertices.iter().zip(fused).filter_map(|(&vertex, fused)| fused.then_some(vertex)));
     vertices.into_iter().map(|vertex| vertex != SINK && side[vertex]).collect()

@@ -93,7 +93,7 @@ impl Units {
             let inputs = (0..node.node().inputs().len()).map(|index| (Port::Input(index), node.input(index)));
             let outputs = (0..node.node().outputs().len()).map(|index| (Port::Output(index), node.output(index)));
             let ports = inputs.chain(outputs).filter_map(|(port, value)| Some((port, value?)));
-            let is_fixed = |port| conversion.from == FloatType::Float32 && is_always_fp32(node.kind(), port);
+            let is_fixed = |port| conversion.from == FloatType::Float32 && is_always_fp32(node, port);
             let ports: Vec<_> = ports.filter(|&(port, value)| conversion.converts(value) && !is_fixed(port)).collect();
             if ports.is_empty() {
                 continue;
@@ -157,7 +157,7 @@ fn obstacle(
 ) -> Option<Reason> {
     let kind = node.kind();
     let to = conversion.to;
-    if node.is(Traits::QUANTIZATION) && (to.first_opset(kind).is_none() || node.attr("precision").is_some()) {
+    if node.is(Traits::QUANTIZATION) && (to.first_opset(node).is_none() || node.attr("precision").is_some()) {
         return Some(Reason::Quantization);
     }
     if !node.is_rewritable() {
@@ -175,7 +175,7 @@ fn obstacle(
         _ => false,
     };
     let is_understood = node.operator().is_some() && !is_odd && node.inputs().chain(node.outputs()).all(is_plain);
-    let Some(first_opset) = to.first_opset(kind).filter(|_| is_understood) else {
+    let Some(first_opset) = to.first_opset(node).filter(|_| is_understood) else {
         return Some(Reason::NoForm);
     };
     // What the target refuses anyway runs on a fallback, where 16 bits gain nothing.

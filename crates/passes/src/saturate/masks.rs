@@ -1,6 +1,6 @@
 //! A mask of zeros and ones need be applied only once.
 
-use surgec_analysis::{NodeRef, ValueRef};
+use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::ElemType;
 
 use crate::framework::Patch;
@@ -24,8 +24,7 @@ fn is_masked(value: ValueRef, mask: ValueRef, depth: usize) -> bool {
     let masked = |input| is_masked(input, mask, depth - 1);
     match node.kind() {
         "Mul" => node.inputs().any(|input| input == mask || masked(input)),
-        "Add" | "Sub" | "Neg" | "Relu" | "LeakyRelu" | "Tanh" => node.inputs().all(masked),
-        _ => false,
+        _ => node.is(Traits::KEEPS_ZERO) && node.inputs().all(masked),
     }
 }
 

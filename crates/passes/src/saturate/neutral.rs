@@ -1,6 +1,6 @@
 //! Operands that change nothing.
 
-use surgec_analysis::{NodeRef, ValueRef};
+use surgec_analysis::{NodeRef, Traits, ValueRef};
 
 use crate::framework::Patch;
 use crate::fusion::RuntimePatterns;
@@ -8,7 +8,7 @@ use crate::fusion::RuntimePatterns;
 /// The input that the node hands on if `is_neutral` holds for its constant's one number and it does not broadcast.
 fn unchanged(node: NodeRef, patterns: &RuntimePatterns, is_neutral: impl Fn(f64, ValueRef) -> bool) -> Option<Patch> {
     let [a, b] = node.operands()?;
-    let commutes = matches!(node.kind(), "Add" | "Sum" | "Mul" | "Min" | "Max");
+    let commutes = node.is(Traits::COMMUTATIVE);
     let (x, constant) = if commutes && b.stored().is_none() { (b, a) } else { (a, b) };
     let tensor = constant.stored()?;
     node.require(is_neutral(constant.uniform()?, x), "its constant changes the input")?;

@@ -32,7 +32,7 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
         Rule::new("zero-initial-state", "a recurrent layer's initial state of zeros is left out", move |node| {
             zero_state(node, &states.borrow())
         })
-        .on(&["LSTM", "GRU", "RNN"]),
+        .on_traits(Traits::RECURRENT),
         Rule::new("tile-to-expand", "a Tile of axes of size 1 is an Expand", tile_to_expand).on(&["Tile"]),
         Rule::new(
             "expanded-operand",

@@ -1,10 +1,10 @@
 //! Nodes that give their input back, and inputs and outputs that do not count.
 
-use surgec_analysis::{NodeRef, ValueRef};
+use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::Dim;
 
 use crate::framework::{Patch, Rule};
-use crate::layout::Reshaping;
+use crate::layout::{RESHAPES, Reshaping};
 
 /// The reductions that give one element back as it is.
 const PLAIN_REDUCTIONS: [&str; 7] =
@@ -12,14 +12,9 @@ const PLAIN_REDUCTIONS: [&str; 7] =
 
 pub(super) fn rules() -> Vec<Rule<'static>> {
     vec![
-        Rule::new("same-shape", "a reshape, Expand or Tile to the input's own shape is the input", same_shape).on(&[
-            "Reshape",
-            "Flatten",
-            "Squeeze",
-            "Unsqueeze",
-            "Expand",
-            "Tile",
-        ]),
+        Rule::new("same-shape", "a reshape, Expand or Tile to the input's own shape is the input", same_shape)
+            .on(&["Expand", "Tile"])
+            .on(&RESHAPES),
         Rule::new("whole-slice", "a Slice of everything is its input", whole_slice).on(&["Slice"]),
         Rule::new("zero-pad", "a Pad by nothing is its input", zero_pad).on(&["Pad"]),
         Rule::new("unit-window", "a pool over windows of one element is its input", unit_window)
@@ -30,15 +25,9 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
         Rule::new("single-operand", "Concat(x) = x, and so for Split, Sum, Mean, Min and Max", single_operand)
             .on(&["Concat", "Split", "Sum", "Mean", "Min", "Max"]),
         Rule::new("empty-concat-input", "Concat(a, empty, b) = Concat(a, b)", empty_inputs).on(&["Concat"]),
-        Rule::new("unused-output", "an optional output that nothing reads is left out", unused_outputs).on(&[
-            "MaxPool",
-            "Dropout",
-            "LayerNormalization",
-            "Unique",
-            "LSTM",
-            "GRU",
-            "RNN",
-        ]),
+        Rule::new("unused-output", "an optional output that nothing reads is left out", unused_outputs)
+            .on(&["MaxPool", "Dropout", "LayerNormalization", "Unique"])
+            .on_traits(Traits::RECURRENT),
     ]
 }
 

@@ -77,7 +77,7 @@ impl<'a> Search<'a, '_> {
                 let first = self.attempt(|search| search.input(node, 0));
                 first.or_else(|| (node.kind() != "Div").then(|| self.input(node, 1))?)
             }
-            "Neg" | "AveragePool" | "GlobalAveragePool" | "ReduceMean" | "ReduceSum" => self.input(node, 0),
+            _ if node.is(Traits::LINEAR) => self.input(node, 0),
             "Relu" | "LeakyRelu" | "MaxPool" if self.factor > 0.0 => self.input(node, 0),
             _ => only_copies(node).then(|| self.input(node, 0))?,
         }

@@ -1,6 +1,6 @@
 //! A Pad becomes the padding of the convolution or pool that reads it.
 
-use surgec_analysis::{NodeRef, ValueRef};
+use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::{Dim, ElemType};
 
 use super::layer::is_quantized;
@@ -10,7 +10,7 @@ fn is_never_negative(value: ValueRef) -> bool {
     value.producer().is_some_and(|node| match node.kind() {
         // That of the least integer wraps.
         "Abs" => value.elem().is_some_and(ElemType::is_float),
-        kind => matches!(kind, "Relu" | "Sigmoid" | "HardSigmoid" | "Exp"),
+        _ => node.is(Traits::NON_NEGATIVE),
     })
 }
 

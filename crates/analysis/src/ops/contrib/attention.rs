@@ -2,12 +2,22 @@
 
 use surgec_ir::{Dim, ElemType, Tensor};
 
-use crate::operator::{Expansion, Infer, OpResult, Operator, Scores, Term};
+use crate::operator::{Expansion, FloatForms, Infer, OpResult, Operator, Scores, Term, Traits};
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
-        Operator::new("com.microsoft::Attention", shape).inputs(2..=7).outputs(1..=2).expansion(projected),
-        Operator::new("com.microsoft::MultiHeadAttention", shape).inputs(1..=10).outputs(1..=4).expansion(multi_head),
+        Operator::new("com.microsoft::Attention", shape)
+            .inputs(2..=7)
+            .outputs(1..=2)
+            .traits(Traits::PRODUCT)
+            .floats(FloatForms::ONLY_F16)
+            .expansion(projected),
+        Operator::new("com.microsoft::MultiHeadAttention", shape)
+            .inputs(1..=10)
+            .outputs(1..=4)
+            .traits(Traits::PRODUCT)
+            .floats(FloatForms::ONLY_F16)
+            .expansion(multi_head),
     ]
 }
 

@@ -3,17 +3,31 @@
 use surgec_ir::Attributes;
 
 use super::shapes::{as_expanded, like_input};
-use crate::operator::{Expansion, OpError, OpResult, Operator, Term};
+use crate::operator::{Expansion, FloatForms, OpError, OpResult, Operator, Term, Traits};
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
-        Operator::new("com.microsoft::Gelu", like_input).expansion(|e| gelu(e, false)),
-        Operator::new("com.microsoft::BiasGelu", like_input).inputs(2..=2).expansion(|e| gelu(e, false)),
-        Operator::new("com.microsoft::FastGelu", like_input).inputs(1..=2).expansion(|e| gelu(e, true)),
+        Operator::new("com.microsoft::Gelu", like_input).floats(FloatForms::ONLY_F16).expansion(|e| gelu(e, false)),
+        Operator::new("com.microsoft::BiasGelu", like_input)
+            .inputs(2..=2)
+            .floats(FloatForms::ONLY_F16)
+            .expansion(|e| gelu(e, false)),
+        Operator::new("com.microsoft::FastGelu", like_input)
+            .inputs(1..=2)
+            .floats(FloatForms::ONLY_F16)
+            .expansion(|e| gelu(e, true)),
         Operator::new("com.microsoft::QuickGelu", like_input)
+            .floats(FloatForms::ONLY_F16)
             .expansion(|e| e.give(0, e.term(0)?.swish(e.float("alpha").unwrap_or(1.702)))),
-        Operator::new("com.microsoft::BiasSplitGelu", as_expanded).inputs(2..=2).expansion(split_gelu),
-        Operator::new("com.microsoft::FusedMatMul", as_expanded).inputs(2..=2).expansion(matmul),
+        Operator::new("com.microsoft::BiasSplitGelu", as_expanded)
+            .inputs(2..=2)
+            .floats(FloatForms::ONLY_F16)
+            .expansion(split_gelu),
+        Operator::new("com.microsoft::FusedMatMul", as_expanded)
+            .inputs(2..=2)
+            .traits(Traits::PRODUCT)
+            .floats(FloatForms::ONLY_F16)
+            .expansion(matmul),
         Operator::new("com.microsoft::FusedConv", as_expanded).inputs(2..=4).expansion(conv),
         Operator::new("com.microsoft::FusedGemm", as_expanded).inputs(2..=3).expansion(gemm),
     ]

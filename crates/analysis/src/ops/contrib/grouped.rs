@@ -4,7 +4,7 @@ use surgec_ir::ElemType;
 
 use super::attention;
 use super::shapes::like_input;
-use crate::operator::{Expansion, Infer, OpResult, Operator, Scores, Term, Traits};
+use crate::operator::{Expansion, FloatForms, Infer, OpResult, Operator, Scores, Term, Traits};
 
 const PAST_KEY: usize = 3;
 const PAST_VALUE: usize = 4;
@@ -17,10 +17,16 @@ const BIAS: usize = 10;
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
-        Operator::new("com.microsoft::GroupQueryAttention", shape).inputs(1..=32).outputs(1..=4).expansion(grouped),
+        Operator::new("com.microsoft::GroupQueryAttention", shape)
+            .inputs(1..=32)
+            .outputs(1..=4)
+            .traits(Traits::PRODUCT)
+            .floats(FloatForms::ONLY_F16)
+            .expansion(grouped),
         Operator::new("com.microsoft::RotaryEmbedding", like_input)
             .inputs(4..=4)
             .traits(Traits::FALLIBLE)
+            .floats(FloatForms::ONLY_F16)
             .expansion(rotary),
     ]
 }

@@ -2,22 +2,35 @@
 
 use surgec_ir::ElemType;
 
-use crate::operator::{Expansion, Infer, OpResult, Operator, Term, Traits};
+use crate::operator::{Expansion, FloatForms, Infer, Magnitude, OpResult, Operator, Term, Traits};
 
 /// The default `epsilon` of all but SimplifiedLayerNormalization.
 const EPSILON: f32 = 1e-12;
 
 pub(super) fn rows() -> Vec<Operator> {
-    let skip = |kind, inputs| Operator::new(kind, skip_shape).inputs(3..=inputs).outputs(1..=4);
+    let skip = |kind, inputs| {
+        Operator::new(kind, skip_shape)
+            .inputs(3..=inputs)
+            .outputs(1..=4)
+            .floats(FloatForms::ONLY_F16)
+            .fp32_outputs(1..3)
+    };
     vec![
         skip("com.microsoft::SkipLayerNormalization", 5).expansion(skip_norm),
         skip("com.microsoft::SkipSimplifiedLayerNormalization", 4).expansion(skip_rms_norm),
         // ONNX Runtime puts this one in the default domain.
-        Operator::new("SimplifiedLayerNormalization", rms_shape).inputs(2..=2).outputs(1..=2).expansion(rms_norm),
+        Operator::new("SimplifiedLayerNormalization", rms_shape)
+            .inputs(2..=2)
+            .outputs(1..=2)
+            .floats(FloatForms::ONLY_F16)
+            .magnitude(Magnitude::Bounded)
+            .fp32_outputs(1..3)
+            .expansion(rms_norm),
         Operator::new("com.microsoft::EmbedLayerNormalization", embed_shape)
             .inputs(1..=9)
             .outputs(1..=3)
             .traits(Traits::FALLIBLE)
+            .floats(FloatForms::ONLY_F16)
             .expansion(embed),
     ]
 }

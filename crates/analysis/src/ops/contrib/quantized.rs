@@ -3,16 +3,23 @@
 use surgec_ir::{Array, ElemType, Tensor};
 
 use super::shapes::{as_expanded, like_input};
-use crate::operator::{Call, Cost, Expansion, Infer, OpError, OpResult, Operator, Term, Traits, normal_axis};
+use crate::operator::{
+    Call, Cost, Expansion, FloatForms, Infer, OpError, OpResult, Operator, Term, Traits, normal_axis,
+};
 
 pub(super) fn rows() -> Vec<Operator> {
     let unary = |kind| Operator::new(kind, like_input).inputs(2..=5);
     let any = |kind| Operator::new(kind, as_expanded).inputs(2..=9);
     vec![
-        Operator::new("com.microsoft::MatMulNBits", nbits_shape).inputs(3..=6).expansion(nbits),
+        Operator::new("com.microsoft::MatMulNBits", nbits_shape)
+            .inputs(3..=6)
+            .traits(Traits::PRODUCT)
+            .floats(FloatForms::ONLY_F16)
+            .expansion(nbits),
         Operator::new("com.microsoft::GatherBlockQuantized", blocks_shape)
             .inputs(3..=4)
             .traits(Traits::FALLIBLE | Traits::QUANTIZATION)
+            .floats(FloatForms::ONLY_F16)
             .expansion(gather_blocks)
             .cost(|call| Ok(Cost::flops(call.output_elements(0)? * 2))),
         any("com.microsoft::DynamicQuantizeMatMul").expansion(dynamic_matmul),

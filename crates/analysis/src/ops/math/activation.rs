@@ -7,7 +7,7 @@ use surgec_ir::{Dim, ElemType, Lane};
 use super::elementwise::{binary, map, map_costly, map_f64, pairs, row, unary};
 use super::lanes::{Number, Real, output};
 use super::{contents, fraction};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::operator::{Call, Eval, FloatForms, Infer, Magnitude, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::{expect_count, same_elem};
 use crate::ops::costs::per_output;
 use crate::require;
@@ -16,33 +16,65 @@ pub(super) fn rows() -> Vec<Operator> {
     let gated = |kind, shape| Operator::new(kind, shape).inputs(2..=2).cost(per_output);
     vec![
         row("Relu", relu_shape)
-            .traits(Traits::HOMOGENEOUS)
+            .traits(Traits::HOMOGENEOUS | Traits::EPILOGUE | Traits::NON_NEGATIVE | Traits::KEEPS_ZERO)
+            .bf16_since(13)
             .eval(|cx| by_number!(cx.elem(0)?, T => map(cx, |x: T| x.greater(T::ZERO)))),
-        row("Clip", clip_shape).inputs(1..=3).eval(|cx| by_number!(cx.elem(0)?, T => clip::<T>(cx))),
+        row("Clip", clip_shape)
+            .inputs(1..=3)
+            .traits(Traits::EPILOGUE | Traits::PER_ELEMENT | Traits::CHOOSES)
+            .bf16_since(13)
+            .eval(|cx| by_number!(cx.elem(0)?, T => clip::<T>(cx))),
         binary("PRelu", prelu_shape)
-            .traits(Traits::HOMOGENEOUS)
+            .traits(Traits::HOMOGENEOUS | Traits::EPILOGUE)
+            .bf16_since(16)
             .eval(|cx| by_number!(cx.elem(0)?, T => output(cx, pairs(cx, leaky::<T>)?))),
-        unary("LeakyRelu").traits(Traits::HOMOGENEOUS).eval(|cx| by_real!(cx.elem(0)?, T => leaky_relu::<T>(cx))),
-        unary("Sigmoid").eval(|cx| by_real!(cx.elem(0)?, T => output(cx, map_costly(cx, T::sigmoid)?))),
-        unary("HardSigmoid").eval(|cx| by_real!(cx.elem(0)?, T => hard_sigmoid::<T>(cx))),
-        unary("HardSwish").since(14).eval(|cx| by_real!(cx.elem(0)?, T => hard_swish::<T>(cx))),
-        unary("Swish").since(24).eval(|cx| by_real!(cx.elem(0)?, T => gate(cx, swish::<T>(cx)?))),
-        gated("SwiGLU", gated_shape).since(28).eval(|cx| by_real!(cx.elem(0)?, T => gate(cx, swish::<T>(cx)?))),
+        unary("LeakyRelu")
+            .traits(Traits::HOMOGENEOUS | Traits::EPILOGUE | Traits::KEEPS_ZERO)
+            .bf16_since(16)
+            .eval(|cx| by_real!(cx.elem(0)?, T => leaky_relu::<T>(cx))),
+        unary("Sigmoid")
+            .traits(Traits::NON_NEGATIVE)
+            .bf16_since(13)
+            .magnitude(Magnitude::Bounded)
+            .eval(|cx| by_real!(cx.elem(0)?, T => output(cx, map_costly(cx, T::sigmoid)?))),
+        unary("HardSigmoid")
+            .traits(Traits::NON_NEGATIVE)
+            .bf16_since(22)
+            .magnitude(Magnitude::Bounded)
+            .eval(|cx| by_real!(cx.elem(0)?, T => hard_sigmoid::<T>(cx))),
+        unary("HardSwish")
+            .since(14)
+            .traits(Traits::EPILOGUE)
+            .bf16_since(22)
+            .eval(|cx| by_real!(cx.elem(0)?, T => hard_swish::<T>(cx))),
+        unary("Swish").since(24).bf16_since(24).eval(|cx| by_real!(cx.elem(0)?, T => gate(cx, swish::<T>(cx)?))),
+        gated("SwiGLU", gated_shape)
+            .since(28)
+            .bf16_since(28)
+            .eval(|cx| by_real!(cx.elem(0)?, T => gate(cx, swish::<T>(cx)?))),
         row("Gelu", |cx| uses_tanh(cx).and_then(|_| cx.same_shape()))
             .since(20)
+            .traits(Traits::EPILOGUE)
+            .bf16_since(20)
             .eval(|cx| by_real!(cx.elem(0)?, T => gate(cx, gelu::<T>(cx)?))),
         gated("GeGLU", |cx| uses_tanh(cx).and_then(|_| gated_shape(cx)))
             .since(29)
+            .bf16_since(29)
             .eval(|cx| by_real!(cx.elem(0)?, T => gate(cx, gelu::<T>(cx)?))),
-        unary("Elu").eval(|cx| exponential_unit(cx, attribute(cx, "alpha", 1.0), 1.0)),
+        unary("Elu").bf16_since(22).eval(|cx| exponential_unit(cx, attribute(cx, "alpha", 1.0), 1.0)),
         unary("Selu")
+            .bf16_since(22)
             .eval(|cx| exponential_unit(cx, attribute(cx, "alpha", 1.673_263_2), attribute(cx, "gamma", 1.050_701))),
-        unary("Celu").since(12).eval(celu),
-        unary("ThresholdedRelu").since(10).traits(Traits::DISCONTINUOUS).eval(thresholded_relu),
-        unary("Shrink").since(9).traits(Traits::FALLIBLE | Traits::DISCONTINUOUS).eval(shrink),
-        unary("Softplus").eval(|cx| map_f64(cx, &softplus)),
-        unary("Softsign").eval(|cx| map_f64(cx, &|x| x / (1.0 + x.abs()))),
-        unary("Mish").since(18).eval(|cx| map_f64(cx, &|x| x * libm::tanh(softplus(x)))),
+        unary("Celu").since(12).floats(FloatForms::bf16_since(28).f16_since(28).f64_since(28)).eval(celu),
+        unary("ThresholdedRelu").since(10).traits(Traits::DISCONTINUOUS).bf16_since(22).eval(thresholded_relu),
+        unary("Shrink")
+            .since(9)
+            .traits(Traits::FALLIBLE | Traits::DISCONTINUOUS)
+            .floats(FloatForms::WITHOUT_BF16)
+            .eval(shrink),
+        unary("Softplus").bf16_since(22).eval(|cx| map_f64(cx, &softplus)),
+        unary("Softsign").bf16_since(22).magnitude(Magnitude::Bounded).eval(|cx| map_f64(cx, &|x| x / (1.0 + x.abs()))),
+        unary("Mish").since(18).bf16_since(22).eval(|cx| map_f64(cx, &|x| x * libm::tanh(softplus(x)))),
     ]
 }
 

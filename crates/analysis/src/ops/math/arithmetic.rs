@@ -5,7 +5,7 @@ use surgec_ir::Dim;
 use super::elementwise::{binary, broadcast_shape, map, pairs, row, same_type, zip};
 use super::lanes::{Number, Real, output};
 use super::{contents, fraction};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::operator::{Call, Cost, Eval, Infer, Magnitude, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::MANY;
 use crate::require;
 
@@ -17,18 +17,29 @@ macro_rules! pairwise {
 }
 
 pub(super) fn rows() -> Vec<Operator> {
-    let variadic = |kind, shape| row(kind, shape).inputs(1..=MANY).traits(Traits::COMMUTATIVE).cost(fold_cost);
+    let variadic =
+        |kind, shape| row(kind, shape).inputs(1..=MANY).traits(Traits::COMMUTATIVE).bf16_since(13).cost(fold_cost);
     vec![
-        binary("Add", sum_shape).traits(Traits::COMMUTATIVE).eval(pairwise!(plus)),
-        binary("Sub", sub_shape).eval(pairwise!(minus)),
-        binary("Mul", mul_shape).traits(Traits::COMMUTATIVE).eval(pairwise!(times)),
-        binary("Div", div_shape).traits(Traits::FALLIBLE).eval(div),
-        binary("Mod", mod_shape).since(10).traits(Traits::FALLIBLE | Traits::DISCONTINUOUS).eval(modulo),
-        binary("Pow", pow_shape).traits(Traits::FALLIBLE).eval(pow),
+        binary("Add", sum_shape)
+            .traits(Traits::COMMUTATIVE | Traits::EPILOGUE | Traits::WRAPS | Traits::KEEPS_ZERO)
+            .bf16_since(13)
+            .eval(pairwise!(plus)),
+        binary("Sub", sub_shape).traits(Traits::WRAPS | Traits::KEEPS_ZERO).bf16_since(13).eval(pairwise!(minus)),
+        binary("Mul", mul_shape).traits(Traits::COMMUTATIVE | Traits::WRAPS).bf16_since(13).eval(pairwise!(times)),
+        binary("Div", div_shape).traits(Traits::FALLIBLE | Traits::WRAPS).bf16_since(13).eval(div),
+        binary("Mod", mod_shape)
+            .since(10)
+            .traits(Traits::FALLIBLE | Traits::DISCONTINUOUS | Traits::WRAPS)
+            .bf16_since(13)
+            .exact_inputs(0..2)
+            .eval(modulo),
+        binary("Pow", pow_shape).traits(Traits::FALLIBLE).bf16_since(13).magnitude(Magnitude::Growing).eval(pow),
         variadic("Sum", sum_shape).eval(|cx| by_number!(cx.elem(0)?, T => output(cx, fold(cx, T::plus)?))),
         variadic("Min", |cx| extreme_shape(cx, Dim::min))
+            .traits(Traits::CHOOSES)
             .eval(|cx| by_number!(cx.elem(0)?, T => output(cx, fold(cx, T::lesser)?))),
         variadic("Max", |cx| extreme_shape(cx, Dim::max))
+            .traits(Traits::CHOOSES)
             .eval(|cx| by_number!(cx.elem(0)?, T => output(cx, fold(cx, T::greater)?))),
         variadic("Mean", same_type).eval(|cx| by_real!(cx.elem(0)?, T => mean::<T>(cx))),
     ]

@@ -12,18 +12,20 @@ use crate::require;
 pub(super) fn rows() -> Vec<Operator> {
     vec![
         Operator::new("Cast", |cx| cast_shape(cx, Some(target(cx)?)))
-            .traits(Traits::ELEMENTWISE | Traits::FALLIBLE)
+            .traits(Traits::ELEMENTWISE | Traits::FALLIBLE | Traits::TYPED)
+            .bf16_since(13)
             .eval(cast)
             .free(),
         Operator::new("CastLike", |cx| cast_shape(cx, cx.elem(1).ok()))
             .since(15)
             .inputs(2..=2)
-            .traits(Traits::FALLIBLE)
+            .traits(Traits::FALLIBLE | Traits::TYPED)
+            .bf16_since(15)
             .eval(cast)
             .free(),
         Operator::new("BitCast", bit_cast_shape)
             .since(26)
-            .traits(Traits::ELEMENTWISE)
+            .traits(Traits::ELEMENTWISE | Traits::TYPED)
             .eval(|cx| Ok(vec![cx.array(0)?.reinterpreted(target(cx)?)?.into()]))
             .free(),
     ]

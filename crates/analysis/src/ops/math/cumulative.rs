@@ -2,7 +2,7 @@
 
 use super::lanes::Number;
 use super::statistics::log_sum_exp;
-use crate::operator::{Call, Eval, Infer, OpResult, Operator, Outputs, normal_axis};
+use crate::operator::{Call, Eval, FloatForms, Infer, Magnitude, OpResult, Operator, Outputs, Traits, normal_axis};
 use crate::ops::checks::expect_count;
 use crate::ops::costs::per_input;
 use crate::ops::lines::edit_lines;
@@ -10,10 +10,21 @@ use crate::ops::lines::edit_lines;
 pub(super) fn rows() -> Vec<Operator> {
     let row = |kind| Operator::new(kind, shape).inputs(2..=2).cost(per_input::<1>);
     vec![
-        row("CumSum").since(11).eval(|cx| by_number!(cx.elem(0)?, T => accumulate(cx, T::ZERO, T::plus))),
-        row("CumProd").since(26).eval(|cx| by_number!(cx.elem(0)?, T => accumulate(cx, T::ONE, T::times))),
+        row("CumSum")
+            .since(11)
+            .traits(Traits::WRAPS)
+            .floats(FloatForms::bf16_since(14).f16_since(14))
+            .magnitude(Magnitude::RunningSum)
+            .eval(|cx| by_number!(cx.elem(0)?, T => accumulate(cx, T::ZERO, T::plus))),
+        row("CumProd")
+            .since(26)
+            .bf16_since(26)
+            .magnitude(Magnitude::Growing)
+            .eval(|cx| by_number!(cx.elem(0)?, T => accumulate(cx, T::ONE, T::times))),
         Operator::new("LogCumSumExp", |cx| cx.same_shape().and(cx.axis(0).map(drop)))
             .since(29)
+            .bf16_since(29)
+            .magnitude(Magnitude::RunningSum)
             .cost(per_input::<3>)
             .eval(log_cum_sum_exp),
     ]

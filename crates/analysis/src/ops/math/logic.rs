@@ -7,7 +7,7 @@ use surgec_ir::{Array, Dim, ElemType, Text};
 use super::contents::{self, decided};
 use super::elementwise::{binary, broadcast_shape, map, pairs, predicate, row, same_type, unary, zip};
 use super::lanes::output;
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::operator::{Call, Eval, FloatForms, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::same_elem;
 use crate::require;
 
@@ -20,17 +20,21 @@ macro_rules! compare {
 
 pub(super) fn rows() -> Vec<Operator> {
     let symmetric = |kind, shape| binary(kind, shape).traits(Traits::COMMUTATIVE);
-    let comparing = |kind, shape| binary(kind, shape).traits(Traits::DISCONTINUOUS);
+    let comparing = |kind, shape| binary(kind, shape).traits(Traits::DISCONTINUOUS | Traits::COMPARES);
     vec![
         comparing("Equal", |cx| comparison(cx, |a, b| decided(a == b, a.differs_from(b))))
             .traits(Traits::COMMUTATIVE)
+            .bf16_since(13)
             .eval(equal),
-        comparing("Less", |cx| comparison(cx, |a, b| at_least(b, a + 1))).eval(compare!(<)),
-        comparing("Greater", |cx| comparison(cx, |a, b| at_least(a, b + 1))).eval(compare!(>)),
-        comparing("LessOrEqual", |cx| comparison(cx, |a, b| at_least(b, a))).since(12).eval(compare!(<=)),
-        comparing("GreaterOrEqual", |cx| comparison(cx, at_least)).since(12).eval(compare!(>=)),
-        row("IsNaN", predicate).since(9).eval(|cx| test(cx, &f64::is_nan)),
-        row("IsInf", predicate).since(10).eval(is_inf),
+        comparing("Less", |cx| comparison(cx, |a, b| at_least(b, a + 1))).bf16_since(13).eval(compare!(<)),
+        comparing("Greater", |cx| comparison(cx, |a, b| at_least(a, b + 1))).bf16_since(13).eval(compare!(>)),
+        comparing("LessOrEqual", |cx| comparison(cx, |a, b| at_least(b, a)))
+            .since(12)
+            .bf16_since(16)
+            .eval(compare!(<=)),
+        comparing("GreaterOrEqual", |cx| comparison(cx, at_least)).since(12).bf16_since(16).eval(compare!(>=)),
+        row("IsNaN", predicate).since(9).bf16_since(13).eval(|cx| test(cx, &f64::is_nan)),
+        row("IsInf", predicate).since(10).floats(FloatForms::bf16_since(20).f16_since(20)).eval(is_inf),
         row("Not", not_shape).eval(|cx| test(cx, &|x| x == 0.0)),
         symmetric("And", |cx| connective(cx, |a, b| absorbing(a, b, 0))).eval(|cx| bitwise(cx, BitAnd::bitand)),
         symmetric("Or", |cx| connective(cx, |a, b| absorbing(a, b, 1))).eval(|cx| bitwise(cx, BitOr::bitor)),
@@ -44,7 +48,7 @@ pub(super) fn rows() -> Vec<Operator> {
             .since(11)
             .traits(Traits::FALLIBLE)
             .eval(bit_shift),
-        row("Where", where_shape).since(9).inputs(3..=3).eval(select),
+        row("Where", where_shape).since(9).inputs(3..=3).traits(Traits::CHOOSES).bf16_since(16).eval(select),
     ]
 }
 

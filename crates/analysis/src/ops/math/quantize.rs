@@ -4,12 +4,18 @@ use surgec_ir::{Array, Dim, ElemType};
 
 use super::elementwise::zip;
 use super::lanes::output;
-use crate::operator::{Call, Eval, Infer, OpResult, Operator, Outputs, Traits};
+use crate::operator::{Call, Eval, FloatForms, Infer, OpResult, Operator, Outputs, Traits};
 use crate::ops::costs::per_input;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
-    let row = |kind, shape| Operator::new(kind, shape).since(10).inputs(2..=3).traits(Traits::QUANTIZATION);
+    let row = |kind, shape| {
+        Operator::new(kind, shape)
+            .since(10)
+            .inputs(2..=3)
+            .traits(Traits::QUANTIZATION | Traits::PER_ELEMENT)
+            .floats(FloatForms::bf16_since(19).f16_since(19).without_f64())
+    };
     vec![
         row("QuantizeLinear", quantize_shape).traits(Traits::DISCONTINUOUS).cost(per_input::<3>).eval(quantize),
         row("DequantizeLinear", dequantize_shape).cost(per_input::<2>).eval(dequantize),

@@ -15,14 +15,21 @@ use crate::require;
 pub(super) fn rows() -> Vec<Operator> {
     let row = |kind, shape| Operator::new(kind, shape).traits(Traits::RANDOM).cost(per_output);
     vec![
-        row("RandomUniform", given_shape).inputs(0..=0).eval(uniform),
-        row("RandomNormal", given_shape).inputs(0..=0).eval(normal),
-        row("RandomUniformLike", like_shape).eval(uniform),
-        row("RandomNormalLike", like_shape).eval(normal),
+        row("RandomUniform", given_shape).inputs(0..=0).traits(Traits::TYPED).eval(uniform),
+        row("RandomNormal", given_shape).inputs(0..=0).traits(Traits::TYPED).eval(normal),
+        row("RandomUniformLike", like_shape).traits(Traits::TYPED).eval(uniform),
+        row("RandomNormalLike", like_shape).traits(Traits::TYPED).eval(normal),
         row("Bernoulli", like_shape).since(15).traits(Traits::DISCONTINUOUS).eval(bernoulli),
         row("Multinomial", multinomial_shape).since(7).eval(multinomial),
         // It is random only in training mode, and then the generator of a fold refuses.
-        Operator::new("Dropout", dropout_shape).inputs(1..=3).outputs(1..=2).eval(dropout).free(),
+        Operator::new("Dropout", dropout_shape)
+            .inputs(1..=3)
+            .outputs(1..=2)
+            .traits(Traits::PER_ELEMENT)
+            .bf16_since(13)
+            .fp32_inputs(1..3)
+            .eval(dropout)
+            .free(),
     ]
 }
 

@@ -16,15 +16,18 @@ pub(super) fn rows() -> Vec<Operator> {
     let row = |kind, shape| Operator::new(kind, shape).traits(Traits::FALLIBLE).cost(per_input::<1>);
     vec![
         row("ArgMax", arg_shape)
-            .traits(Traits::DISCONTINUOUS)
+            .traits(Traits::DISCONTINUOUS | Traits::COMPARES)
+            .bf16_since(13)
             .eval(|cx| by_number!(cx.elem(0)?, T => arg::<T>(cx, Ordering::Greater))),
         row("ArgMin", arg_shape)
-            .traits(Traits::DISCONTINUOUS)
+            .traits(Traits::DISCONTINUOUS | Traits::COMPARES)
+            .bf16_since(13)
             .eval(|cx| by_number!(cx.elem(0)?, T => arg::<T>(cx, Ordering::Less))),
         row("TopK", top_shape)
-            .traits(Traits::DISCONTINUOUS)
+            .traits(Traits::DISCONTINUOUS | Traits::CHOOSES)
             .inputs(1..=2)
             .outputs(2..=2)
+            .bf16_since(24)
             .eval(|cx| by_number!(cx.elem(0)?, T => top::<T>(cx))),
     ]
 }

@@ -5,28 +5,51 @@ use surgec_ir::{Array, Dim, Lane, element_count};
 use super::contents;
 use super::lanes::{Number, output};
 use super::statistics::{log_sum_exp, maximum, real_sum};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits, normal_axis};
+use crate::operator::{Call, Eval, Infer, Magnitude, OpError, OpResult, Operator, Outputs, Traits, normal_axis};
 use crate::ops::costs::per_input;
 use crate::ops::lines::{axes_last, fold};
 
 pub(super) fn rows() -> Vec<Operator> {
-    let row = |kind, shape| Operator::new(kind, shape).inputs(1..=2).traits(Traits::REDUCTION).cost(per_input::<1>);
+    let row = |kind, shape| {
+        Operator::new(kind, shape).inputs(1..=2).traits(Traits::REDUCTION).bf16_since(13).cost(per_input::<1>)
+    };
     vec![
-        row("ReduceSum", |cx| followed(cx, |a, b| a + b)).eval(|cx| by_number!(cx.elem(0)?, T => sum::<T>(cx, |x| x))),
-        row("ReduceL1", shape).cost(per_input::<2>).eval(|cx| by_number!(cx.elem(0)?, T => sum(cx, T::magnitude))),
+        row("ReduceSum", |cx| followed(cx, |a, b| a + b))
+            .traits(Traits::WRAPS | Traits::LINEAR)
+            .magnitude(Magnitude::Sum)
+            .eval(|cx| by_number!(cx.elem(0)?, T => sum::<T>(cx, |x| x))),
+        row("ReduceL1", shape)
+            .magnitude(Magnitude::Sum)
+            .cost(per_input::<2>)
+            .eval(|cx| by_number!(cx.elem(0)?, T => sum(cx, T::magnitude))),
         row("ReduceSumSquare", shape)
+            .magnitude(Magnitude::SumOfSquares)
             .cost(per_input::<2>)
             .eval(|cx| by_number!(cx.elem(0)?, T => sum(cx, |x: T| x.times(x)))),
-        row("ReduceProd", |cx| followed(cx, |a, b| a * b)).eval(|cx| by_number!(cx.elem(0)?, T => product::<T>(cx))),
-        row("ReduceMax", |cx| followed(cx, Dim::max)).eval(|cx| by_number!(cx.elem(0)?, T => greatest::<T>(cx))),
-        row("ReduceMin", |cx| followed(cx, Dim::min)).eval(|cx| by_number!(cx.elem(0)?, T => least::<T>(cx))),
-        row("ReduceMean", shape).traits(Traits::FALLIBLE).eval(mean),
+        row("ReduceProd", |cx| followed(cx, |a, b| a * b))
+            .magnitude(Magnitude::Growing)
+            .eval(|cx| by_number!(cx.elem(0)?, T => product::<T>(cx))),
+        row("ReduceMax", |cx| followed(cx, Dim::max))
+            .traits(Traits::CHOOSES)
+            .eval(|cx| by_number!(cx.elem(0)?, T => greatest::<T>(cx))),
+        row("ReduceMin", |cx| followed(cx, Dim::min))
+            .traits(Traits::CHOOSES)
+            .eval(|cx| by_number!(cx.elem(0)?, T => least::<T>(cx))),
+        row("ReduceMean", shape).traits(Traits::FALLIBLE | Traits::LINEAR).magnitude(Magnitude::ScaledSum).eval(mean),
         row("ReduceL2", shape)
             .traits(Traits::FALLIBLE)
+            .magnitude(Magnitude::SumOfSquares)
             .cost(per_input::<2>)
             .eval(|cx| reduce(cx, &|line| fold(line, 0.0, |x: f64| x * x, f64::plus).sqrt())),
-        row("ReduceLogSum", shape).traits(Traits::FALLIBLE).eval(|cx| reduce(cx, &|line| libm::log(real_sum(line)))),
-        row("ReduceLogSumExp", shape).traits(Traits::FALLIBLE).cost(per_input::<2>).eval(soft_maximum),
+        row("ReduceLogSum", shape)
+            .traits(Traits::FALLIBLE)
+            .magnitude(Magnitude::ScaledSum)
+            .eval(|cx| reduce(cx, &|line| libm::log(real_sum(line)))),
+        row("ReduceLogSumExp", shape)
+            .traits(Traits::FALLIBLE)
+            .magnitude(Magnitude::ScaledSum)
+            .cost(per_input::<2>)
+            .eval(soft_maximum),
     ]
 }
 

@@ -5,14 +5,14 @@ use std::cmp::Ordering;
 use super::lanes::{Real, fits_f32, output};
 use super::ranking::best;
 use super::statistics::{maximum, real_sum};
-use crate::operator::{Call, Eval, OpResult, Operator, Outputs, Traits};
+use crate::operator::{Call, Eval, Magnitude, OpResult, Operator, Outputs, Traits};
 use crate::ops::costs::per_input;
 use crate::ops::lines::edit_all_lines;
 
 pub(super) fn rows() -> Vec<Operator> {
-    let row = |kind| Operator::new(kind, |cx| cx.same_shape().and(axis(cx).map(drop)));
+    let row = |kind| Operator::new(kind, |cx| cx.same_shape().and(axis(cx).map(drop))).bf16_since(13);
     vec![
-        row("Softmax").cost(per_input::<5>).eval(|cx| match fits_f32(cx.elem(0)?) {
+        row("Softmax").magnitude(Magnitude::Bounded).cost(per_input::<5>).eval(|cx| match fits_f32(cx.elem(0)?) {
             true => normalize_all(cx, &surgec_kernels::softmax),
             false => normalize::<f64>(cx, &softmax),
         }),

@@ -8,18 +8,26 @@ use surgec_ir::{Array, Dim, ElemType};
 use super::kernel::{Real, index_below, on_floats, optional, result, scratch, sizes, spread};
 use super::product::{matrix, matrix_mut, sources};
 use crate::fact::Datum;
-use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Outputs, Traits};
+use crate::operator::{Call, Cost, Eval, FloatForms, Infer, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::{common_elem, dims, divide, expect_broadcast, expect_shape, positive};
 use crate::ops::costs::per_input;
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
-        Operator::new("Attention", shape).since(23).inputs(3..=7).outputs(1..=4).eval(on_floats!(attention)).cost(cost),
+        Operator::new("Attention", shape)
+            .since(23)
+            .inputs(3..=7)
+            .outputs(1..=4)
+            .traits(Traits::PRODUCT)
+            .bf16_since(23)
+            .eval(on_floats!(attention))
+            .cost(cost),
         Operator::new("RotaryEmbedding", rotary_shape)
             .since(23)
             .inputs(3..=4)
             .traits(Traits::FALLIBLE)
+            .floats(FloatForms::bf16_since(23).without_f64())
             .eval(on_floats!(rotary))
             .cost(per_input::<3>),
     ]

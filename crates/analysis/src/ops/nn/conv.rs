@@ -8,7 +8,7 @@ use super::kernel::{Real, by_lane, on_floats, operand, optional, results, scratc
 use super::product::{matrix, matrix_mut};
 use super::sweep::Sweep;
 use super::window::{Window, is_same_padded, weights_input};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs};
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::{common_elem, dims, divide, expect_count, positive};
 use crate::ops::costs::per_input;
 use crate::require;
@@ -17,13 +17,22 @@ pub(super) fn rows() -> Vec<Operator> {
     vec![
         Operator::new("Conv", float_shape)
             .inputs(2..=3)
+            .traits(Traits::PRODUCT)
+            .bf16_since(22)
             .eval(|cx| by_lane(cx, single_conv, conv::<f64>, None))
             .cost(|call| cost(call, Some(2))),
         Operator::new("ConvTranspose", float_shape)
             .inputs(2..=3)
+            .traits(Traits::PRODUCT)
+            .bf16_since(22)
             .eval(on_floats!(conv_transpose))
             .cost(|call| cost(call, Some(2))),
-        Operator::new("Col2Im", col2im_shape).since(18).inputs(3..=3).eval(on_floats!(col2im)).cost(per_input::<1>),
+        Operator::new("Col2Im", col2im_shape)
+            .since(18)
+            .inputs(3..=3)
+            .bf16_since(18)
+            .eval(on_floats!(col2im))
+            .cost(per_input::<1>),
     ]
 }
 

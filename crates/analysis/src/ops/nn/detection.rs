@@ -16,7 +16,9 @@ pub(super) fn rows() -> Vec<Operator> {
         Operator::new("RoiAlign", align_shape)
             .since(10)
             .inputs(3..=3)
-            .traits(Traits::FALLIBLE)
+            .traits(Traits::FALLIBLE | Traits::SAMPLES)
+            .bf16_since(22)
+            .exact_inputs(1..3)
             .eval(on_floats!(align))
             .cost(|call| {
                 let samples = call.int("sampling_ratio").unwrap_or(0).max(1);
@@ -24,7 +26,9 @@ pub(super) fn rows() -> Vec<Operator> {
             }),
         Operator::new("MaxRoiPool", pool_shape)
             .inputs(2..=2)
-            .traits(Traits::FALLIBLE)
+            .traits(Traits::FALLIBLE | Traits::SAMPLES)
+            .bf16_since(22)
+            .exact_inputs(1..2)
             .eval(on_floats!(pool))
             .cost(per_output),
         Operator::new("NonMaxSuppression", suppression_shape)

@@ -4,12 +4,20 @@ use surgec_ir::{Array, Dim, limits, strides_of};
 
 use super::kernel::{on_numbers, results, volume};
 use super::product::{Factor, stacked_product};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs};
+use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::{MANY, common_elem, missing};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
-    vec![Operator::new("Einsum", shape).since(12).inputs(1..=MANY).eval(on_numbers!(einsum)).cost(cost)]
+    vec![
+        Operator::new("Einsum", shape)
+            .since(12)
+            .inputs(1..=MANY)
+            .traits(Traits::PRODUCT)
+            .bf16_since(28)
+            .eval(on_numbers!(einsum))
+            .cost(cost),
+    ]
 }
 
 /// A letter by its ASCII code, or an axis of the ellipsis by its distance from the end.

@@ -12,13 +12,21 @@ pub(super) fn rows() -> Vec<Operator> {
     vec![
         Operator::new("MatMul", |cx| common_elem(cx, 0..2).and_then(|_| shape(cx, 1)))
             .inputs(2..=2)
+            .traits(Traits::PRODUCT)
+            .bf16_since(13)
             .eval(on_numbers!(matmul))
             .cost(|call| cost(call, 1)),
-        Operator::new("Gemm", gemm_shape).inputs(2..=3).eval(on_numbers!(gemm)).cost(gemm_cost),
+        Operator::new("Gemm", gemm_shape)
+            .inputs(2..=3)
+            .traits(Traits::PRODUCT)
+            .bf16_since(13)
+            .eval(on_numbers!(gemm))
+            .cost(gemm_cost),
         Operator::new("GroupedMatMul", grouped_shape)
             .since(29)
             .inputs(3..=4)
-            .traits(Traits::FALLIBLE)
+            .traits(Traits::FALLIBLE | Traits::PRODUCT)
+            .bf16_since(29)
             .eval(on_numbers!(grouped))
             .cost(|call| {
                 let ([_, inner], outputs) = (call.shape_of_rank(0)?, call.output_elements(0)?);

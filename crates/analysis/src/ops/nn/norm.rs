@@ -3,7 +3,7 @@
 use surgec_ir::{Array, Dim, ElemType};
 
 use super::kernel::{Real, on_floats, operand, result, results, spread, sum_by, volume};
-use crate::operator::{Call, Cost, Eval, Infer, OpResult, Operator, Outputs, normal_axis};
+use crate::operator::{Call, Cost, Eval, Infer, Magnitude, OpResult, Operator, Outputs, Traits, normal_axis};
 use crate::ops::checks::{common_elem, divide, expect_broadcast, expect_count, image_dims, positive};
 use crate::ops::lines::{axes_last, from_lines};
 use crate::require;
@@ -13,34 +13,50 @@ pub(super) fn rows() -> Vec<Operator> {
         Operator::new("BatchNormalization", batch_shape)
             .inputs(5..=5)
             .outputs(1..=5)
+            .traits(Traits::EPILOGUE | Traits::PER_ELEMENT)
+            .bf16_since(14)
             .eval(on_floats!(batch))
             .cost(|call| per_element(call, if is_training(call) { STANDARDIZING + 2 } else { 2 })),
         Operator::new("InstanceNormalization", group_shape)
             .inputs(3..=3)
+            .bf16_since(22)
+            .magnitude(Magnitude::Bounded)
             .eval(on_floats!(group))
             .cost(|call| per_element(call, STANDARDIZING + 2)),
         Operator::new("GroupNormalization", group_shape)
             .since(18)
             .inputs(3..=3)
+            .bf16_since(18)
+            .magnitude(Magnitude::Bounded)
             .eval(on_floats!(group))
             .cost(|call| per_element(call, STANDARDIZING + 2)),
         Operator::new("LayerNormalization", layer_shape)
             .since(17)
             .inputs(2..=3)
             .outputs(1..=3)
+            .bf16_since(17)
+            .magnitude(Magnitude::Bounded)
+            .fp32_outputs(1..3)
             .eval(on_floats!(layer))
             .cost(|call| per_element(call, STANDARDIZING + 1 + i64::from(call.has_input(2)))),
         Operator::new("RMSNormalization", rms_shape)
             .since(23)
             .inputs(2..=2)
+            .bf16_since(23)
+            .magnitude(Magnitude::Bounded)
             .eval(on_floats!(rms))
             .cost(|call| per_element(call, 4)),
-        Operator::new("LpNormalization", lp_shape).eval(on_floats!(lp)).cost(|call| per_element(call, 3)),
+        Operator::new("LpNormalization", lp_shape)
+            .bf16_since(22)
+            .magnitude(Magnitude::Bounded)
+            .eval(on_floats!(lp))
+            .cost(|call| per_element(call, 3)),
         Operator::new("MeanVarianceNormalization", |cx| cx.same_shape().and_then(|()| statistics_axes(cx).map(drop)))
             .since(9)
             .eval(on_floats!(mean_variance))
             .cost(|call| per_element(call, STANDARDIZING)),
         Operator::new("LRN", lrn_shape)
+            .bf16_since(13)
             .eval(on_floats!(lrn))
             .cost(|call| per_element(call, Dim::from(call.required_int("size")?) + 5)),
     ]

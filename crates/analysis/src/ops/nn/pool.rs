@@ -18,16 +18,24 @@ pub(super) fn rows() -> Vec<Operator> {
             .cost(|call| Ok(Cost::flops(call.count(0)? * steps(call))))
     };
     vec![
-        pool("MaxPool").outputs(1..=2).eval(|cx| by_lane(cx, single_max, max::<f64>, Some(max::<f64>))),
-        pool("AveragePool").eval(on_floats!(average)),
-        pool("LpPool").eval(on_floats!(lp)),
-        global("GlobalMaxPool").eval(on_floats!(global_max)),
-        global("GlobalAveragePool").eval(on_floats!(global_average)),
-        global("GlobalLpPool").eval(on_floats!(global_lp)),
+        pool("MaxPool")
+            .outputs(1..=2)
+            .traits(Traits::EPILOGUE | Traits::CHOOSES)
+            .bf16_since(22)
+            .eval(|cx| by_lane(cx, single_max, max::<f64>, Some(max::<f64>))),
+        pool("AveragePool").traits(Traits::EPILOGUE | Traits::LINEAR).bf16_since(22).eval(on_floats!(average)),
+        pool("LpPool").bf16_since(22).eval(on_floats!(lp)),
+        global("GlobalMaxPool").bf16_since(22).eval(on_floats!(global_max)),
+        global("GlobalAveragePool")
+            .traits(Traits::EPILOGUE | Traits::LINEAR)
+            .bf16_since(22)
+            .eval(on_floats!(global_average)),
+        global("GlobalLpPool").bf16_since(22).eval(on_floats!(global_lp)),
         Operator::new("MaxUnpool", unpool_shape)
             .since(9)
             .inputs(2..=3)
             .traits(Traits::FALLIBLE)
+            .bf16_since(22)
             .eval(|cx| unless_empty(cx, unpool))
             .free(),
     ]

@@ -14,7 +14,10 @@ use crate::require;
 pub(super) fn rows() -> Vec<Operator> {
     let row = |kind, inputs, outputs| {
         let row = Operator::new(kind, shape).inputs(3..=inputs).outputs(0..=outputs);
-        row.traits(Traits::FALLIBLE).eval(on_floats!(run)).cost(cost)
+        row.traits(Traits::FALLIBLE | Traits::PRODUCT | Traits::RECURRENT)
+            .bf16_since(22)
+            .eval(on_floats!(run))
+            .cost(cost)
     };
     vec![row("RNN", 6, 2), row("GRU", 6, 2), row("LSTM", 8, 3)]
 }

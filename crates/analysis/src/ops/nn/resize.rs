@@ -4,13 +4,16 @@ use surgec_ir::{Dim, limits};
 
 use super::interpolation::{Filter, Method, Stretch, resample};
 use super::kernel::unless_empty;
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs};
+use crate::operator::{Call, Cost, Eval, FloatForms, Infer, OpError, OpResult, Operator, Outputs};
 use crate::ops::checks::{choice, distinct_axes};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     let row = |kind| Operator::new(kind, shape).eval(|cx| unless_empty(cx, resize)).cost(cost);
-    vec![row("Resize").since(10).inputs(1..=4), row("Upsample").inputs(1..=2)]
+    vec![
+        row("Resize").since(10).inputs(1..=4).bf16_since(13).fp32_inputs(1..4).exact_inputs(1..3),
+        row("Upsample").inputs(1..=2).floats(FloatForms::WITHOUT_BF16).fp32_inputs(1..2).exact_inputs(1..2),
+    ]
 }
 
 /// What decides the size of the resized axes.

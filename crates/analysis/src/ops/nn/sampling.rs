@@ -17,19 +17,30 @@ pub(super) fn rows() -> Vec<Operator> {
         Operator::new("GridSample", sample_shape)
             .since(16)
             .inputs(2..=2)
-            .traits(Traits::FALLIBLE)
+            .traits(Traits::FALLIBLE | Traits::SAMPLES)
+            .bf16_since(22)
+            .exact_inputs(1..2)
             .eval(|cx| by_lane(cx, sample::<f32>, sample::<f64>, Some(sample::<f64>)))
             .cost(|call| Ok(Cost::flops(call.output_elements(0)? * neighbours(call, filter(call)?)? * 2))),
         Operator::new("AffineGrid", affine_shape)
             .since(20)
             .inputs(2..=2)
+            .traits(Traits::SAMPLES)
+            .bf16_since(20)
+            .exact_inputs(0..2)
             .eval(on_floats!(affine))
             .cost(|call| Ok(Cost::flops(call.output_elements(0)? * dims::<3>(call, 0)?[1] * 2))),
-        Operator::new("DeformConv", deform_shape).since(19).inputs(3..=5).eval(on_floats!(deform)).cost(|call| {
-            let samples = call.count(2)?.floor_div(call.rank(0)?.saturating_sub(2)) * image_dims(call, 0, 1)?[1];
-            let samples = samples.floor_div(positive(call, "offset_group", Some(1))?);
-            Ok(conv::cost(call, Some(3))? + Cost::flops(samples * neighbours(call, Filter::Linear)? * 2))
-        }),
+        Operator::new("DeformConv", deform_shape)
+            .since(19)
+            .inputs(3..=5)
+            .traits(Traits::PRODUCT)
+            .bf16_since(22)
+            .eval(on_floats!(deform))
+            .cost(|call| {
+                let samples = call.count(2)?.floor_div(call.rank(0)?.saturating_sub(2)) * image_dims(call, 0, 1)?[1];
+                let samples = samples.floor_div(positive(call, "offset_group", Some(1))?);
+                Ok(conv::cost(call, Some(3))? + Cost::flops(samples * neighbours(call, Filter::Linear)? * 2))
+            }),
     ]
 }
 

@@ -5,7 +5,7 @@ use surgec_ir::{Array, Dim};
 use super::kernel::{
     Real, on_floats, operand, operand_or_zeros, optional, result, results, scratch, sigmoid, sizes, unless_empty,
 };
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs};
+use crate::operator::{Call, Cost, Eval, FloatForms, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::{choice, common_elem, dims, divide, expect_shape, positive};
 use crate::require;
 
@@ -15,12 +15,16 @@ pub(super) fn rows() -> Vec<Operator> {
             .since(27)
             .inputs(3..=6)
             .outputs(1..=3)
+            .traits(Traits::PRODUCT)
+            .floats(FloatForms::bf16_since(27).without_f64())
             .eval(|cx| unless_empty(cx, attention))
             .cost(attention_cost),
         Operator::new("CausalConvWithState", conv_shape)
             .since(27)
             .inputs(2..=4)
             .outputs(1..=2)
+            .traits(Traits::PRODUCT)
+            .floats(FloatForms::bf16_since(27).without_f64())
             .eval(on_floats!(conv))
             .cost(|call| {
                 let steps = i64::from(call.has_input(2)) + if has_silu(call)? { 4 } else { 0 };

@@ -11,7 +11,7 @@ use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     let rows = [
-        Operator::new("If", branch).eval(eval_branch),
+        Operator::new("If", branch).bf16_since(16).eval(eval_branch),
         Operator::new("Loop", repeat).inputs(0..=MANY).eval(eval_repeat),
         Operator::new("SequenceMap", map).since(17).inputs(1..=MANY).eval(eval_map),
     ];

@@ -10,10 +10,17 @@ use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     let rows = [
-        Operator::new("Compress", compress).since(9).inputs(2..=2).eval(eval_compress).free(),
+        Operator::new("Compress", compress)
+            .since(9)
+            .inputs(2..=2)
+            .traits(Traits::CHOOSES)
+            .bf16_since(28)
+            .eval(eval_compress)
+            .free(),
         Operator::new("NonZero", non_zero)
             .since(9)
-            .traits(Traits::DISCONTINUOUS)
+            .traits(Traits::DISCONTINUOUS | Traits::COMPARES)
+            .bf16_since(13)
             .eval(eval_non_zero)
             .cost(per_input::<1>),
         Operator::new("Unique", unique)

@@ -12,7 +12,7 @@ pub(super) fn rows() -> Vec<Operator> {
         Operator::new("GatherElements", gather_elements).since(11).eval(eval_gather_elements),
         Operator::new("GatherND", gather_nd).since(11).eval(eval_gather_nd),
     ];
-    rows.map(|row| row.inputs(2..=2).traits(Traits::SELECTS | Traits::FALLIBLE).free()).into()
+    rows.map(|row| row.inputs(2..=2).traits(Traits::SELECTS | Traits::FALLIBLE).bf16_since(13).free()).into()
 }
 
 fn gather(cx: &mut Infer) -> OpResult {

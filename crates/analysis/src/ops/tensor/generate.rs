@@ -11,16 +11,30 @@ use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
-        Operator::new("ConstantOfShape", fill).since(9).eval(eval_fill).free(),
+        Operator::new("ConstantOfShape", fill).since(9).bf16_since(20).eval(eval_fill).free(),
         Operator::new("Range", range)
             .since(11)
             .traits(Traits::DISCONTINUOUS)
             .inputs(3..=3)
+            .exact_inputs(0..3)
             .eval(eval_range)
             .cost(per_output),
-        Operator::new("EyeLike", eye).since(9).traits(Traits::SHAPE_ONLY).eval(eval_eye).free(),
-        Operator::new("OneHot", one_hot).since(9).inputs(3..=3).eval(eval_one_hot).cost(per_output),
-        Operator::new("Trilu", trilu).since(14).inputs(1..=2).eval(eval_trilu).free(),
+        Operator::new("EyeLike", eye).since(9).traits(Traits::SHAPE_ONLY | Traits::TYPED).eval(eval_eye).free(),
+        Operator::new("OneHot", one_hot)
+            .since(9)
+            .inputs(3..=3)
+            .traits(Traits::CHOOSES)
+            .bf16_since(28)
+            .fp32_inputs(0..2)
+            .eval(eval_one_hot)
+            .cost(per_output),
+        Operator::new("Trilu", trilu)
+            .since(14)
+            .inputs(1..=2)
+            .traits(Traits::CHOOSES)
+            .bf16_since(14)
+            .eval(eval_trilu)
+            .free(),
     ]
 }
 

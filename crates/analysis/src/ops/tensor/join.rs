@@ -10,8 +10,19 @@ use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
-        Operator::new("Concat", concat).inputs(1..=MANY).eval(eval_concat).free(),
-        Operator::new("Split", split).inputs(1..=2).outputs(1..=MANY).traits(Traits::SELECTS).eval(eval_split).free(),
+        Operator::new("Concat", concat)
+            .inputs(1..=MANY)
+            .traits(Traits::CHOOSES)
+            .bf16_since(13)
+            .eval(eval_concat)
+            .free(),
+        Operator::new("Split", split)
+            .inputs(1..=2)
+            .outputs(1..=MANY)
+            .traits(Traits::SELECTS)
+            .bf16_since(13)
+            .eval(eval_split)
+            .free(),
     ]
 }
 

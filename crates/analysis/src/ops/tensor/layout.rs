@@ -9,12 +9,19 @@ use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     let rows = [
-        Operator::new("Transpose", transpose).eval(|cx| one(cx.array(0)?.transposed(&cx.permutation()?)?)),
-        Operator::new("Expand", expand).since(8).inputs(2..=2).eval(eval_expand),
-        Operator::new("Tile", tile).inputs(2..=2).eval(eval_tile),
-        Operator::new("DepthToSpace", depth_to_space).eval(eval_depth_to_space),
-        Operator::new("SpaceToDepth", space_to_depth).eval(eval_space_to_depth),
-        Operator::new("ReverseSequence", reverse).since(10).inputs(2..=2).traits(Traits::FALLIBLE).eval(eval_reverse),
+        Operator::new("Transpose", transpose)
+            .bf16_since(13)
+            .eval(|cx| one(cx.array(0)?.transposed(&cx.permutation()?)?)),
+        Operator::new("Expand", expand).since(8).inputs(2..=2).bf16_since(13).eval(eval_expand),
+        Operator::new("Tile", tile).inputs(2..=2).bf16_since(13).eval(eval_tile),
+        Operator::new("DepthToSpace", depth_to_space).bf16_since(13).eval(eval_depth_to_space),
+        Operator::new("SpaceToDepth", space_to_depth).bf16_since(13).eval(eval_space_to_depth),
+        Operator::new("ReverseSequence", reverse)
+            .since(10)
+            .inputs(2..=2)
+            .traits(Traits::FALLIBLE)
+            .bf16_since(28)
+            .eval(eval_reverse),
     ];
     rows.map(|row| row.traits(Traits::SELECTS).free()).into()
 }

@@ -3,14 +3,14 @@
 use surgec_ir::{Array, Dim};
 
 use super::common::{axes_or_first, empty_output, entries, entries_from, keep_rank, number, one, take};
-use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs};
+use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::{same_elem, single_entry};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
-        Operator::new("Pad", pad).inputs(1..=4).eval(eval_pad).free(),
-        Operator::new("CenterCropPad", center).since(18).inputs(2..=2).eval(eval_center).free(),
+        Operator::new("Pad", pad).inputs(1..=4).traits(Traits::CHOOSES).bf16_since(13).eval(eval_pad).free(),
+        Operator::new("CenterCropPad", center).since(18).inputs(2..=2).bf16_since(18).eval(eval_center).free(),
     ]
 }
 

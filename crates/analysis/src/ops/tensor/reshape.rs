@@ -14,8 +14,10 @@ pub(super) fn rows() -> Vec<Operator> {
         Operator::new("Squeeze", squeeze).inputs(1..=2),
         Operator::new("Unsqueeze", unsqueeze).inputs(1..=2),
     ];
-    rows.map(|row| row.traits(Traits::RESHAPES).eval(|cx| one(cx.array(0)?.reshaped(&cx.output_sizes(0)?)?)).free())
-        .into()
+    rows.map(|row| {
+        row.traits(Traits::RESHAPES).bf16_since(13).eval(|cx| one(cx.array(0)?.reshaped(&cx.output_sizes(0)?)?)).free()
+    })
+    .into()
 }
 
 impl Call<'_> {

@@ -4,16 +4,31 @@ use surgec_ir::{Array, ElemType};
 
 use super::common::{one, require_indices};
 use super::gather::{addressed_shape, check_elements, element_positions, tuple_starts};
-use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
+use crate::operator::{Call, Cost, Eval, FloatForms, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::{expect_shape, same_elem};
 use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     let rows = [
-        Operator::new("Scatter", scatter_elements).since(9).inputs(3..=3).eval(eval_elements),
-        Operator::new("ScatterElements", scatter_elements).since(11).inputs(3..=3).eval(eval_elements),
-        Operator::new("ScatterND", scatter_nd).since(11).inputs(3..=3).eval(eval_nd),
-        Operator::new("TensorScatter", tensor_scatter).since(24).inputs(2..=3).eval(eval_tensor_scatter),
+        Operator::new("Scatter", scatter_elements)
+            .since(9)
+            .inputs(3..=3)
+            .traits(Traits::CHOOSES)
+            .floats(FloatForms::WITHOUT_BF16)
+            .eval(eval_elements),
+        Operator::new("ScatterElements", scatter_elements)
+            .since(11)
+            .inputs(3..=3)
+            .traits(Traits::CHOOSES)
+            .bf16_since(13)
+            .eval(eval_elements),
+        Operator::new("ScatterND", scatter_nd)
+            .since(11)
+            .inputs(3..=3)
+            .traits(Traits::CHOOSES)
+            .bf16_since(13)
+            .eval(eval_nd),
+        Operator::new("TensorScatter", tensor_scatter).since(24).inputs(2..=3).bf16_since(24).eval(eval_tensor_scatter),
     ];
     rows.map(|row| row.traits(Traits::FALLIBLE).cost(cost)).into()
 }

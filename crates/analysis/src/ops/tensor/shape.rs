@@ -11,10 +11,20 @@ use crate::ops::checks::missing;
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
-        Operator::new("Identity", identity).traits(Traits::RESHAPES).eval(|cx| Ok(vec![cx.datum(0)?.clone()])).free(),
+        Operator::new("Identity", identity)
+            .traits(Traits::RESHAPES)
+            .bf16_since(13)
+            .eval(|cx| Ok(vec![cx.datum(0)?.clone()]))
+            .free(),
         Operator::new("Constant", constant).inputs(0..=0).eval(|cx| one(constant_value(cx)?.load()?)).free(),
-        Operator::new("Shape", shape).traits(Traits::SHAPE_ONLY).eval(|cx| spell(cx, &shape_entries(cx)?)).free(),
-        Operator::new("Size", size).traits(Traits::SHAPE_ONLY).eval(|cx| spell(cx, &[cx.count(0)?])).free(),
+        Operator::new("Shape", shape)
+            .traits(Traits::SHAPE_ONLY | Traits::COMPARES)
+            .eval(|cx| spell(cx, &shape_entries(cx)?))
+            .free(),
+        Operator::new("Size", size)
+            .traits(Traits::SHAPE_ONLY | Traits::COMPARES)
+            .eval(|cx| spell(cx, &[cx.count(0)?]))
+            .free(),
     ]
 }
 

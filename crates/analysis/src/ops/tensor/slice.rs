@@ -10,7 +10,7 @@ use crate::require;
 
 pub(super) fn rows() -> Vec<Operator> {
     vec![
-        Operator::new("Slice", slice).inputs(1..=5).traits(Traits::SELECTS).eval(eval_slice).free(),
+        Operator::new("Slice", slice).inputs(1..=5).traits(Traits::SELECTS).bf16_since(13).eval(eval_slice).free(),
         Operator::new("Crop", crop).traits(Traits::SELECTS).eval(eval_crop).free(),
     ]
 }
