@@ -30,12 +30,12 @@ thread_local! {
 ///
 /// Amounts are added with `+` or [`Iterator::sum`]. An unknown one makes the result unknown. Clones are cheap.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Amount(Repr);
+pub struct Amount(AmountRepr);
 
 type Sums = SmallVec<[Sum; 1]>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Repr {
+enum AmountRepr {
     Number(i64),
     /// The largest of these. None covers another.
     Largest(Arc<Sums>),
@@ -44,35 +44,35 @@ enum Repr {
 
 impl Amount {
     /// Nothing.
-    pub const ZERO: Self = Self(Repr::Number(0));
+    pub const ZERO: Self = Self(AmountRepr::Number(0));
 
     /// An amount that is not known, and why.
     pub fn unknown(cause: impl Into<String>) -> Self {
-        Self(Repr::Unknown(Arc::new(cause.into())))
+        Self(AmountRepr::Unknown(Arc::new(cause.into())))
     }
 
     /// The number, if the amount is one.
     pub fn as_number(&self) -> Option<u64> {
-        if let Repr::Number(number) = self.0 { number.try_into().ok() } else { None }
+        if let AmountRepr::Number(number) = self.0 { number.try_into().ok() } else { None }
     }
 
     /// Why the amount is unknown, if it is.
     pub fn cause(&self) -> Option<&str> {
-        if let Repr::Unknown(cause) = &self.0 { Some(cause) } else { None }
+        if let AmountRepr::Unknown(cause) = &self.0 { Some(cause) } else { None }
     }
 
     /// The symbols in the formula. One may come more than once.
     pub fn symbols(&self) -> impl Iterator<Item = Symbol> + '_ {
-        let sums = if let Repr::Largest(sums) = &self.0 { sums.as_slice() } else { &[] };
+        let sums = if let AmountRepr::Largest(sums) = &self.0 { sums.as_slice() } else { &[] };
         sums.iter().flat_map(|sum| &sum.0).flat_map(|term| term.0.0.symbols().iter().copied())
     }
 
     /// The value, given that of each symbol.
     pub fn evaluate(&self, lookup: &dyn Fn(Symbol) -> Option<i64>) -> Option<i64> {
         match &self.0 {
-            Repr::Number(number) => Some(*number),
-            Repr::Largest(sums) => sums.iter().try_fold(i64::MIN, |most, sum| Some(most.max(sum.evaluate(lookup)?))),
-            Repr::Unknown(_) => None,
+            AmountRepr::Number(number) => Some(*number),
+            AmountRepr::Largest(sums) => sums.iter().try_fold(i64::MIN, |most, sum| Some(most.max(sum.evaluate(lookup)?))),
+            AmountRepr::Unknown(_) => None,
         }
     }
 
@@ -84,8 +84,8 @@ impl Amount {
     /// Whether `self <= other` is provable for all sizes.
     pub fn at_most(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
-            (Repr::Unknown(_), _) | (_, Repr::Unknown(_)) => false,
-            (Repr::Number(a), Repr::Number(b)) => a <= b,
+            (AmountRepr::Unknown(_), _) | (_, AmountRepr::Unknown(_)) => false,
+            (AmountRepr::Number(a), AmountRepr::Number(b)) => a <= b,
             _ => self == other || self.sums().iter().all(|own| other.sums().iter().any(|sum| sum.covers(own))),
         }
     }
@@ -93,8 +93,8 @@ impl Amount {
     /// The larger of the two. Of formulas, only those are kept that no other provably covers.
     pub fn max(self, other: &Self) -> Self {
         match (&self.0, &other.0) {
-            (Repr::Unknown(_), _) => self,
-            (_, Repr::Unknown(_)) => other.clone(),
+            (AmountRepr::Unknown(_), _) => self,
+            (_, AmountRepr::Unknown(_)) => other.clone(),
             _ if other.at_most(&self) => self,
             _ if self.at_most(other) => other.clone(),
             _ => Self::largest(self.sums().iter().chain(other.sums().iter()).cloned().map(Some)),
@@ -104,7 +104,7 @@ impl Amount {
     /// The amount `count` times over.
     pub fn times(&self, count: Dim) -> Self {
         match self.0 {
-            Repr::Unknown(_) => self.clone(),
+            AmountRepr::Unknown(_) => self.clone(),
             _ => Self::largest(self.sums().iter().map(|sum| sum.times(count))),
         }
     }
@@ -112,9 +112,9 @@ impl Amount {
     /// The amount as a report gives it, with symbols spelled by `names`.
     pub fn figure(&self, names: &dyn Fn(Symbol) -> String) -> Figure {
         match &self.0 {
-            Repr::Number(number) => Figure::Number(*number),
-            Repr::Unknown(cause) => Figure::Unknown(cause.clone()),
-            Repr::Largest(sums) => {
+            AmountRepr::Number(number) => Figure::Number(*number),
+            AmountRepr::Unknown(cause) => Figure::Unknown(cause.clone()),
+            AmountRepr::Largest(sums) => {
                 let list = sums.iter().map(|sum| sum.format(names)).collect::<Vec<_>>().join(", ");
                 Figure::Formula(Arc::new(if sums.len() > 1 { format!("max({list})") } else { list }))
             }
@@ -123,9 +123,9 @@ impl Amount {
 
     fn sums(&self) -> Cow<'_, Sums> {
         match &self.0 {
-            Repr::Number(number) => Cow::Owned([Sum::of((*number).into())].into()),
-            Repr::Largest(sums) => Cow::Borrowed(sums),
-            Repr::Unknown(_) => Cow::Owned(Sums::new()),
+            AmountRepr::Number(number) => Cow::Owned([Sum::of((*number).into())].into()),
+            AmountRepr::Largest(sums) => Cow::Borrowed(sums),
+            AmountRepr::Unknown(_) => Cow::Owned(Sums::new()),
         }
     }
 
@@ -143,8 +143,8 @@ impl Amount {
             }
         }
         let number = if let [only] = &kept[..] { only.as_number() } else { None };
-        let formula = || Repr::Largest(FORMULAS.with_borrow_mut(|recent| recent.share(Arc::new(kept))));
-        Self(number.map_or_else(formula, Repr::Number))
+        let formula = || AmountRepr::Largest(FORMULAS.with_borrow_mut(|recent| recent.share(Arc::new(kept))));
+        Self(number.map_or_else(formula, AmountRepr::Number))
     }
 }
 
@@ -157,7 +157,7 @@ impl Default for Amount {
 impl From<Dim> for Amount {
     fn from(dim: Dim) -> Self {
         match dim.as_int() {
-            Some(number) => Self(Repr::Number(number)),
+            Some(number) => Self(AmountRepr::Number(number)),
             None if dim.is_known() => Self::largest([Some(Sum::of(dim))]),
             None => TOO_LONG.clone(),
         }
@@ -166,7 +166,7 @@ impl From<Dim> for Amount {
 
 impl From<u64> for Amount {
     fn from(number: u64) -> Self {
-        number.try_into().map_or_else(|_| TOO_LARGE.clone(), |number| Self(Repr::Number(number)))
+        number.try_into().map_or_else(|_| TOO_LARGE.clone(), |number| Self(AmountRepr::Number(number)))
     }
 }
 
@@ -175,10 +175,10 @@ impl std::ops::Add<&Amount> for Amount {
 
     fn add(self, other: &Self) -> Self {
         match (&self.0, &other.0) {
-            (Repr::Unknown(_), _) | (_, Repr::Number(0)) => self,
-            (_, Repr::Unknown(_)) | (Repr::Number(0), _) => other.clone(),
-            (Repr::Number(a), Repr::Number(b)) => {
-                a.checked_add(*b).map_or_else(|| TOO_LARGE.clone(), |sum| Self(Repr::Number(sum)))
+            (AmountRepr::Unknown(_), _) | (_, AmountRepr::Number(0)) => self,
+            (_, AmountRepr::Unknown(_)) | (AmountRepr::Number(0), _) => other.clone(),
+            (AmountRepr::Number(a), AmountRepr::Number(b)) => {
+                a.checked_add(*b).map_or_else(|| TOO_LARGE.clone(), |sum| Self(AmountRepr::Number(sum)))
             }
             _ => {
                 let (own, others) = (self.sums(), other.sums());
@@ -223,7 +223,7 @@ impl RunningTotal {
     }
 
     fn shift(&mut self, size: &Amount, sign: i128) {
-        if let Repr::Number(number) = size.0 {
+        if let AmountRepr::Number(number) = size.0 {
             return self.number += sign * i128::from(number);
         }
         for &(product, factor) in size.sums().iter().flat_map(|sum| &sum.0) {
@@ -237,7 +237,7 @@ impl RunningTotal {
 
     /// Of several unknown sizes, the one with the lowest key gives the cause.
     pub(crate) fn total(&self) -> Amount {
-        let number = self.number.try_into().map_or_else(|_| TOO_LARGE.clone(), |number| Amount(Repr::Number(number)));
+        let number = self.number.try_into().map_or_else(|_| TOO_LARGE.clone(), |number| Amount(AmountRepr::Number(number)));
         match self.unknown.first_key_value() {
             Some((_, unknown)) => unknown.clone(),
             None if self.terms.is_empty() => number,

@@ -11,16 +11,16 @@ pub(super) struct ScheduledNode {
     pub(super) dead: Vec<ValueId>,
 }
 
-pub(super) type Schedule = Arc<[ScheduledNode]>;
+pub(super) type NodeOrder = Arc<[ScheduledNode]>;
 
 #[derive(Default)]
 pub(super) struct Cache {
-    schedules: Mutex<FxHashMap<GraphId, Schedule>>,
-    weights: Mutex<Weights>,
+    schedules: Mutex<FxHashMap<GraphId, NodeOrder>>,
+    weights: Mutex<LoadedWeights>,
 }
 
 #[derive(Default)]
-struct Weights {
+struct LoadedWeights {
     loaded: FxHashMap<ValueId, Array>,
     free_bytes: u64,
 }
@@ -32,11 +32,11 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Cache {
     pub(super) fn with_weight_limit(bytes: u64) -> Self {
-        let weights = Weights { loaded: FxHashMap::default(), free_bytes: bytes };
+        let weights = LoadedWeights { loaded: FxHashMap::default(), free_bytes: bytes };
         Self { schedules: Mutex::default(), weights: Mutex::new(weights) }
     }
 
-    pub(super) fn schedule(&self, module: &Module, graph: GraphId) -> Schedule {
+    pub(super) fn schedule(&self, module: &Module, graph: GraphId) -> NodeOrder {
         locked(&self.schedules).entry(graph).or_insert_with(|| schedule(module, graph)).clone()
     }
 
@@ -60,7 +60,7 @@ impl Cache {
     }
 }
 
-fn schedule(module: &Module, graph: GraphId) -> Schedule {
+fn schedule(module: &Module, graph: GraphId) -> NodeOrder {
     let mut needed_later: FxHashSet<ValueId> = module[graph].outputs().iter().map(|output| output.value()).collect();
     let mut steps: Vec<_> = module.nodes(graph).map(|node| ScheduledNode { node, dead: Vec::new() }).collect();
     for step in steps.iter_mut().rev() {

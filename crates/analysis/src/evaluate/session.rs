@@ -21,17 +21,17 @@ const NAMED_INPUTS: usize = 8;
 pub struct Session<'a> {
     whole: &'a Module,
     /// The model, or its parts in an order that runs. Tensors pass between parts by name.
-    stages: Vec<Stage<'a>>,
+    stages: Vec<SessionStage<'a>>,
     operators: &'a Operators,
 }
 
-struct Stage<'a> {
+struct SessionStage<'a> {
     module: &'a Module,
     cache: Cache,
 }
 
 /// What a run gives.
-pub(super) struct Run {
+pub(super) struct RunResult {
     pub(super) outputs: Feed,
     /// About the number of arithmetic operations.
     pub(super) work: u64,
@@ -46,7 +46,7 @@ impl<'a> Session<'a> {
     /// A session that runs `parts` in order, and has the inputs and outputs of `whole`.
     #[doc(hidden)]
     pub fn of_parts(whole: &'a Module, parts: &'a [Module], operators: &'a Operators) -> Self {
-        let stages = parts.iter().map(|module| Stage { module, cache: Cache::default() }).collect();
+        let stages = parts.iter().map(|module| SessionStage { module, cache: Cache::default() }).collect();
         Self { whole, stages, operators }.with_weight_limit(WEIGHT_LIMIT)
     }
 
@@ -73,10 +73,10 @@ impl<'a> Session<'a> {
         inputs: &Feed,
         seed: u64,
         observer: &mut dyn Observer,
-    ) -> Result<Run, RunError> {
+    ) -> Result<RunResult, RunError> {
         let mut known: FxHashMap<Text, Datum> = inputs.iter().cloned().collect();
         let mut remaining = budget;
-        for Stage { module, cache } in &self.stages {
+        for SessionStage { module, cache } in &self.stages {
             let main = &module[module.main()];
             let inputs = main.inputs().iter().map(|input| known.get(module[input.value].name()).cloned()).collect();
             let mut interpreter =
@@ -87,7 +87,7 @@ impl<'a> Session<'a> {
         }
         let names = self.whole[self.whole.main()].outputs().iter().map(|output| &output.name);
         let outputs = names.filter_map(|name| Some((name.clone(), known.get(name)?.clone()))).collect();
-        Ok(Run { outputs, work: budget.work() - remaining.work() })
+        Ok(RunResult { outputs, work: budget.work() - remaining.work() })
     }
 
     /// The inputs of another form of this model, in the types that this one declares: FP16 for FP32, say.

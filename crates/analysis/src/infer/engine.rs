@@ -22,7 +22,7 @@ pub(crate) enum Implied {
     Broadcast(Dim, Dim),
 }
 
-pub(super) struct Engine<'a> {
+pub(super) struct Inference<'a> {
     module: &'a Module,
     operators: &'a Operators,
     facts: &'a mut Facts,
@@ -42,7 +42,7 @@ pub(super) struct Engine<'a> {
     implied: Option<Vec<(NodeId, Implied)>>,
 }
 
-impl<'a> Engine<'a> {
+impl<'a> Inference<'a> {
     /// An engine that learns nothing, so that its facts are spelled as those that exist.
     pub(super) fn new(module: &'a Module, operators: &'a Operators, facts: &'a mut Facts) -> Self {
         let (calls, visited) = Default::default();
@@ -265,7 +265,7 @@ impl<'a> Engine<'a> {
     }
 }
 
-impl Solver for Engine<'_> {
+impl Solver for Inference<'_> {
     fn equate(&mut self, a: Dim, b: Dim) -> Dim {
         self.note(Implied::Equal(a, b));
         if self.learns && self.observes(&[a, b]) {

@@ -16,7 +16,7 @@ use surgec_ir::{Dim, Module, NodeId, SideTable, Symbol, Text, ValueId};
 use crate::fact::Fact;
 use crate::operator::Operators;
 pub use declared::is_anonymous_dim;
-use engine::Engine;
+use engine::Inference;
 pub(crate) use engine::Implied;
 pub use formula::parse_formula;
 use knowledge::Knowledge;
@@ -79,7 +79,7 @@ impl Facts {
         let mut facts = Self { knowledge, input_dims, is_cautious, ..Self::default() };
         module.values().for_each(|value| facts.note_constant(module, value));
         let mut walks = 0;
-        while Engine::new(module, operators, &mut facts).model(&inputs, walks < LEARNING_WALKS) {
+        while Inference::new(module, operators, &mut facts).model(&inputs, walks < LEARNING_WALKS) {
             walks += 1;
         }
         facts
@@ -88,13 +88,13 @@ impl Facts {
     /// The facts when these symbols have these sizes. Nothing else that was learnt is kept, so each node is checked.
     pub(crate) fn at_sizes(&self, module: &Module, operators: &Operators, sizes: &FxHashMap<Symbol, i64>) -> Self {
         let mut facts = Self { knowledge: self.knowledge.of_sizes(sizes), ..self.clone() };
-        Engine::new(module, operators, &mut facts).model(&self.of_inputs(module), false);
+        Inference::new(module, operators, &mut facts).model(&self.of_inputs(module), false);
         facts
     }
 
     /// What each node needs of dims, as these facts spell them.
     pub(crate) fn implied(&self, module: &Module, operators: &Operators) -> Vec<(NodeId, Implied)> {
-        Engine::new(module, operators, &mut self.clone()).implied(&self.of_inputs(module))
+        Inference::new(module, operators, &mut self.clone()).implied(&self.of_inputs(module))
     }
 
     fn of_inputs(&self, module: &Module) -> Vec<Fact> {
@@ -114,7 +114,7 @@ impl Facts {
     pub fn update(&mut self, module: &Module, operators: &Operators, node: NodeId) -> bool {
         let outputs = || module[node].outputs().iter().flatten();
         let before: smallvec::SmallVec<[Fact; 1]> = outputs().map(|&output| self[output].clone()).collect();
-        Engine::new(module, operators, self).node(node);
+        Inference::new(module, operators, self).node(node);
         outputs().zip(&before).any(|(&output, before)| self[output] != *before)
     }
 
@@ -127,7 +127,7 @@ impl Facts {
         inputs: &[Fact],
         visits: usize,
     ) -> usize {
-        Engine::new(module, operators, self).call(body, arguments, inputs, visits)
+        Inference::new(module, operators, self).call(body, arguments, inputs, visits)
     }
 
     /// Notes that `new` replaces `old`, and keeps what was known of `old` but not of `new`.

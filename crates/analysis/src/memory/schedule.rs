@@ -32,12 +32,12 @@ pub fn leaner_order(meter: &mut Meter, graph: GraphId, present: &Liveness) -> Op
 
 /// A graph reduced to what a schedule depends on. Steps are positions in the present order.
 struct Flow {
-    steps: Vec<Step>,
+    steps: Vec<ScheduleNode>,
     tensors: Vec<Flowing>,
 }
 
 #[derive(Default)]
-struct Step {
+struct ScheduleNode {
     producers: SmallVec<[usize; 2]>,
     consumers: SmallVec<[usize; 2]>,
     /// Indices of tensors.
@@ -55,7 +55,7 @@ impl Flow {
     fn of(module: &Module, graph: GraphId, liveness: &Liveness) -> Self {
         let step_of: FxHashMap<_, usize> = liveness.nodes().iter().copied().zip(0..).collect();
         let tensor_of: FxHashMap<_, usize> = liveness.activations().iter().map(|each| each.value).zip(0..).collect();
-        let mut steps: Vec<Step> = liveness.nodes().iter().map(|_| Step::default()).collect();
+        let mut steps: Vec<ScheduleNode> = liveness.nodes().iter().map(|_| ScheduleNode::default()).collect();
         let mut tensors = Vec::new();
         for activation in liveness.activations() {
             let (value, bytes) = (&module[activation.value], i128::from(activation.bytes.typical()));

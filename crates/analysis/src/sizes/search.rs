@@ -26,7 +26,7 @@ const CHOICES: usize = 6;
 const DEFINED_WEIGHT: f64 = 1e-4;
 
 /// New sizes for some symbols.
-type Move = Vec<(Symbol, i64)>;
+type SizeChange = Vec<(Symbol, i64)>;
 
 pub(super) struct Search<'a> {
     solver: &'a SizeSolver<'a>,
@@ -114,7 +114,7 @@ impl<'a> Search<'a> {
     /// this chain. If it fails, the sizes are as before.
     fn meet(&mut self, demand: &Demand, moved: &[Symbol], chain: usize) -> bool {
         for choice in self.moves(demand).into_iter().take(CHOICES) {
-            let before: Move = choice.iter().map(|&(symbol, _)| (symbol, self.sizes[&symbol])).collect();
+            let before: SizeChange = choice.iter().map(|&(symbol, _)| (symbol, self.sizes[&symbol])).collect();
             // Locking them keeps `demand` itself from breaking further down the chain.
             let locked: Vec<Symbol> = demand.symbols.iter().copied().filter(|&own| self.locked.insert(own)).collect();
             self.sizes.extend(choice.iter().copied());
@@ -133,7 +133,7 @@ impl<'a> Search<'a> {
     }
 
     /// The moves of as few symbols as possible that meet a demand, nearest first.
-    fn moves(&mut self, demand: &Demand) -> Vec<Move> {
+    fn moves(&mut self, demand: &Demand) -> Vec<SizeChange> {
         let is_free = |symbol: &Symbol| self.sizes.contains_key(symbol) && !self.locked.contains(symbol);
         let mut free: Vec<Symbol> = demand.symbols.iter().copied().filter(is_free).collect();
         // Among equal moves, the later input follows the earlier.
@@ -146,7 +146,7 @@ impl<'a> Search<'a> {
         // One symbol alone may have to go very far, as in `height*width = 1024`.
         let is_product = free.len() > 1 && !free.iter().any(|symbol| self.defined.contains(symbol));
         for count in 2..=TOGETHER.min(free.len()) {
-            let is_far = |own: &Move| self.distance(own) > 1.0;
+            let is_far = |own: &SizeChange| self.distance(own) > 1.0;
             if moves.is_empty() || (count == 2 && is_product && moves.iter().all(is_far)) {
                 self.joint_moves(demand, &free, count, &mut Vec::new(), &mut moves);
             }
@@ -161,8 +161,8 @@ impl<'a> Search<'a> {
         demand: &Demand,
         free: &[Symbol],
         count: usize,
-        chosen: &mut Move,
-        moves: &mut Vec<Move>,
+        chosen: &mut SizeChange,
+        moves: &mut Vec<SizeChange>,
     ) {
         for (index, &symbol) in free.iter().enumerate().take(free.len() + 1 - count) {
             if count == 1 {
@@ -239,7 +239,7 @@ impl<'a> Search<'a> {
     }
 
     /// How much further from the wishes a move leads. Ratios count, and two small changes beat one large one.
-    fn distance(&self, choice: &Move) -> f64 {
+    fn distance(&self, choice: &SizeChange) -> f64 {
         let each = choice.iter().map(|&(symbol, size)| {
             let scale = |size: i64| libm::log1p(size.unsigned_abs() as f64).copysign(size as f64);
             let from_wish = |size: i64| (scale(size) - scale(self.wished[&symbol])).powi(2);

@@ -18,12 +18,12 @@ pub(super) struct Fault {
     gate: Gate,
     reason: String,
     #[serde(default)]
-    when: Form,
+    when: NodeForm,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Form {
+struct NodeForm {
     opset: Bounds,
     /// Of input 0.
     types: Option<Types>,
@@ -43,7 +43,7 @@ struct Form {
     breaks: Option<Requirement>,
 }
 
-impl Form {
+impl NodeForm {
     /// The types that the form names, by port.
     fn typed_ports(&self) -> impl Iterator<Item = (Port, &Types)> {
         let first = self.types.iter().map(|types| (Port::Input(0), types));

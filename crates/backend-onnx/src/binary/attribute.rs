@@ -3,15 +3,15 @@ use surgec_frontend_onnx::proto::{AttributeProto as Proto, attribute_type as kin
 use surgec_ir::{AttrValue, Attribute, GraphId};
 
 use super::Message;
-use super::tensor::Tensors;
+use super::tensor::TensorEncoder;
 use super::types::declared_type;
 
 /// The fields of an `AttributeProto`. `graph` writes those of a body.
 pub(super) fn attribute(
     out: &mut Message,
-    tensors: &mut Tensors,
+    tensors: &mut TensorEncoder,
     attribute: &Attribute,
-    graph: &dyn Fn(&mut Message, &mut Tensors, GraphId),
+    graph: &dyn Fn(&mut Message, &mut TensorEncoder, GraphId),
 ) {
     if let AttrValue::Opaque(encoded) = &attribute.value {
         out.encoded(encoded);

@@ -9,7 +9,7 @@ use surgec_frontend_onnx::proto::{
 use surgec_ir::{Attribute, Function, GraphId, NodeId, Opsets};
 
 use super::attribute::attribute;
-use super::tensor::Tensors;
+use super::tensor::TensorEncoder;
 use super::types::declared_type;
 use super::{DataFile, Message, Weights, opaque};
 use crate::layout::{Constant, Declaration, Layout};
@@ -22,7 +22,7 @@ pub(crate) struct Encoded {
 
 pub(crate) fn model(layout: &Layout, weights: Weights) -> Encoded {
     let (module, info) = (layout.module, layout.module.info());
-    let (mut out, mut tensors, writer) = (Message::default(), Tensors::new(weights), Writer::new(layout));
+    let (mut out, mut tensors, writer) = (Message::default(), TensorEncoder::new(weights), BinaryWriter::new(layout));
     out.int(ModelProto::IR_VERSION, layout.ir_version);
     out.optional(ModelProto::PRODUCER_NAME, info.producer_name.as_bytes());
     out.optional(ModelProto::PRODUCER_VERSION, info.producer_version.as_bytes());
@@ -38,17 +38,17 @@ pub(crate) fn model(layout: &Layout, weights: Weights) -> Encoded {
     Encoded { message: out, data: tensors.data }
 }
 
-struct Writer<'a> {
+struct BinaryWriter<'a> {
     layout: &'a Layout<'a>,
     tensor_names: OnceCell<FxHashSet<&'a [u8]>>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> BinaryWriter<'a> {
     fn new(layout: &'a Layout<'a>) -> Self {
         Self { layout, tensor_names: OnceCell::new() }
     }
 
-    fn graph(&self, out: &mut Message, tensors: &mut Tensors, graph: GraphId) {
+    fn graph(&self, out: &mut Message, tensors: &mut TensorEncoder, graph: GraphId) {
         let layout = self.layout;
         self.nodes(out, tensors, GraphProto::NODE, graph);
         out.bytes(GraphProto::NAME, layout.graph_name(graph));
@@ -67,7 +67,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn function(&self, out: &mut Message, tensors: &mut Tensors, function: &Function) {
+    fn function(&self, out: &mut Message, tensors: &mut TensorEncoder, function: &Function) {
         let (layout, graph) = (self.layout, function.graph);
         out.bytes(FunctionProto::NAME, function.op.name().as_bytes());
         layout.inputs(graph).for_each(|input| out.bytes(FunctionProto::INPUT, input.name.as_bytes()));
@@ -79,7 +79,7 @@ impl<'a> Writer<'a> {
         // ONNX's loader looks for no external data in a default.
         self.attributes(
             out,
-            &mut Tensors::new(Weights::Inline),
+            &mut TensorEncoder::new(Weights::Inline),
             FunctionProto::ATTRIBUTE_PROTO,
             function.defaults.all_attrs(),
         );
@@ -92,7 +92,7 @@ impl<'a> Writer<'a> {
         out.notes(FunctionProto::DOC_STRING, FunctionProto::METADATA_PROPS, layout.module[graph].notes());
     }
 
-    fn nodes(&self, out: &mut Message, tensors: &mut Tensors, field: u32, graph: GraphId) {
+    fn nodes(&self, out: &mut Message, tensors: &mut TensorEncoder, field: u32, graph: GraphId) {
         let layout = self.layout;
         layout
             .constant_nodes(graph)
@@ -107,7 +107,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn constant(&self, out: &mut Message, tensors: &mut Tensors, Constant { name, tensor, notes }: Constant) {
+    fn constant(&self, out: &mut Message, tensors: &mut TensorEncoder, Constant { name, tensor, notes }: Constant) {
         out.bytes(NodeProto::OUTPUT, name.as_bytes());
         out.bytes(NodeProto::OP_TYPE, b"Constant");
         let value = Attribute::new(if tensor.as_sparse().is_some() { "sparse_value" } else { "value" }, tensor.clone());
@@ -116,7 +116,7 @@ impl<'a> Writer<'a> {
         notes.iter().for_each(|notes| out.doc_and_props(NodeProto::DOC_STRING, NodeProto::METADATA_PROPS, notes));
     }
 
-    fn node(&self, out: &mut Message, tensors: &mut Tensors, id: NodeId) {
+    fn node(&self, out: &mut Message, tensors: &mut TensorEncoder, id: NodeId) {
         let (layout, node) = (self.layout, &self.layout.module[id]);
         layout.names(node.graph(), node.inputs()).for_each(|name| out.bytes(NodeProto::INPUT, name));
         layout.names(node.graph(), node.outputs()).for_each(|name| out.bytes(NodeProto::OUTPUT, name));
@@ -133,7 +133,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn attributes(&self, out: &mut Message, tensors: &mut Tensors, field: u32, attributes: &[Attribute]) {
+    fn attributes(&self, out: &mut Message, tensors: &mut TensorEncoder, field: u32, attributes: &[Attribute]) {
         for each in attributes {
             out.nested(field, |out| {
                 attribute(out, tensors, each, &|out, tensors, body| self.graph(out, tensors, body))

@@ -54,7 +54,7 @@ impl DataFile {
     }
 }
 
-pub(super) struct Tensors<'a> {
+pub(super) struct TensorEncoder<'a> {
     weights: Weights<'a>,
     pub(super) data: DataFile,
 }
@@ -62,11 +62,11 @@ pub(super) struct Tensors<'a> {
 /// A `TensorProto` on its own.
 pub(crate) fn lone_tensor(name: &Text, tensor: &Tensor) -> Message {
     let mut out = Message::default();
-    Tensors::new(Weights::Inline).dense(&mut out, name.as_bytes(), tensor, None);
+    TensorEncoder::new(Weights::Inline).dense(&mut out, name.as_bytes(), tensor, None);
     out
 }
 
-impl<'a> Tensors<'a> {
+impl<'a> TensorEncoder<'a> {
     pub(super) fn new(weights: Weights<'a>) -> Self {
         Self { weights, data: DataFile::default() }
     }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use surgec_frontend_onnx::proto::attribute_type;
 use surgec_ir::{AttrValue, Attribute, Function, GraphId, NodeId, Notes, Opsets, Tensor, Text};
 
-use super::printer::{Detail, Printer};
+use super::printer::{Detail, TextPrinter};
 use super::tensor::{elements, float};
 use super::types::declared_type;
 use crate::error::Result;
@@ -16,8 +16,8 @@ const BRACKETS: [&str; 2] = ["[", "]"];
 const COMMENT_BYTES: usize = 80;
 
 pub(crate) fn model(layout: &Layout, detail: Detail) -> Result<String> {
-    let (module, info, writer) = (layout.module, layout.module.info(), Writer(layout));
-    let mut printer = Printer::new(detail);
+    let (module, info, writer) = (layout.module, layout.module.info(), TextWriter(layout));
+    let mut printer = TextPrinter::new(detail);
     let out = printer.put("<ir_version: ").put(layout.ir_version);
     opsets(out, &layout.opsets(module.main(), &info.opsets))?;
     header_entry(out, "producer_name", &info.producer_name)?;
@@ -38,21 +38,21 @@ pub(crate) fn model(layout: &Layout, detail: Detail) -> Result<String> {
     Ok(printer.text + "\n")
 }
 
-fn header_entry(out: &mut Printer, key: &str, value: &Text) -> Result<()> {
+fn header_entry(out: &mut TextPrinter, key: &str, value: &Text) -> Result<()> {
     if value.is_empty() { Ok(()) } else { out.put(", ").put(key).put(": ").string(value.as_bytes()) }
 }
 
-fn opsets(out: &mut Printer, opsets: &Opsets) -> Result<()> {
+fn opsets(out: &mut TextPrinter, opsets: &Opsets) -> Result<()> {
     out.put(", opset_import: ").list(BRACKETS, opsets.iter(), |out, (domain, version)| {
         out.string(domain.as_bytes())?;
         out.put(": ").value(version)
     })
 }
 
-struct Writer<'a>(&'a Layout<'a>);
+struct TextWriter<'a>(&'a Layout<'a>);
 
-impl Writer<'_> {
-    fn graph(&self, out: &mut Printer, graph: GraphId) -> Result<()> {
+impl TextWriter<'_> {
+    fn graph(&self, out: &mut TextPrinter, graph: GraphId) -> Result<()> {
         let layout = self.0;
         let name = layout.graph_name(graph);
         // In an attribute, the parser takes a quoted name for a string, and `inf` or `nan` for a float.
@@ -77,7 +77,7 @@ impl Writer<'_> {
         self.body(out, graph, apart.chain(constants).collect())
     }
 
-    fn function(&self, out: &mut Printer, function: &Function) -> Result<()> {
+    fn function(&self, out: &mut TextPrinter, function: &Function) -> Result<()> {
         let (layout, graph) = (self.0, function.graph);
         out.put("<domain: ").string(function.op.domain().as_bytes())?;
         opsets(out, &layout.opsets(graph, &function.opsets))?;
@@ -99,7 +99,7 @@ impl Writer<'_> {
     }
 
     /// What follows the outputs: initializers, declared values and nodes.
-    fn body(&self, out: &mut Printer, graph: GraphId, initializers: Vec<(&Text, &Tensor)>) -> Result<()> {
+    fn body(&self, out: &mut TextPrinter, graph: GraphId, initializers: Vec<(&Text, &Tensor)>) -> Result<()> {
         let layout = self.0;
         let declared: Vec<_> = layout.intermediates(graph).filter(|value| value.declared.is_some()).collect();
         if !(initializers.is_empty() && declared.is_empty()) {
@@ -122,22 +122,22 @@ impl Writer<'_> {
             layout.module.nodes(graph).try_for_each(|node| self.node(out.new_line(), node))?;
             layout.identities(graph).try_for_each(|(input, output)| {
                 out.new_line().name(output.as_bytes())?;
-                out.list([" = Identity(", ")"], [input.as_bytes()], Printer::name)
+                out.list([" = Identity(", ")"], [input.as_bytes()], TextPrinter::name)
             })
         })?;
         out.new_line().value("}")
     }
 
-    fn node(&self, out: &mut Printer, id: NodeId) -> Result<()> {
+    fn node(&self, out: &mut TextPrinter, id: NodeId) -> Result<()> {
         let (layout, node) = (self.0, &self.0.module[id]);
         if !node.name().is_empty() {
-            out.list(["[", "] "], [layout.node_name(id).as_bytes()], Printer::name)?;
+            out.list(["[", "] "], [layout.node_name(id).as_bytes()], TextPrinter::name)?;
         }
-        out.list(["", " = "], layout.names(node.graph(), node.outputs()), Printer::name)?;
+        out.list(["", " = "], layout.names(node.graph(), node.outputs()), TextPrinter::name)?;
         match node.op().domain() {
             "" => {}
-            domain if domain.starts_with('.') => out.list(["", "."], [domain.as_bytes()], Printer::name)?,
-            domain => domain.split('.').try_for_each(|part| out.list(["", "."], [part.as_bytes()], Printer::name))?,
+            domain if domain.starts_with('.') => out.list(["", "."], [domain.as_bytes()], TextPrinter::name)?,
+            domain => domain.split('.').try_for_each(|part| out.list(["", "."], [part.as_bytes()], TextPrinter::name))?,
         }
         out.name(node.op().name().as_bytes())?;
         if !node.op().overload().is_empty() {
@@ -147,7 +147,7 @@ impl Writer<'_> {
         if !has_bodies && !node.all_attrs().is_empty() {
             out.list(["<", ">"], node.all_attrs(), |out, attribute| self.attribute(out, attribute))?;
         }
-        out.list(PARENTHESES, layout.names(node.graph(), node.inputs()), Printer::name)?;
+        out.list(PARENTHESES, layout.names(node.graph(), node.inputs()), TextPrinter::name)?;
         if has_bodies {
             out.put(" <").indented(|out| {
                 let mut attributes = node.all_attrs().iter();
@@ -160,7 +160,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn attribute(&self, out: &mut Printer, attribute: &Attribute) -> Result<()> {
+    fn attribute(&self, out: &mut TextPrinter, attribute: &Attribute) -> Result<()> {
         out.name(attribute.name.as_bytes())?;
         // The parser tells the kind from the value, unless there is none to go by.
         let stated = match &attribute.value {
@@ -181,7 +181,7 @@ impl Writer<'_> {
             AttrValue::Tensor(tensor) => tensor_value(out, tensor),
             AttrValue::Graph(body) => self.graph(out, *body),
             AttrValue::Type(declared) => declared_type(out, declared),
-            AttrValue::Ints(values) => out.list(BRACKETS, values, Printer::value),
+            AttrValue::Ints(values) => out.list(BRACKETS, values, TextPrinter::value),
             AttrValue::Floats(values) => out.list(BRACKETS, values.iter().copied(), float),
             AttrValue::Texts(values) => out.list(BRACKETS, values, |out, value| out.string(value.as_bytes())),
             AttrValue::Reference { name, .. } => out.put("@").name(name.as_bytes()),
@@ -196,7 +196,7 @@ fn is_float_word(name: &[u8]) -> bool {
     ["inf", "infinity", "nan"].iter().any(|word| letters.eq_ignore_ascii_case(word.as_bytes()))
 }
 
-fn declaration(out: &mut Printer, declaration: &Declaration) -> Result<()> {
+fn declaration(out: &mut TextPrinter, declaration: &Declaration) -> Result<()> {
     if let Some(declared) = &declaration.declared {
         declared_type(out, declared)?;
         out.put(" ");
@@ -204,19 +204,19 @@ fn declaration(out: &mut Printer, declaration: &Declaration) -> Result<()> {
     out.name(declaration.name.as_bytes())
 }
 
-fn initializer(out: &mut Printer, name: &Text, tensor: &Tensor) -> Result<()> {
+fn initializer(out: &mut TextPrinter, name: &Text, tensor: &Tensor) -> Result<()> {
     declared_type(out, &type_of(tensor))?;
     out.put(" ").name(name.as_bytes())?;
     elements(out.put(" = "), tensor)
 }
 
-fn tensor_value(out: &mut Printer, tensor: &Tensor) -> Result<()> {
+fn tensor_value(out: &mut TextPrinter, tensor: &Tensor) -> Result<()> {
     declared_type(out, &type_of(tensor))?;
     elements(out.put(" "), tensor)
 }
 
 /// The syntax has no place for a node's metadata, but a reader wants to see it.
-fn comment(out: &mut Printer, notes: &Notes) {
+fn comment(out: &mut TextPrinter, notes: &Notes) {
     let short =
         notes.props.iter().filter(|(key, value)| key.as_bytes().len() + value.as_bytes().len() <= COMMENT_BYTES);
     for (index, (key, value)) in short.enumerate() {

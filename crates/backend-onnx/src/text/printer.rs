@@ -15,13 +15,13 @@ pub(crate) enum Detail {
     Summary,
 }
 
-pub(super) struct Printer {
+pub(super) struct TextPrinter {
     pub(super) text: String,
     pub(super) detail: Detail,
     indent: usize,
 }
 
-impl Printer {
+impl TextPrinter {
     pub(super) fn new(detail: Detail) -> Self {
         Self { text: String::new(), detail, indent: 0 }
     }

@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use surgec_ir::{DeclaredDim, ElemType, Extent, Type, TypeKind};
 
-use super::printer::Printer;
+use super::printer::TextPrinter;
 use crate::error::Result;
 
-pub(super) fn declared_type(out: &mut Printer, declared: &Type) -> Result<()> {
+pub(super) fn declared_type(out: &mut TextPrinter, declared: &Type) -> Result<()> {
     match &declared.kind {
         TypeKind::Tensor { elem, shape } => return tensor(out, *elem, shape.as_deref()),
         TypeKind::SparseTensor { elem, shape } => tensor(out.put("sparse_tensor("), *elem, shape.as_deref())?,
@@ -24,12 +24,12 @@ fn elem_name(elem: Option<ElemType>) -> &'static str {
     elem.map_or("undefined", ElemType::name)
 }
 
-fn inner(out: &mut Printer, inner: &Option<Arc<Type>>) -> Result<()> {
+fn inner(out: &mut TextPrinter, inner: &Option<Arc<Type>>) -> Result<()> {
     inner.as_ref().map_or(Ok(()), |inner| declared_type(out, inner))
 }
 
 /// No brackets mean a scalar, and empty ones an unknown rank.
-fn tensor(out: &mut Printer, elem: Option<ElemType>, shape: Option<&[DeclaredDim]>) -> Result<()> {
+fn tensor(out: &mut TextPrinter, elem: Option<ElemType>, shape: Option<&[DeclaredDim]>) -> Result<()> {
     out.put(elem_name(elem));
     if shape.is_some_and(<[_]>::is_empty) {
         return Ok(());

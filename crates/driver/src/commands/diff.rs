@@ -13,7 +13,7 @@ use crate::report::Census;
 
 pub(crate) fn run(args: &DiffArgs) -> anyhow::Result<()> {
     let (old, new) = (surgec_frontend_onnx::load(&args.old)?, surgec_frontend_onnx::load(&args.new)?);
-    let (old, new) = (Side::new(&old)?, Side::new(&new)?);
+    let (old, new) = (DigestedModel::new(&old)?, DigestedModel::new(&new)?);
     let census = Census::before(old.module).after(new.module);
     let counts = census.counts().into_iter().filter(|count| count.before != count.after);
     let counts = counts.map(|count| format!("{}: {} -> {}", count.op.escape_debug(), count.before, count.after));
@@ -37,7 +37,7 @@ pub(crate) fn run(args: &DiffArgs) -> anyhow::Result<()> {
 }
 
 /// A model with a digest of how each value is computed.
-struct Side<'a> {
+struct DigestedModel<'a> {
     module: &'a Module,
     digests: SideTable<ValueId, u64>,
     /// Each node's digest, and its line.
@@ -73,7 +73,7 @@ fn tensor_digest(tensor: &Tensor) -> anyhow::Result<u64> {
     Ok(digest((tensor.elem(), tensor.shape(), tensor.as_array().and_then(|array| array.as_texts()), bytes.0.finish())))
 }
 
-impl<'a> Side<'a> {
+impl<'a> DigestedModel<'a> {
     fn new(module: &'a Module) -> anyhow::Result<Self> {
         let mut side = Self { module, digests: SideTable::default(), nodes: Vec::new() };
         for (value, tensor) in module.values().filter_map(|value| Some((value, module[value].constant()?))) {
@@ -155,7 +155,7 @@ impl<'a> Side<'a> {
     }
 
     /// A node has a counterpart that computes the same, or one that reads the same names, behind a difference.
-    fn missing_from(&self, other: &Side) -> Vec<String> {
+    fn missing_from(&self, other: &DigestedModel) -> Vec<String> {
         let mut computed: FxHashMap<u64, usize> = FxHashMap::default();
         other.nodes.iter().for_each(|(digest, _)| *computed.entry(*digest).or_default() += 1);
         let lines: FxHashSet<&String> = other.nodes.iter().map(|(_, line)| line).collect();

@@ -25,10 +25,10 @@ pub(crate) struct ImageArgs {
     pub(crate) fit: Option<Fit>,
     /// Where the input has its channels [default: the axis of size 3 or 1]
     #[arg(long = "image-layout", value_enum, ignore_case = true)]
-    pub(crate) layout: Option<Layout>,
+    pub(crate) layout: Option<ImageLayout>,
     /// The order of the channels [default: rgb, or gray for one channel]
     #[arg(long = "image-channels", value_enum, ignore_case = true)]
-    pub(crate) channels: Option<Channels>,
+    pub(crate) channels: Option<ChannelOrder>,
     /// What to subtract from pixels of 0 to 255: one number, or one for each channel [default: 0]
     #[arg(long = "image-mean", value_name = "A[,B,C]", value_parser = number, value_delimiter = ',')]
     pub(crate) mean: Vec<f32>,
@@ -51,7 +51,7 @@ pub(crate) enum Fit {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Layout {
+pub(crate) enum ImageLayout {
     #[value(alias = "chw")]
     Nchw,
     #[value(alias = "hwc")]
@@ -59,7 +59,7 @@ pub(crate) enum Layout {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Channels {
+pub(crate) enum ChannelOrder {
     Rgb,
     Bgr,
     #[value(alias = "grey")]
@@ -84,7 +84,7 @@ pub(super) struct ImageReader {
     elem: ElemType,
     has_batch_axis: bool,
     batch: usize,
-    layout: Layout,
+    layout: ImageLayout,
     /// For each channel of the input, that of the decoded image.
     channels: &'static [usize],
     height: Option<u32>,
@@ -144,17 +144,17 @@ impl ImageReader {
         let [first, second, third] = [3, 2, 1].map(|from_end| sizes[sizes.len() - from_end]);
         let layout = match (args.layout, matches!(first, Some(1 | 3)), matches!(third, Some(1 | 3))) {
             (Some(layout), ..) => layout,
-            (None, true, false) => Layout::Nchw,
-            (None, false, true) => Layout::Nhwc,
+            (None, true, false) => ImageLayout::Nchw,
+            (None, false, true) => ImageLayout::Nhwc,
             _ => bail!("the shape of `{input}` does not show where 3 colours or 1 would go: give --image-layout"),
         };
         let (colours, height, width) = match layout {
-            Layout::Nchw => (first, second, third),
-            Layout::Nhwc => (third, first, second),
+            ImageLayout::Nchw => (first, second, third),
+            ImageLayout::Nhwc => (third, first, second),
         };
         let channels: &[usize] = match (args.channels, colours) {
-            (Some(Channels::Gray), _) | (None, Some(1)) => &[0],
-            (Some(Channels::Bgr), _) => &[2, 1, 0],
+            (Some(ChannelOrder::Gray), _) | (None, Some(1)) => &[0],
+            (Some(ChannelOrder::Bgr), _) => &[2, 1, 0],
             _ => &[0, 1, 2],
         };
         if let Some(colours) = colours.filter(|&colours| colours != channels.len()) {
@@ -213,7 +213,7 @@ impl ImageReader {
         let size = batch_size.context("there is no image")?;
         let mut array =
             Array::new(&[self.batch, size.height as usize, size.width as usize, self.channels.len()], values);
-        if self.layout == Layout::Nchw {
+        if self.layout == ImageLayout::Nchw {
             array = array.transposed(&[0, 3, 1, 2])?;
         }
         if !self.has_batch_axis {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use surgec_ir::{AttrValue, Attributes, Module, NewNode, OpName, Position, Tensor, Text, Type, Use, ValueId};
 use surgec_passes::surgery::{import_domain, parse_type};
 
-use super::inputs::{Input, IntoInputs, Source};
+use super::inputs::{Input, IntoInputs, InputSource};
 use super::model::{Model, Value};
 
 /// The version at which a domain is imported by its first node.
@@ -164,9 +164,9 @@ impl Model {
     /// The value that an input is; `None` if it is left out.
     pub(super) fn resolve(&mut self, input: Input) -> Result<Option<ValueId>> {
         match input.0 {
-            Source::Value(value) => self.value_id(value).map(Some),
-            Source::Constant(tensor) => Ok(Some(self.module.add_constant("", tensor))),
-            Source::Absent => Ok(None),
+            InputSource::Value(value) => self.value_id(value).map(Some),
+            InputSource::Constant(tensor) => Ok(Some(self.module.add_constant("", tensor))),
+            InputSource::Absent => Ok(None),
         }
     }
 

@@ -7,10 +7,10 @@ use super::model::Value;
 /// An input of a node: a [`Value`]; a tensor, a float or a list of integers, which becomes a constant; or an `Option`
 /// of one, where `None` leaves the input out.
 #[derive(Clone, Debug)]
-pub struct Input(pub(super) Source);
+pub struct Input(pub(super) InputSource);
 
 #[derive(Clone, Debug)]
-pub(super) enum Source {
+pub(super) enum InputSource {
     Value(Value),
     Constant(Tensor),
     Absent,
@@ -18,7 +18,7 @@ pub(super) enum Source {
 
 impl Input {
     /// An optional input that is left out.
-    pub const ABSENT: Self = Self(Source::Absent);
+    pub const ABSENT: Self = Self(InputSource::Absent);
 }
 
 macro_rules! input_from {
@@ -30,11 +30,11 @@ macro_rules! input_from {
 }
 
 input_from! {
-    Value => |value| Source::Value(value);
-    Tensor => |tensor| Source::Constant(tensor);
-    Array => |array| Source::Constant(array.into());
-    f32 => |number| Source::Constant(Tensor::scalar(number));
-    &[i64] => |list| Source::Constant(Tensor::vector(list));
+    Value => |value| InputSource::Value(value);
+    Tensor => |tensor| InputSource::Constant(tensor);
+    Array => |array| InputSource::Constant(array.into());
+    f32 => |number| InputSource::Constant(Tensor::scalar(number));
+    &[i64] => |list| InputSource::Constant(Tensor::vector(list));
 }
 
 impl<const N: usize> From<[i64; N]> for Input {

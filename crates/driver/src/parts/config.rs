@@ -35,9 +35,9 @@ pub(crate) struct Config {
     pub(crate) test_data: Option<(Vec<String>, Vec<String>)>,
 }
 
-struct Fields(Table);
+struct TomlFields(Table);
 
-impl Fields {
+impl TomlFields {
     fn get<T: DeserializeOwned>(&self, key: &str, shape: &str) -> anyhow::Result<Option<T>> {
         self.0
             .get(key)
@@ -72,7 +72,7 @@ impl Config {
     pub(crate) fn read(path: &Path) -> anyhow::Result<Self> {
         let is_model = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"));
         ensure!(!is_model, "a TOML file is needed; to split a model without one, use `surgec -p partition`");
-        let mut fields = Fields(Table::new());
+        let mut fields = TomlFields(Table::new());
         for (written, value) in std::fs::read_to_string(path)?.parse::<Table>()? {
             let key = written.trim().to_lowercase();
             ensure!(

@@ -16,7 +16,7 @@ pub(super) struct Manifest {
     /// Those of the whole model. Inputs with a default are left out, here and in the parts.
     pub(super) inputs: Vec<String>,
     pub(super) outputs: Vec<String>,
-    pub(super) parts: Vec<Entry>,
+    pub(super) parts: Vec<ListedPart>,
     #[serde(default)]
     pub(super) drawings: Vec<String>,
     /// The nodes on the fallback side, with their reasons.
@@ -25,7 +25,7 @@ pub(super) struct Manifest {
 }
 
 #[derive(Deserialize, Serialize)]
-pub(super) struct Entry {
+pub(super) struct ListedPart {
     pub(super) file: String,
     pub(super) inputs: Vec<String>,
     pub(super) outputs: Vec<String>,

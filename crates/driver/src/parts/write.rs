@@ -9,7 +9,7 @@ use surgec_ir::Module;
 
 use super::build::Split;
 use super::drawings;
-use super::manifest::{self, Entry, Manifest};
+use super::manifest::{self, ListedPart, Manifest};
 
 fn interface(module: &Module) -> (Vec<String>, Vec<String>) {
     let main = &module[module.main()];
@@ -39,7 +39,7 @@ pub(crate) fn write(split: &Split, folder: &Path, name: &str) -> anyhow::Result<
         let (file, module) = (format!("subgraph_{index}.onnx"), module?);
         staged.model(&module, &file)?;
         let (inputs, outputs) = interface(&module);
-        parts.push(Entry { file, inputs, outputs, summary: serde_json::from_value(serde_json::to_value(summary)?)? });
+        parts.push(ListedPart { file, inputs, outputs, summary: serde_json::from_value(serde_json::to_value(summary)?)? });
     }
     let name = if manifest::is_file_name(name) { name } else { "model" };
     let drawn = [

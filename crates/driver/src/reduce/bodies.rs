@@ -6,11 +6,11 @@ use surgec_analysis::Operators;
 use surgec_ir::{Array, Fragment, GraphId, Module, NodeId, Position, Tensor, ValueId};
 
 use super::cutting::{Cut, Cutter};
-use super::search::Search;
+use super::search::Reducer;
 use super::tensors::Observed;
 
 /// Enters the first body that still fails without its node. Tells whether there was one.
-pub(super) fn enter(search: &mut Search, observed: &Observed) -> Result<bool> {
+pub(super) fn enter(search: &mut Reducer, observed: &Observed) -> Result<bool> {
     let module = search.best().clone();
     let cutter = Cutter::new(&module, search.operators(), observed, Cut::Natural);
     for node in module.nodes(module.main()) {

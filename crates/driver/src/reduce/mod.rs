@@ -15,12 +15,12 @@ use surgec_ir::Module;
 use surgec_passes::{Manager, Pipeline, Registry};
 
 use self::cutting::Cut;
-use self::search::{Check, Search};
+use self::search::{FailureTest, Reducer};
 use self::tensors::Observed;
 
 /// The result is the last model for which `still_fails` holds. Gives the number of tries.
-pub(crate) fn reduce(whole: Module, registry: &Registry, samples: &Samples, still_fails: Check) -> Result<usize> {
-    let mut search = Search::new(whole.clone(), registry.operators(), still_fails);
+pub(crate) fn reduce(whole: Module, registry: &Registry, samples: &Samples, still_fails: FailureTest) -> Result<usize> {
+    let mut search = Reducer::new(whole.clone(), registry.operators(), still_fails);
     ensure!(search.attempt(whole)?, "the check does not fail on the whole model, so there is nothing to reduce");
     if !search.best().functions().is_empty() {
         let mut inlined = search.best().clone();

@@ -8,23 +8,23 @@ use surgec_ir::{GraphId, Module, NodeId, Owner};
 use surgec_passes::surgery;
 
 use super::cutting::{Cut, Cutter, drop_unread_inputs};
-use super::search::Search;
+use super::search::Reducer;
 use super::tensors::Observed;
 
 /// Cuts away the nodes of the main graph that the failure does not need.
-pub(super) fn remove(search: &mut Search, observed: &Observed, cut: Cut) -> Result<()> {
+pub(super) fn remove(search: &mut Reducer, observed: &Observed, cut: Cut) -> Result<()> {
     remove_in(search, observed, search.best().main(), cut)
 }
 
 /// Does the same in each body, for a failure that needs the If or the Loop around it.
-pub(super) fn remove_in_bodies(search: &mut Search, observed: &Observed) -> Result<()> {
+pub(super) fn remove_in_bodies(search: &mut Reducer, observed: &Observed) -> Result<()> {
     for body in search.best().graphs_in(search.best().main()).into_iter().skip(1) {
         remove_in(search, observed, body, Cut::Natural)?;
     }
     Ok(())
 }
 
-fn remove_in(search: &mut Search, observed: &Observed, graph: GraphId, cut: Cut) -> Result<()> {
+fn remove_in(search: &mut Reducer, observed: &Observed, graph: GraphId, cut: Cut) -> Result<()> {
     let module = search.best().clone();
     let cutter = Cutter::new(&module, search.operators(), observed, cut);
     let ending = loop_ending_nodes(&module, graph);
@@ -83,7 +83,7 @@ fn distances(module: &Module, graph: GraphId, sources: &[NodeId]) -> FxHashMap<N
 
 /// Connects the readers of nodes to an input of the same type and shape, for a failure that needs a path between two
 /// nodes but not what lies on it.
-pub(super) fn bypass(search: &mut Search, observed: &Observed) -> Result<()> {
+pub(super) fn bypass(search: &mut Reducer, observed: &Observed) -> Result<()> {
     let module = search.best().clone();
     let cutter = Cutter::new(&module, search.operators(), observed, Cut::Natural);
     let passage = |node: NodeId| {

@@ -7,19 +7,19 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use surgec_analysis::Operators;
 use surgec_ir::{Module, Tensor};
 
-pub(crate) type Check<'a> = &'a mut dyn FnMut(&Module) -> Result<bool>;
+pub(crate) type FailureTest<'a> = &'a mut dyn FnMut(&Module) -> Result<bool>;
 
 /// The best model so far, and the check that judges the next.
-pub(super) struct Search<'a> {
+pub(super) struct Reducer<'a> {
     best: Module,
     operators: &'a Operators,
     best_key: Option<u64>,
     tried: FxHashSet<u64>,
-    still_fails: Check<'a>,
+    still_fails: FailureTest<'a>,
 }
 
-impl<'a> Search<'a> {
-    pub(super) fn new(whole: Module, operators: &'a Operators, still_fails: Check<'a>) -> Self {
+impl<'a> Reducer<'a> {
+    pub(super) fn new(whole: Module, operators: &'a Operators, still_fails: FailureTest<'a>) -> Self {
         Self { best: whole, operators, best_key: None, tried: FxHashSet::default(), still_fails }
     }
 
@@ -59,7 +59,7 @@ impl<'a> Search<'a> {
         self.minimize_sorted(items, |_, _| {}, build)
     }
 
-    /// Like [`Search::minimize`]. `sort` puts first those open items that most likely go with the needed ones.
+    /// Like [`Reducer::minimize`]. `sort` puts first those open items that most likely go with the needed ones.
     ///
     /// The needed items with all open ones always fail. Each round finds the shortest front of the open ones that
     /// still fails: its last item is needed, and all after it are not.

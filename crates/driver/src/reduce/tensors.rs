@@ -18,7 +18,7 @@ type Wanted<'a> = &'a (dyn Fn(&Text, &Array) -> bool + Sync);
 
 /// What one run of a model showed. A tensor in a loop counts as it was in the first trip.
 #[derive(Default)]
-struct Trace {
+struct RecordedTensors {
     layouts: FxHashMap<Text, (ElemType, Vec<usize>)>,
     values: FxHashMap<Text, Array>,
     recorded_bytes: usize,
@@ -26,7 +26,7 @@ struct Trace {
     failure: Option<String>,
 }
 
-impl Trace {
+impl RecordedTensors {
     /// Runs a model on one sample, as far as it goes, and keeps the values that are `wanted`.
     fn of(module: &Module, operators: &Operators, samples: &Samples, wanted: Wanted) -> Self {
         let session = Session::new(module, operators).with_weight_limit(0);
@@ -36,7 +36,7 @@ impl Trace {
             complete = trace;
             ControlFlow::Break(())
         };
-        let recorder = || Recorder { trace: Self::default(), wanted, longest: &longest };
+        let recorder = || TensorRecorder { trace: Self::default(), wanted, longest: &longest };
         match samples.fold(&session, 1, recorder, |_, mut recorder| std::mem::take(&mut recorder.trace), take) {
             Ok(()) => complete,
             Err(cause) => Self { failure: Some(cause.to_string()), ..longest.into_inner().unwrap_or_default() },
@@ -44,14 +44,14 @@ impl Trace {
     }
 }
 
-struct Recorder<'a> {
-    trace: Trace,
+struct TensorRecorder<'a> {
+    trace: RecordedTensors,
     wanted: Wanted<'a>,
     /// Where the trace of a run that failed goes, if it got further than the others.
-    longest: &'a Mutex<Trace>,
+    longest: &'a Mutex<RecordedTensors>,
 }
 
-impl Observer for Recorder<'_> {
+impl Observer for TensorRecorder<'_> {
     fn value(&mut self, module: &Module, value: ValueId, datum: &mut Datum) {
         let name = module[value].name();
         let trace = &mut self.trace;
@@ -68,7 +68,7 @@ impl Observer for Recorder<'_> {
     }
 }
 
-impl Drop for Recorder<'_> {
+impl Drop for TensorRecorder<'_> {
     fn drop(&mut self) {
         if let Ok(mut longest) = self.longest.lock()
             && longest.layouts.len() < self.trace.layouts.len()
@@ -80,25 +80,25 @@ impl Drop for Recorder<'_> {
 
 /// Whether the interpreter runs a model to its end.
 pub(super) fn runs(module: &Module, operators: &Operators) -> bool {
-    Trace::of(module, operators, &Samples::default(), &|_, _| false).failure.is_none()
+    RecordedTensors::of(module, operators, &Samples::default(), &|_, _| false).failure.is_none()
 }
 
 /// The tensors of the whole model on one sample.
 pub(super) struct Observed<'a> {
     whole: Module,
     samples: &'a Samples,
-    trace: Trace,
+    trace: RecordedTensors,
     /// Whether the candidates' inputs have the sample's sizes. Otherwise the failure needs a dynamic dim.
     pub(super) is_pinned: bool,
 }
 
 impl<'a> Observed<'a> {
     pub(super) fn of(module: &Module, operators: &Operators, samples: &'a Samples) -> Result<Self> {
-        let trace = Trace::of(module, operators, samples, &|_, array| may_be_indices(array));
+        let trace = RecordedTensors::of(module, operators, samples, &|_, array| may_be_indices(array));
         if let Some(cause) = &trace.failure {
             // If a run starts only without the user's sizes and data, these are wrong.
-            let starts = |trace: &Trace| !trace.layouts.is_empty();
-            if !starts(&trace) && starts(&Trace::of(module, operators, &Samples::default(), &|_, _| false)) {
+            let starts = |trace: &RecordedTensors| !trace.layouts.is_empty();
+            if !starts(&trace) && starts(&RecordedTensors::of(module, operators, &Samples::default(), &|_, _| false)) {
                 bail!("{cause}");
             }
             tracing::warn!("surgec cannot run the whole model, so some types are inferred or as declared: {cause}");
@@ -114,7 +114,7 @@ impl<'a> Observed<'a> {
             return;
         }
         let wanted = |name: &Text, array: &Array| may_be_indices(array) || names.contains(name);
-        self.trace = Trace::of(&self.whole, operators, self.samples, &wanted);
+        self.trace = RecordedTensors::of(&self.whole, operators, self.samples, &wanted);
     }
 
     /// The model with the sample's sizes in its inputs.

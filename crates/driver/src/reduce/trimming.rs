@@ -5,9 +5,9 @@ use rustc_hash::FxHashSet;
 use surgec_ir::{Module, OpName};
 
 use super::cutting::drop_unread_inputs;
-use super::search::Search;
+use super::search::Reducer;
 
-pub(super) fn trim(search: &mut Search) -> Result<()> {
+pub(super) fn trim(search: &mut Reducer) -> Result<()> {
     drop_outputs(search)?;
     let mut module = search.best().clone();
     if drop_unread_inputs(&mut module).is_some() {
@@ -17,7 +17,7 @@ pub(super) fn trim(search: &mut Search) -> Result<()> {
     Ok(())
 }
 
-fn drop_outputs(search: &mut Search) -> Result<()> {
+fn drop_outputs(search: &mut Reducer) -> Result<()> {
     let module = search.best().clone();
     let main = module.main();
     search.minimize((0..module[main].outputs().len()).collect(), |kept, _| {

@@ -9,7 +9,7 @@ use surgec_analysis::Operators;
 use surgec_ir::{Array, AttrValue, ElemType, Extent, Module, Tensor, TypeKind, ValueId};
 use surgec_passes::surgery::redeclare;
 
-use super::search::Search;
+use super::search::Reducer;
 use super::tensors::{runs, static_type};
 
 /// A constant of at most this many elements is left as it is.
@@ -17,7 +17,7 @@ const SMALL_ELEMENTS: usize = 64;
 /// A size of at most this is left as it is, since the same number may be an axis or a kernel's size.
 const SMALL_SIZE: usize = 7;
 
-pub(super) fn shrink(search: &mut Search) -> Result<()> {
+pub(super) fn shrink(search: &mut Reducer) -> Result<()> {
     make_inputs(search)?;
     shrink_sizes(search)?;
     make_uniform(search)
@@ -58,7 +58,7 @@ fn replace(module: &mut Module, weight: ValueId, tensor: Option<Tensor>) -> Opti
 }
 
 /// Replaces as many of `weights` as it can with what `replacement` makes of each.
-fn replace_most(search: &mut Search, weights: Vec<ValueId>, replacement: fn(&Tensor) -> Option<Tensor>) -> Result<()> {
+fn replace_most(search: &mut Reducer, weights: Vec<ValueId>, replacement: fn(&Tensor) -> Option<Tensor>) -> Result<()> {
     let module = search.best().clone();
     search.minimize(weights.clone(), |kept, _| {
         let kept: FxHashSet<&ValueId> = kept.iter().collect();
@@ -70,7 +70,7 @@ fn replace_most(search: &mut Search, weights: Vec<ValueId>, replacement: fn(&Ten
     })
 }
 
-fn make_inputs(search: &mut Search) -> Result<()> {
+fn make_inputs(search: &mut Reducer) -> Result<()> {
     let module = search.best();
     // On other indices the model might not run.
     let is_data = |&weight: &ValueId| tensor_of(module, weight).is_some_and(|tensor| !is_index_type(tensor.elem()));
@@ -82,7 +82,7 @@ fn is_index_type(elem: ElemType) -> bool {
 }
 
 /// The file stays as large, but compresses to nothing and gives no trained value away.
-fn make_uniform(search: &mut Search) -> Result<()> {
+fn make_uniform(search: &mut Reducer) -> Result<()> {
     replace_most(search, weights(search.best()), |tensor| {
         let number = if is_index_type(tensor.elem()) { 0i64 } else { 1 };
         let element = Array::from_values(tensor.elem(), &[], vec![number]).ok();
@@ -91,7 +91,7 @@ fn make_uniform(search: &mut Search) -> Result<()> {
 }
 
 /// Shrinks each size that a weight has, wherever it occurs. Halving all at once keeps sums and products of sizes right.
-fn shrink_sizes(search: &mut Search) -> Result<()> {
+fn shrink_sizes(search: &mut Reducer) -> Result<()> {
     let sizes_of = |module: &Module| -> BTreeSet<usize> {
         let tensors = weights(module).into_iter().filter_map(|weight| tensor_of(module, weight));
         tensors.flat_map(|tensor| tensor.shape().iter().copied()).filter(|&size| size > SMALL_SIZE).collect()
@@ -100,7 +100,7 @@ fn shrink_sizes(search: &mut Search) -> Result<()> {
         return Ok(());
     }
     let must_run = runs(search.best(), search.operators());
-    let attempt = |search: &mut Search, resize: &dyn Fn(usize) -> usize| {
+    let attempt = |search: &mut Reducer, resize: &dyn Fn(usize) -> usize| {
         let candidate = resized(search.best(), search.operators(), resize);
         let candidate = candidate.filter(|candidate| !must_run || runs(candidate, search.operators()));
         candidate.map_or(Ok(false), |candidate| search.attempt(candidate))

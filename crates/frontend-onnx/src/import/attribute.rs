@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 use surgec_ir::{Array, AttrValue, Attribute, Tensor, limits};
 
 use super::notes::text;
-use super::tensor::Tensors;
-use super::types::Types;
+use super::tensor::TensorDecoder;
+use super::types::TypeDecoder;
 use crate::error::{Result, refuse};
 use crate::proto::{AttributeProto, attribute_type as kind};
 
@@ -44,8 +44,8 @@ pub(super) fn bodies(proto: &AttributeProto) -> Vec<&[Bytes]> {
 pub(super) fn read(
     proto: &AttributeProto,
     encoded: &Bytes,
-    tensors: &mut Tensors,
-    types: &mut Types,
+    tensors: &mut TensorDecoder,
+    types: &mut TypeDecoder,
 ) -> Result<Attribute> {
     let opaque = || AttrValue::Opaque(encoded[..].into());
     let value = match kind_of(proto) {

@@ -13,8 +13,8 @@ use surgec_ir::{
 
 use super::notes::{notes, text, utf8};
 use super::opsets::opsets;
-use super::tensor::{NamedTensor, Tensors};
-use super::types::Types;
+use super::tensor::{NamedTensor, TensorDecoder};
+use super::types::TypeDecoder;
 use super::{attribute, sort};
 use crate::error::{Fault, Result, refuse};
 use crate::field::RawField;
@@ -25,13 +25,13 @@ use crate::source::Source;
 
 /// The names that one graph defines.
 #[derive(Default)]
-struct Scope {
+struct NameScope {
     values: FxHashMap<Text, ValueId>,
     constants: Vec<ValueId>,
 }
 
 /// A `ValueInfoProto`, read.
-struct Declaration {
+struct ValueInfo {
     name: Text,
     declared: Option<Arc<Type>>,
     notes: Option<Notes>,
@@ -40,13 +40,13 @@ struct Declaration {
 pub(super) struct Importer<'a> {
     source: &'a Source,
     module: Module,
-    tensors: Tensors<'a>,
-    types: Types,
+    tensors: TensorDecoder<'a>,
+    types: TypeDecoder,
     /// By domain, name and overload, so that the nodes of one operator share its name.
     ops: FxHashMap<(Text, Text, Text), OpName>,
-    scope: Scope,
+    scope: NameScope,
     /// The scopes around the current one, outermost first.
-    outer: Vec<Scope>,
+    outer: Vec<NameScope>,
     sort_nodes: bool,
     has_metadata: bool,
 }
@@ -54,7 +54,7 @@ pub(super) struct Importer<'a> {
 impl<'a> Importer<'a> {
     pub(super) fn new(source: &'a Source, info: ModelInfo, sort_nodes: bool) -> Self {
         let (types, ops, scope, outer) = Default::default();
-        let (module, tensors) = (Module::new(info), Tensors::new(source));
+        let (module, tensors) = (Module::new(info), TensorDecoder::new(source));
         Self { source, module, tensors, types, ops, scope, outer, sort_nodes, has_metadata: false }
     }
 
@@ -115,7 +115,7 @@ impl<'a> Importer<'a> {
             let computed =
                 self.lookup(name).map(|value| &self.module[value]).filter(|value| value.producer().is_some());
             let notes = computed.and_then(|value| value.notes().cloned());
-            self.output(graph, Declaration { name: text(name), declared: None, notes })?;
+            self.output(graph, ValueInfo { name: text(name), declared: None, notes })?;
         }
         let has_opaque_default = self.module.functions().last().is_some_and(Function::has_opaque_default);
         self.leave(graph, if has_opaque_default { self.scope.constants.clone() } else { Vec::new() });
@@ -165,7 +165,7 @@ impl<'a> Importer<'a> {
                 }
             }
         }
-        for Declaration { name, declared, notes } in inputs {
+        for ValueInfo { name, declared, notes } in inputs {
             let default = initial[&name].clone();
             if has_defaults || default.is_none() {
                 let input = self.module.add_input(graph, name, declared, default);
@@ -185,7 +185,7 @@ impl<'a> Importer<'a> {
 
     fn value_infos(&mut self, encoded: &[Bytes]) -> Result<()> {
         for encoded in encoded {
-            let Declaration { name, declared, mut notes } = self.declaration(encoded)?;
+            let ValueInfo { name, declared, mut notes } = self.declaration(encoded)?;
             let Some(&value) = self.scope.values.get(&name) else { continue };
             if self.module[value].constant().is_some() {
                 // A constant's notes are written on its tensor, whose fields are numbered otherwise.
@@ -201,7 +201,7 @@ impl<'a> Importer<'a> {
         Ok(())
     }
 
-    fn output(&mut self, graph: GraphId, Declaration { name, declared, notes }: Declaration) -> Result<()> {
+    fn output(&mut self, graph: GraphId, ValueInfo { name, declared, notes }: ValueInfo) -> Result<()> {
         let value = self.resolve(name.as_bytes()).map_err(|fault| fault.within("an output of the graph"))?;
         let is_local = self.module[value].producer().is_some() && self.module.graph_of(value) == Some(graph);
         if is_local && self.module[value].declared().is_none() {
@@ -282,12 +282,12 @@ impl<'a> Importer<'a> {
         Ok(op)
     }
 
-    fn declaration(&mut self, encoded: &Bytes) -> Result<Declaration> {
+    fn declaration(&mut self, encoded: &Bytes) -> Result<ValueInfo> {
         let (proto, unmodelled) = self.source.decode_one::<ValueInfoProto>(encoded)?;
         let name = text(&proto.name);
         let declared =
             self.types.read(&proto.r#type).map_err(|fault| fault.within(format_args!("the type of `{name}`")));
-        Ok(Declaration {
+        Ok(ValueInfo {
             declared: declared?,
             name,
             notes: notes(&proto.doc_string, &proto.metadata_props, &unmodelled),

@@ -30,17 +30,17 @@ pub(super) struct NamedTensor {
     pub(super) notes: Option<Notes>,
 }
 
-pub(super) struct Tensors<'a> {
+pub(super) struct TensorDecoder<'a> {
     source: &'a Source,
     pub(super) external: ExternalData,
 }
 
 /// Reads a source that is one `TensorProto`.
 pub(crate) fn lone_tensor(source: &Source) -> Result<(Text, Tensor)> {
-    Tensors::new(source).dense(std::slice::from_ref(source.bytes())).map(|read| (read.name, read.tensor))
+    TensorDecoder::new(source).dense(std::slice::from_ref(source.bytes())).map(|read| (read.name, read.tensor))
 }
 
-impl<'a> Tensors<'a> {
+impl<'a> TensorDecoder<'a> {
     pub(super) fn new(source: &'a Source) -> Self {
         Self { source, external: ExternalData::new(source.path()) }
     }

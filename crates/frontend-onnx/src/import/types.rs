@@ -14,9 +14,9 @@ use crate::proto::{TensorShapeProto, TensorShapeProtoDimension, TypeProto};
 
 /// Decodes each distinct type once, so that all values of that type share it.
 #[derive(Default)]
-pub(super) struct Types(FxHashMap<Vec<u8>, Option<Arc<Type>>>);
+pub(super) struct TypeDecoder(FxHashMap<Vec<u8>, Option<Arc<Type>>>);
 
-impl Types {
+impl TypeDecoder {
     pub(super) fn read(&mut self, occurrences: &[Bytes]) -> Result<Option<Arc<Type>>> {
         let encoded: Cow<[u8]> = if let [only] = occurrences { only[..].into() } else { occurrences.concat().into() };
         if let Some(known) = self.0.get(&*encoded) {

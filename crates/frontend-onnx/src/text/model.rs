@@ -57,12 +57,12 @@ fn opsets(cursor: &mut Cursor) -> Result<Vec<OperatorSetIdProto>> {
 }
 
 /// A name, with the type before it if it has one.
-struct Declaration {
+struct TypedName {
     name: Bytes,
     declared: Option<TypeProto>,
 }
 
-impl Declaration {
+impl TypedName {
     fn parse(cursor: &mut Cursor) -> Result<Self> {
         let has_type = at_type(cursor) && !cursor.at_name_before(&[",", ")"]);
         if !has_type && cursor.at_name_before(&["["]) {
@@ -87,15 +87,15 @@ fn graph(cursor: &mut Cursor) -> Result<Bytes> {
     let mut graph = GraphProto { name: cursor.name()?, ..Default::default() };
     if !cursor.at("=>") {
         graph.input = cursor.list("(", ")", |cursor| {
-            let input = Declaration::parse(cursor)?;
+            let input = TypedName::parse(cursor)?;
             graph.initializer.extend(input.initializer(cursor)?);
             Ok(input.value_info())
         })?;
     }
     cursor.expect("=>")?;
-    graph.output = cursor.list("(", ")", |cursor| Ok(Declaration::parse(cursor)?.value_info()))?;
+    graph.output = cursor.list("(", ")", |cursor| Ok(TypedName::parse(cursor)?.value_info()))?;
     in_angles(cursor, |cursor| {
-        let value = Declaration::parse(cursor)?;
+        let value = TypedName::parse(cursor)?;
         match value.initializer(cursor)? {
             Some(initializer) => graph.initializer.push(initializer),
             None => graph.value_info.push(value.value_info()),
@@ -129,7 +129,7 @@ fn function(cursor: &mut Cursor) -> Result<Bytes> {
         Ok(())
     })?;
     let mut declare = |cursor: &mut Cursor| {
-        let value = Declaration::parse(cursor)?;
+        let value = TypedName::parse(cursor)?;
         function.value_info.extend(value.declared.is_some().then(|| value.value_info()));
         Ok(value.name)
     };

@@ -1,7 +1,7 @@
 //! What can be proved about the range of a formula.
 
 use super::memo::{Operation, remembered_truth};
-use super::poly::{Atom, Poly, Term};
+use super::poly::{Atom, Poly, Monomial};
 use super::{Dim, Repr, Symbol};
 
 /// The least and the greatest value. The ends of `i128` stand for "unbounded".
@@ -47,7 +47,7 @@ fn atom_bounds(atom: Atom, given: &[(Symbol, Bounds)]) -> Bounds {
 }
 
 /// The bounds of a sum, with the ranges of the `given` symbols replaced.
-pub(super) fn bounds_of(terms: &[Term], given: &[(Symbol, Bounds)]) -> Bounds {
+pub(super) fn bounds_of(terms: &[Monomial], given: &[(Symbol, Bounds)]) -> Bounds {
     let times =
         |a: Bounds, b: Bounds| hull([(a.0, b.0), (a.0, b.1), (a.1, b.0), (a.1, b.1)].map(|(a, b)| a.saturating_mul(b)));
     let plus = |a: i128, b: i128, end: i128| if a == end || b == end { end } else { a.saturating_add(b) };

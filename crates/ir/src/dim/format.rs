@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use super::poly::{Atom, Term};
+use super::poly::{Atom, Monomial};
 use super::{Dim, Repr, Symbol};
 
 impl fmt::Display for Symbol {
@@ -16,7 +16,7 @@ impl fmt::Display for Symbol {
     }
 }
 
-type Names<'a> = &'a dyn Fn(Symbol) -> String;
+type SymbolNamer<'a> = &'a dyn Fn(Symbol) -> String;
 
 impl Dim {
     /// The formula as a Python expression, with symbols spelled by `names`.
@@ -43,7 +43,7 @@ impl Dim {
 }
 
 /// Each atom of a term, after whether it is a division.
-fn factors(term: &Term, names: Names) -> Vec<(bool, String)> {
+fn factors(term: &Monomial, names: SymbolNamer) -> Vec<(bool, String)> {
     let mut all: Vec<_> =
         term.atoms.iter().map(|&each| (matches!(each, Atom::FloorDiv(..)), atom(each, names))).collect();
     all.sort_unstable();
@@ -58,7 +58,7 @@ fn product(size: u64, factors: Vec<(bool, String)>, negated: bool) -> String {
     number.into_iter().chain(factors).collect::<Vec<_>>().join("*")
 }
 
-fn atom(atom: Atom, names: Names) -> String {
+fn atom(atom: Atom, names: SymbolNamer) -> String {
     let plain = |side| Dim(side).format_with(names);
     let tight = |side| match Dim(side) {
         simple if simple.as_symbol().is_some() || simple.as_size().is_some() => plain(side),

@@ -18,12 +18,12 @@ pub(super) enum Operation {
     Summand,
 }
 
-type Entry = Option<((Operation, Repr, Repr), Dim)>;
+type MemoSlot = Option<((Operation, Repr, Repr), Dim)>;
 
 const SLOTS: usize = 1 << 11;
 
 thread_local! {
-    static RECENT: RefCell<Vec<Entry>> = RefCell::new(vec![None; SLOTS]);
+    static RECENT: RefCell<Vec<MemoSlot>> = RefCell::new(vec![None; SLOTS]);
 }
 
 /// The result of `compute`, which must depend on nothing but the other arguments.

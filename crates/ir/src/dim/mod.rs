@@ -10,7 +10,7 @@ mod simplify;
 use std::ops::{Add, Mul, Neg, RangeInclusive, Sub};
 
 use memo::{Operation, remembered};
-use poly::{Atom, Poly, Term};
+use poly::{Atom, Poly, Monomial};
 
 use crate::{ValueId, limits};
 
@@ -164,7 +164,7 @@ impl Dim {
         operation: Operation,
         other: Self,
         ints: fn(i64, i64) -> Option<i64>,
-        terms: fn(&[Term], &[Term]) -> Option<Vec<Term>>,
+        terms: fn(&[Monomial], &[Monomial]) -> Option<Vec<Monomial>>,
     ) -> Self {
         match (self.0, other.0) {
             (Repr::Unknown, _) | (_, Repr::Unknown) => Self::UNKNOWN,

@@ -28,7 +28,7 @@ impl Atom {
     pub(super) fn dim(self) -> Dim {
         match self.operands() {
             Some([a, b]) if !a.is_known() || !b.is_known() => Dim::UNKNOWN,
-            _ => Poly::dim(vec![Term { atoms: SmallVec::from_slice(&[self]), factor: 1 }]),
+            _ => Poly::dim(vec![Monomial { atoms: SmallVec::from_slice(&[self]), factor: 1 }]),
         }
     }
 
@@ -42,12 +42,12 @@ impl Atom {
 
 /// A product of sorted atoms and a factor that is not 0.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Term {
+pub(super) struct Monomial {
     pub(super) atoms: SmallVec<[Atom; 2]>,
     pub(super) factor: i64,
 }
 
-impl Term {
+impl Monomial {
     pub(super) fn times(&self, other: &Self) -> Option<Self> {
         let mut atoms: SmallVec<_> = self.atoms.iter().chain(&other.atoms).copied().collect();
         atoms.sort_unstable();
@@ -65,7 +65,7 @@ impl Term {
 
 /// A sum of terms with distinct atoms. Higher degrees come first, so the constant is last.
 pub(super) struct Poly {
-    terms: &'static [Term],
+    terms: &'static [Monomial],
     size: u32,
     pub(super) symbols: Box<[Symbol]>,
     pub(super) ranges: Box<[(Symbol, i64, i64)]>,
@@ -104,7 +104,7 @@ impl PartialOrd for Interned {
 }
 
 // Formulas live as long as the process, which is what makes `Dim` `Copy`. Each distinct one is stored once.
-static POLYS: LazyLock<Mutex<FxHashMap<&'static [Term], Interned>>> = LazyLock::new(Mutex::default);
+static POLYS: LazyLock<Mutex<FxHashMap<&'static [Monomial], Interned>>> = LazyLock::new(Mutex::default);
 static NAMES: LazyLock<Mutex<FxHashSet<&'static str>>> = LazyLock::new(Mutex::default);
 
 pub(super) fn intern_name(name: &str) -> &'static str {
@@ -118,7 +118,7 @@ pub(super) fn intern_name(name: &str) -> &'static str {
 
 impl Poly {
     /// The canonical sum of any terms.
-    pub(super) fn dim(mut terms: Vec<Term>) -> Dim {
+    pub(super) fn dim(mut terms: Vec<Monomial>) -> Dim {
         terms.sort_unstable_by(|a, b| b.atoms.len().cmp(&a.atoms.len()).then_with(|| a.atoms.cmp(&b.atoms)));
         let mut overflowed = false;
         terms.dedup_by(|next, kept| {
@@ -138,7 +138,7 @@ impl Poly {
         }
     }
 
-    fn intern(terms: Vec<Term>) -> Dim {
+    fn intern(terms: Vec<Monomial>) -> Dim {
         let mut polys = POLYS.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(&known) = polys.get(terms.as_slice()) {
             return Dim(Repr::Poly(known));
@@ -181,7 +181,7 @@ impl Dim {
     pub fn summands(self) -> impl Iterator<Item = (Dim, i64)> {
         let terms = self.terms();
         (0..terms.len()).map(move |index| {
-            let product = || Poly::dim(vec![Term { atoms: terms[index].atoms.clone(), factor: 1 }]);
+            let product = || Poly::dim(vec![Monomial { atoms: terms[index].atoms.clone(), factor: 1 }]);
             (remembered(Operation::Summand, self, index.into(), product), terms[index].factor)
         })
     }
@@ -192,17 +192,17 @@ impl Dim {
         self.0.cmp(&other.0)
     }
 
-    pub(super) fn terms(self) -> Cow<'static, [Term]> {
+    pub(super) fn terms(self) -> Cow<'static, [Monomial]> {
         match self.0 {
             Repr::Poly(poly) => Cow::Borrowed(poly.0.terms),
             Repr::Int(0) | Repr::Unknown => Cow::Borrowed(&[]),
-            Repr::Int(factor) => Cow::Owned(vec![Term { atoms: SmallVec::new(), factor }]),
+            Repr::Int(factor) => Cow::Owned(vec![Monomial { atoms: SmallVec::new(), factor }]),
         }
     }
 
     pub(super) fn as_atom(self) -> Option<Atom> {
         match self.0 {
-            Repr::Poly(Interned(Poly { terms: [Term { atoms, factor: 1 }], .. })) if atoms.len() == 1 => Some(atoms[0]),
+            Repr::Poly(Interned(Poly { terms: [Monomial { atoms, factor: 1 }], .. })) if atoms.len() == 1 => Some(atoms[0]),
             _ => None,
         }
     }

@@ -1,7 +1,7 @@
 //! The operations that are not polynomial. Each makes a new atom only when no identity applies.
 
 use super::memo::{Operation, remembered};
-use super::poly::{Atom, Poly, Term};
+use super::poly::{Atom, Poly, Monomial};
 use super::{Dim, Repr};
 
 fn gcd(a: i64, b: i64) -> i64 {
@@ -9,7 +9,7 @@ fn gcd(a: i64, b: i64) -> i64 {
 }
 
 /// The greatest number that divides the factor of each term.
-fn common_factor<'a>(terms: impl IntoIterator<Item = &'a Term>) -> i64 {
+fn common_factor<'a>(terms: impl IntoIterator<Item = &'a Monomial>) -> i64 {
     terms.into_iter().fold(0, |common, term| gcd(term.factor, common))
 }
 
@@ -78,7 +78,7 @@ impl Dim {
     fn floor_div_by(self, divisor: i64) -> Self {
         let part = |of: fn(i64, i64) -> i64| {
             Poly::dim(
-                self.terms().iter().map(|term| Term { factor: of(term.factor, divisor), ..term.clone() }).collect(),
+                self.terms().iter().map(|term| Monomial { factor: of(term.factor, divisor), ..term.clone() }).collect(),
             )
         };
         let (whole, rest) = (part(i64::div_euclid), part(i64::rem_euclid));
@@ -89,7 +89,7 @@ impl Dim {
         let terms = rest.terms();
         let common = gcd(divisor, common_factor(terms.iter().filter(|term| !term.atoms.is_empty())));
         if common > 1 {
-            let reduced = terms.iter().map(|term| Term { factor: term.factor / common, ..term.clone() });
+            let reduced = terms.iter().map(|term| Monomial { factor: term.factor / common, ..term.clone() });
             return whole + Poly::dim(reduced.collect()).floor_div(divisor / common);
         }
         // (a//c + r)//d is (a + c*r)//(c*d), so a stack of strided layers stays one division.

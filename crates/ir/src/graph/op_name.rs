@@ -10,9 +10,9 @@ use crate::Text;
 
 /// Which operator a node applies. Clones and comparisons are cheap.
 #[derive(Clone)]
-pub struct OpName(&'static Interned);
+pub struct OpName(&'static InternedName);
 
-struct Interned {
+struct InternedName {
     kind: Box<str>,
     domain_end: usize,
     name_start: usize,
@@ -35,7 +35,7 @@ impl OpName {
         let intern = |(_, _, overload): &(Text, Text, Text)| {
             let kind: Box<str> = if domain.is_empty() { name.into() } else { format!("{domain}::{name}").into() };
             let (domain_end, name_start, overload) = (domain.len(), kind.len() - name.len(), overload.clone());
-            Self(Box::leak(Box::new(Interned { kind, domain_end, name_start, overload, number })))
+            Self(Box::leak(Box::new(InternedName { kind, domain_end, name_start, overload, number })))
         };
         interner.entry(key).or_insert_with_key(intern).clone()
     }

@@ -12,7 +12,7 @@ use crate::{GraphId, NodeId};
 
 /// Checks the invariants of a module, and lists those that do not hold.
 pub fn verify(module: &Module) -> Result<(), Vec<String>> {
-    let mut verifier = Verifier { module, faults: Vec::new(), nodes: 0, uses: 0 };
+    let mut verifier = InvariantCheck { module, faults: Vec::new(), nodes: 0, uses: 0 };
     verifier.graph(module.main);
     module.functions.iter().for_each(|function| verifier.graph(function.graph));
     let listed: usize = module.values.iter().map(|(_, value)| value.uses.len()).sum();
@@ -21,14 +21,14 @@ pub fn verify(module: &Module) -> Result<(), Vec<String>> {
     if verifier.faults.is_empty() { Ok(()) } else { Err(verifier.faults) }
 }
 
-struct Verifier<'a> {
+struct InvariantCheck<'a> {
     module: &'a Module,
     faults: Vec<String>,
     nodes: usize,
     uses: usize,
 }
 
-impl Verifier<'_> {
+impl InvariantCheck<'_> {
     fn require(&mut self, holds: bool, fault: impl FnOnce() -> String) {
         self.faults.extend((!holds).then(fault));
     }

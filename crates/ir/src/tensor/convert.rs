@@ -7,7 +7,7 @@ use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use super::array::{Array, Cells, Element};
-use super::minifloat::{Format, decode_exponent, encode_exponent};
+use super::minifloat::{Minifloat, decode_exponent, encode_exponent};
 use crate::{ElemType, TensorError};
 
 /// A type that kernels compute in: `f32`, `f64`, `i64` or `u64`. Narrower types widen to one and round back, so
@@ -72,7 +72,7 @@ fn widen<T: Lane>(array: &Array) -> Result<Vec<T>, TensorError> {
         E::Bool => each!(u8, from_i64, x => (x != 0).into()),
         E::F8E8M0 => each!(u8, from_f64, x => decode_exponent(x)),
         _ => {
-            let format = Format::of(elem).ok_or_else(|| not_a_number(elem))?;
+            let format = Minifloat::of(elem).ok_or_else(|| not_a_number(elem))?;
             each!(u8, from_f64, x => format.decode(x.into()))
         }
     })
@@ -105,7 +105,7 @@ fn narrow<T: Lane>(elem: ElemType, values: &[T], saturate: bool) -> Result<Cells
         }
         (E::Bool, _) => each!(x => u8::from(x != T::default())),
         (E::F8E8M0, _) => each!(x => encode_exponent(x.to_f64(), saturate)),
-        _ => match Format::of(elem).ok_or_else(|| not_a_number(elem))? {
+        _ => match Minifloat::of(elem).ok_or_else(|| not_a_number(elem))? {
             format if elem.bits() == 16 => each!(x => format.encode(x.to_f64(), false)),
             format => each!(x => format.encode(x.to_f64(), saturate) as u8),
         },

@@ -14,7 +14,7 @@ enum Specials {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Format {
+pub(super) struct Minifloat {
     exponent: u32,
     mantissa: u32,
     bias: i32,
@@ -25,7 +25,7 @@ fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
-impl Format {
+impl Minifloat {
     pub(super) fn of(elem: ElemType) -> Option<Self> {
         let (exponent, mantissa, bias, specials) = match elem {
             ElemType::F16 => (5, 10, 15, Specials::Ieee),
@@ -110,7 +110,7 @@ mod tests {
     #[test]
     fn every_number_survives_a_round_trip() {
         for &elem in ElemType::ALL {
-            let Some(format) = Format::of(elem) else { continue };
+            let Some(format) = Minifloat::of(elem) else { continue };
             for bits in (0..1u32 << elem.bits()).map(|bits| bits as u16) {
                 let value = format.decode(bits);
                 assert!(value.is_nan() || format.encode(value, false) == bits, "{elem} {bits:#x}");
@@ -120,7 +120,7 @@ mod tests {
 
     #[test]
     fn overflow_saturates_only_on_request() {
-        let format = Format::of(ElemType::F8E4M3Fn).unwrap();
+        let format = Minifloat::of(ElemType::F8E4M3Fn).unwrap();
         assert_eq!(format.decode(format.encode(1e6, true)), 448.0);
         assert!(format.decode(format.encode(1e6, false)).is_nan());
         assert_eq!(format.decode(format.encode(17.0, false)), 16.0);

@@ -31,7 +31,7 @@ pub(super) struct Block<'a> {
 
 /// A node on the way to the Softmax, with the input by which the scores enter it.
 #[derive(Clone, Copy)]
-struct Stage<'a> {
+struct ScoreNode<'a> {
     node: NodeRef<'a>,
     scores: ValueRef<'a>,
 }
@@ -41,7 +41,7 @@ fn way_from_product<'a>(
     reader: NodeRef<'a>,
     value: ValueRef<'a>,
     steps: usize,
-) -> Option<(Product<'a>, Vec<Stage<'a>>)> {
+) -> Option<(Product<'a>, Vec<ScoreNode<'a>>)> {
     let node = reader.feeder(value)?;
     if let Some(product) = Product::of(node) {
         return Some((product, Vec::new()));
@@ -55,13 +55,13 @@ fn way_from_product<'a>(
     };
     carriers.filter_map(|index| node.input(index)).find_map(|scores| {
         let (product, mut stages) = way_from_product(node, scores, steps.checked_sub(1)?)?;
-        stages.push(Stage { node, scores });
+        stages.push(ScoreNode { node, scores });
         Some((product, stages))
     })
 }
 
 /// The scores as `softcap*tanh(scale*product/softcap)`, and then the steps of the mask.
-struct Scores<'a> {
+struct ScoreFormula<'a> {
     layout: Layout,
     scale: f64,
     softcap: Option<f64>,
@@ -71,8 +71,8 @@ struct Scores<'a> {
     doubtful: Axis,
 }
 
-impl<'a> Scores<'a> {
-    fn follow(&mut self, factors: &mut Factors, Stage { node, scores }: Stage<'a>) -> Option<()> {
+impl<'a> ScoreFormula<'a> {
+    fn follow(&mut self, factors: &mut Factors, ScoreNode { node, scores }: ScoreNode<'a>) -> Option<()> {
         if rearranges(node) {
             self.layout = factors.after(node, &self.layout)?;
             return Some(());
@@ -189,7 +189,7 @@ impl<'a> Block<'a> {
         let first = product.operands[0].shape()?.iter().map(|&size| factors.new_axis(size)).collect();
         let around_scores = product.layouts(&mut factors, 0, first)?;
         let layout = around_scores.result.clone();
-        let mut scores = Scores { layout, scale: 1.0, softcap: None, steps: Vec::new(), elem, doubtful: Axis::new() };
+        let mut scores = ScoreFormula { layout, scale: 1.0, softcap: None, steps: Vec::new(), elem, doubtful: Axis::new() };
         stages.into_iter().try_for_each(|stage| scores.follow(&mut factors, stage))?;
         softmax.require(scores.softcap.is_none_or(|cap| cap > 0.0), "its cap is negative")?;
 

@@ -14,15 +14,15 @@ const ORDINARY: f64 = 65_000.0;
 
 /// The element at `index`, in which an unknown entry stands for any position. The inputs `ones` hold only 1.
 pub(super) fn element(value: ValueRef, index: &[Dim], ones: &[ValueId]) -> Bounds {
-    Reader { visits_left: MOST_VISITS, ones }.read(value, index)
+    BoundsReader { visits_left: MOST_VISITS, ones }.read(value, index)
 }
 
-struct Reader<'a> {
+struct BoundsReader<'a> {
     visits_left: usize,
     ones: &'a [ValueId],
 }
 
-impl Reader<'_> {
+impl BoundsReader<'_> {
     fn read(&mut self, value: ValueRef, index: &[Dim]) -> Bounds {
         let found = self.find(value, index).unwrap_or(Bounds::ANY);
         value.elem().map_or(Bounds::ANY, |elem| found.stored_as(elem))

@@ -13,19 +13,19 @@ pub(super) struct Factor(usize);
 pub(super) type Axis = Vec<Factor>;
 pub(super) type Layout = Vec<Axis>;
 
-struct Entry {
+struct FactorEntry {
     size: Dim,
     halves: Option<[Factor; 2]>,
 }
 
 #[derive(Default)]
 pub(super) struct Factors {
-    entries: Vec<Entry>,
+    entries: Vec<FactorEntry>,
 }
 
 impl Factors {
     fn add(&mut self, size: Dim) -> Factor {
-        self.entries.push(Entry { size, halves: None });
+        self.entries.push(FactorEntry { size, halves: None });
         Factor(self.entries.len() - 1)
     }
 

@@ -15,14 +15,14 @@ pub(super) const COPY_WEIGHT: i32 = 2;
 const SEARCHED_INPUTS: usize = 32;
 const ALLOWZERO_OPSET: i64 = 14;
 
-enum Move {
+enum RouteMove {
     Reshape { from: Vec<Dim>, to: Vec<Dim> },
     Transpose(Vec<usize>),
     Expand(Vec<Dim>),
 }
 
 pub(super) struct Route {
-    moves: Vec<Move>,
+    moves: Vec<RouteMove>,
     /// The shape after the last move.
     shape: Vec<Dim>,
 }
@@ -48,12 +48,12 @@ impl Route {
             let (runs, perm) = whole_axes.or_else(|| runs(&from, &ordered))?;
             route.reshape(factors.shape(&runs));
             route.shape = perm.iter().map(|&axis| route.shape[axis]).collect();
-            route.moves.push(Move::Transpose(perm));
+            route.moves.push(RouteMove::Transpose(perm));
         }
         route.reshape(factors.shape(&narrow));
         if narrow != wide {
             let size = |(narrow, wide): (&Axis, &Axis)| if narrow == wide { Dim::ONE } else { factors.size(wide) };
-            route.moves.push(Move::Expand(narrow.iter().zip(&wide).map(size).collect()));
+            route.moves.push(RouteMove::Expand(narrow.iter().zip(&wide).map(size).collect()));
             route.shape = factors.shape(&wide);
         }
         route.reshape(factors.shape(&to));
@@ -63,19 +63,19 @@ impl Route {
     fn reshape(&mut self, to: Vec<Dim>) {
         if self.shape != to {
             let from = std::mem::replace(&mut self.shape, to.clone());
-            self.moves.push(Move::Reshape { from, to });
+            self.moves.push(RouteMove::Reshape { from, to });
         }
     }
 
     pub(super) fn weight(&self) -> i32 {
-        self.moves.iter().map(|each| if let Move::Reshape { .. } = each { RESHAPE_WEIGHT } else { COPY_WEIGHT }).sum()
+        self.moves.iter().map(|each| if let RouteMove::Reshape { .. } = each { RESHAPE_WEIGHT } else { COPY_WEIGHT }).sum()
     }
 
     pub(super) fn emit(&self, patch: &mut Patch, sizes: &Sizes, input: Operand) -> Option<Operand> {
         self.moves.iter().try_fold(input, |input, each| match each {
-            Move::Reshape { from, to } => sizes.reshape(patch, input, from, to),
-            Move::Transpose(perm) => Some(patch.node("Transpose", [input]).attr("perm", perm.clone()).one()),
-            Move::Expand(shape) => sizes.expand(patch, input, shape),
+            RouteMove::Reshape { from, to } => sizes.reshape(patch, input, from, to),
+            RouteMove::Transpose(perm) => Some(patch.node("Transpose", [input]).attr("perm", perm.clone()).one()),
+            RouteMove::Expand(shape) => sizes.expand(patch, input, shape),
         })
     }
 }

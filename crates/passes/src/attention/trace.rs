@@ -18,7 +18,7 @@ const MOST_PARTS: usize = 64;
 pub(super) struct Place<'a> {
     pub(super) value: ValueRef<'a>,
     /// Where the operand lies in `value`, if it is only a part of it.
-    part: Option<Part>,
+    part: Option<SplitPart>,
     pub(super) layout: Layout,
     /// The operand is this tensor times this number.
     pub(super) scale: f64,
@@ -27,7 +27,7 @@ pub(super) struct Place<'a> {
 }
 
 #[derive(Clone, PartialEq)]
-struct Part {
+struct SplitPart {
     axis: usize,
     sizes: Vec<i64>,
     index: usize,
@@ -158,7 +158,7 @@ fn before_split<'a>(factors: &mut Factors, split: NodeRef<'a>, place: &Place<'a>
         };
         let Some(inner) = factors.size(&narrowed[axis][leading.len()..]).as_int() else { continue };
         narrowed[axis].splice(..leading.len(), own_part.iter().copied());
-        let part = Part { axis, sizes: sizes.iter().map(|size| size * inner).collect(), index };
+        let part = SplitPart { axis, sizes: sizes.iter().map(|size| size * inner).collect(), index };
         found.push(Place { value, part: Some(part), layout: narrowed, ..place.clone() });
     }
     Some(found)
@@ -207,7 +207,7 @@ impl<'a> Link<'a> {
 /// The Splits that a patch adds, so that its operands share them with each other and with earlier patches.
 pub(super) struct Splits {
     at: Position,
-    added: Vec<(ValueId, Part, Vec<Operand>)>,
+    added: Vec<(ValueId, SplitPart, Vec<Operand>)>,
 }
 
 impl Splits {
@@ -215,7 +215,7 @@ impl Splits {
         Self { at, added: Vec::new() }
     }
 
-    fn part(&mut self, patch: &mut Patch, whole: ValueRef, part: &Part) -> Operand {
+    fn part(&mut self, patch: &mut Patch, whole: ValueRef, part: &SplitPart) -> Operand {
         let cuts_alike = |user: &NodeRef| {
             let has_sizes =
                 |sizes: Vec<Dim>| sizes.len() == part.sizes.len() && sizes.iter().zip(&part.sizes).all(|(a, b)| a == b);
@@ -228,7 +228,7 @@ impl Splits {
         if let Some(output) = existing.find(|output| whole.view().module().is_visible(output.id(), self.at)) {
             return output.into();
         }
-        let is_same = |(value, own, _): &&(ValueId, Part, _)| {
+        let is_same = |(value, own, _): &&(ValueId, SplitPart, _)| {
             *value == whole.id() && own.axis == part.axis && own.sizes == part.sizes
         };
         if let Some((_, _, outputs)) = self.added.iter().find(is_same) {

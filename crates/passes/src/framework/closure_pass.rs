@@ -10,7 +10,7 @@ use super::pass::AnyPass;
 use super::rewrite::Rule;
 
 type Options = Map<String, Value>;
-type Run = dyn Fn(&mut Context, &Options) -> anyhow::Result<()> + Send + Sync;
+type RunClosure = dyn Fn(&mut Context, &Options) -> anyhow::Result<()> + Send + Sync;
 type MakeRule = dyn Fn() -> Rule<'static> + Send + Sync;
 
 /// A pass made of closures, for [`Registry::add_closure_pass`](crate::Registry::add_closure_pass). Where its name and
@@ -23,7 +23,7 @@ pub struct ClosurePass {
     effect: Effect,
     options: Options,
     rules: Vec<Arc<MakeRule>>,
-    run: Option<Arc<Run>>,
+    run: Option<Arc<RunClosure>>,
 }
 
 impl ClosurePass {

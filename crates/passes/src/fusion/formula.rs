@@ -44,13 +44,13 @@ impl Formula {
     }
 }
 
-struct Reader<'a> {
+struct FormulaReader<'a> {
     x: ValueRef<'a>,
     t: ValueRef<'a>,
     nodes: Vec<NodeId>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> FormulaReader<'a> {
     fn read(&mut self, value: ValueRef<'a>, depth: usize) -> Option<Formula> {
         if value == self.x || value == self.t {
             return Some(Formula::term(usize::from(value == self.t), usize::from(value == self.x), 1.0));
@@ -86,7 +86,7 @@ fn is_arithmetic(node: NodeRef) -> bool {
 }
 
 /// `output = outer(x, core(inner(x)))`.
-pub(super) struct Activation<'a> {
+pub(super) struct Composition<'a> {
     pub(super) x: ValueRef<'a>,
     pub(super) output: ValueRef<'a>,
     pub(super) inner: Formula,
@@ -95,7 +95,7 @@ pub(super) struct Activation<'a> {
     pub(super) nodes: Vec<NodeId>,
 }
 
-impl<'a> Activation<'a> {
+impl<'a> Composition<'a> {
     /// The largest way to read the nodes around `core` that `accept` takes.
     pub(super) fn around<T>(core: NodeRef<'a>, accept: impl Fn(&Self) -> Option<T>) -> Option<(Self, T)> {
         let (argument, t) = (core.input(0)?, core.output(0)?);
@@ -108,10 +108,10 @@ impl<'a> Activation<'a> {
         let inputs: Vec<_> = std::iter::successors(Some(argument), before).take(DEPTH + 1).collect();
         let ends: Vec<_> = std::iter::successors(Some(core), after).take(DEPTH).collect();
         inputs.into_iter().rev().find_map(|x| {
-            let mut reader = Reader { x, t, nodes: vec![core.id()] };
+            let mut reader = FormulaReader { x, t, nodes: vec![core.id()] };
             let inner = reader.read(argument, 0)?;
             ends.iter().rev().find_map(|end| {
-                let (mut reader, output) = (Reader { x, t, nodes: reader.nodes.clone() }, end.output(0)?);
+                let (mut reader, output) = (FormulaReader { x, t, nodes: reader.nodes.clone() }, end.output(0)?);
                 let found = Self { x, output, inner, outer: reader.read(output, 0)?, nodes: reader.nodes };
                 accept(&found).map(|accepted| (found, accepted))
             })

@@ -6,7 +6,7 @@ use surgec_analysis::NodeRef;
 use surgec_ir::ElemType;
 
 use super::clip::Clamp;
-use super::formula::{Activation, Formula};
+use super::formula::{Composition, Formula};
 use super::operands::is_single_or_half;
 use crate::framework::{Operand, Patch};
 use crate::matching::fed_by;
@@ -15,25 +15,25 @@ const NOTHING: [f64; 4] = [0.0; 4];
 const X: [f64; 4] = [0.0, 1.0, 0.0, 0.0];
 
 /// The GELU around an Erf or a Tanh. Both are odd, so the signs inside and outside may be flipped together.
-pub(super) fn find_gelu(core: NodeRef<'_>) -> Option<Activation<'_>> {
+pub(super) fn find_gelu(core: NodeRef<'_>) -> Option<Composition<'_>> {
     let slope = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
     let inner = if core.kind() == "Erf" { [0.0, FRAC_1_SQRT_2, 0.0, 0.0] } else { [0.0, slope, 0.0, slope * 0.044715] };
     core.follower()?;
-    let signed = |found: &Activation, sign: f64| {
+    let signed = |found: &Composition, sign: f64| {
         found.is(inner.map(|term| sign * term), [X.map(|term| term / 2.0), X.map(|term| sign * term / 2.0)])
     };
-    Some(Activation::around(core, |found| (signed(found, 1.0) || signed(found, -1.0)).then_some(()))?.0)
+    Some(Composition::around(core, |found| (signed(found, 1.0) || signed(found, -1.0)).then_some(()))?.0)
 }
 
 /// `x * Sigmoid(alpha * x)`, and that alpha.
-pub(super) fn find_swish(core: NodeRef<'_>) -> Option<(Activation<'_>, f64)> {
+pub(super) fn find_swish(core: NodeRef<'_>) -> Option<(Composition<'_>, f64)> {
     core.follower()?;
-    Activation::around(core, |found| {
+    Composition::around(core, |found| {
         Some(found.inner.0[0][1]).filter(|&alpha| found.is([0.0, alpha, 0.0, 0.0], [NOTHING, X]))
     })
 }
 
-fn replacing(core: NodeRef, found: &Activation, emit: impl FnOnce(&mut Patch) -> Operand) -> Option<Patch> {
+fn replacing(core: NodeRef, found: &Composition, emit: impl FnOnce(&mut Patch) -> Operand) -> Option<Patch> {
     let mut patch = Patch::new(core);
     let fused = emit(&mut patch);
     patch.replace(found.output, fused);
@@ -77,14 +77,14 @@ struct HardGate {
     gates: bool,
 }
 
-fn find_hard_gate(core: NodeRef<'_>, gates: bool) -> Option<(Activation<'_>, HardGate)> {
+fn find_hard_gate(core: NodeRef<'_>, gates: bool) -> Option<(Composition<'_>, HardGate)> {
     core.require(is_single_or_half(core.input(0)?), "runtimes have no HardSigmoid for this type")?;
     // The core is `clamp(gain * argument + offset, low, high)`.
     let (gain, offset, low, high) = match core.kind() {
         "Clip" => Clamp::of(core).map(|clamp| (1.0, 0.0, clamp.low, clamp.high))?,
         _ => (core.float("alpha").unwrap_or(0.2).into(), core.float("beta").unwrap_or(0.5).into(), 0.0, 1.0),
     };
-    Activation::around(core, |found| {
+    Composition::around(core, |found| {
         // The argument is `a*x + b`, and the result `(p + q*core) * x^power`.
         let power = usize::from(gates);
         let [b, a, ..] = found.inner.0[0];

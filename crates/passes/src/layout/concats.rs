@@ -70,12 +70,12 @@ fn of_split(node: NodeRef) -> Option<Patch> {
 }
 
 /// Neighbouring inputs of a Concat that are one piece.
-struct Group<'a> {
+struct InputRun<'a> {
     inputs: Vec<ValueRef<'a>>,
     piece: Option<Piece<'a>>,
 }
 
-impl<'a> Group<'a> {
+impl<'a> InputRun<'a> {
     /// Takes in the next input, if it is a piece of the same tensor.
     fn extend(&mut self, input: ValueRef<'a>, next: Option<&Piece<'a>>) -> Option<()> {
         let (own, next) = (self.piece.as_mut()?, next?);
@@ -94,11 +94,11 @@ impl<'a> Group<'a> {
 
 fn of_pieces(node: NodeRef) -> Option<Patch> {
     node.inputs().find_map(Piece::of)?;
-    let (axis, mut groups) = (axis_of(node)?, Vec::<Group>::new());
+    let (axis, mut groups) = (axis_of(node)?, Vec::<InputRun>::new());
     for input in node.inputs() {
         let piece = Piece::of(input).filter(|piece| piece.axis == axis);
         if groups.last_mut().and_then(|group| group.extend(input, piece.as_ref())).is_none() {
-            groups.push(Group { inputs: vec![input], piece });
+            groups.push(InputRun { inputs: vec![input], piece });
         }
     }
     groups.iter().find_map(|group| group.gain(groups.len() == 1))?;

@@ -12,7 +12,7 @@ const REPEAT: usize = usize::MAX;
 
 /// A part of an axis of the source.
 #[derive(Clone, Debug)]
-struct Factor {
+struct SubAxis {
     size: Dim,
     /// The source's axis, then 0 or 1 for the outer or inner side of each split. It sorts in the source's order.
     path: Vec<usize>,
@@ -22,17 +22,17 @@ struct Factor {
 #[derive(Clone, Debug)]
 pub(super) struct Arrangement {
     source: Vec<Dim>,
-    axes: Vec<Vec<Factor>>,
+    axes: Vec<Vec<SubAxis>>,
 }
 
-fn size_of(factors: &[Factor]) -> Dim {
+fn size_of(factors: &[SubAxis]) -> Dim {
     factors.iter().map(|factor| factor.size).product()
 }
 
 impl Arrangement {
     pub(super) fn of(source: &[Dim]) -> Self {
         let axis =
-            |(axis, &size): (usize, &Dim)| Vec::from_iter((size != 1).then(|| Factor { size, path: vec![axis] }));
+            |(axis, &size): (usize, &Dim)| Vec::from_iter((size != 1).then(|| SubAxis { size, path: vec![axis] }));
         Self { source: source.to_vec(), axes: source.iter().enumerate().map(axis).collect() }
     }
 
@@ -42,14 +42,14 @@ impl Arrangement {
 
     /// Each entry along an axis comes `times` in a row.
     pub(super) fn repeated(mut self, axis: usize, times: Dim) -> Self {
-        self.axes[axis].extend((times != 1).then(|| Factor { size: times, path: vec![REPEAT] }));
+        self.axes[axis].extend((times != 1).then(|| SubAxis { size: times, path: vec![REPEAT] }));
         self
     }
 
     /// For each axis, the source's axis and how often each entry comes, if that is all that the view does.
     pub(super) fn as_stretches(&self) -> Option<Vec<(usize, i64)>> {
         let mut unit_axes = (0..self.source.len()).filter(|&axis| self.source[axis] == 1);
-        let stretch = |factors: &Vec<Factor>| {
+        let stretch = |factors: &Vec<SubAxis>| {
             let (own, repeats) = factors.split_at(factors.iter().take_while(|factor| factor.path[0] != REPEAT).count());
             let axis = own.first().map(|factor| factor.path[0]).or_else(|| unit_axes.next())?;
             let is_whole = own.iter().all(|factor| factor.path[0] == axis) && size_of(own) == self.source[axis];
@@ -62,7 +62,7 @@ impl Arrangement {
 
     /// Fails if a new axis ends inside a factor that it does not divide, as from 2x3 to 3x2.
     pub(super) fn reshaped(self, shape: &[Dim]) -> Option<Self> {
-        let mut pending: Vec<Factor> = self.axes.into_iter().flatten().rev().collect();
+        let mut pending: Vec<SubAxis> = self.axes.into_iter().flatten().rev().collect();
         let mut axes = Vec::new();
         for &dim in shape {
             let (mut missing, mut factors) = (dim, Vec::new());
@@ -72,7 +72,7 @@ impl Arrangement {
                     missing = rest;
                     factors.push(next);
                 } else {
-                    let side = |size, side| Factor { size, path: [&next.path[..], &[side]].concat() };
+                    let side = |size, side| SubAxis { size, path: [&next.path[..], &[side]].concat() };
                     pending.push(side(next.size.exact_div(missing)?, 1));
                     factors.push(side(std::mem::replace(&mut missing, Dim::ONE), 0));
                 }
@@ -83,9 +83,9 @@ impl Arrangement {
     }
 
     /// The fewest nodes that make this view of the source.
-    pub(super) fn shortest(&self, node: NodeRef) -> Option<Route> {
+    pub(super) fn shortest(&self, node: NodeRef) -> Option<ShuffleSteps> {
         let target: Vec<Dim> = self.axes.iter().map(|factors| size_of(factors)).collect();
-        let factors: Vec<(usize, &Factor)> =
+        let factors: Vec<(usize, &SubAxis)> =
             self.axes.iter().enumerate().flat_map(|(axis, factors)| factors.iter().map(move |f| (axis, f))).collect();
         let mut in_source: Vec<usize> = (0..factors.len()).collect();
         in_source.sort_by_key(|&at| &factors[at].1.path);
@@ -106,21 +106,21 @@ impl Arrangement {
             }
             let (starts, sizes): (Vec<usize>, Vec<Dim>) = runs.into_iter().unzip();
             let order = argsort(&starts);
-            Route::through(node, [&self.source, &permuted(&sizes, &order), &target], &argsort(&order))
+            ShuffleSteps::through(node, [&self.source, &permuted(&sizes, &order), &target], &argsort(&order))
         };
         let routes = [route(true, true), route(true, false), route(false, true), route(false, false)];
-        routes.into_iter().flatten().min_by_key(Route::nodes)
+        routes.into_iter().flatten().min_by_key(ShuffleSteps::nodes)
     }
 }
 
 /// A reshape, a Transpose and a reshape, any of which may do nothing.
-pub(super) struct Route {
+pub(super) struct ShuffleSteps {
     before: Reshaping,
     perm: Vec<usize>,
     after: Reshaping,
 }
 
-impl Route {
+impl ShuffleSteps {
     /// The route that transposes `middle`, which has no axes of size 1. It gets those of an end where that saves a node.
     fn through(node: NodeRef, [source, middle, target]: [&[Dim]; 3], perm: &[usize]) -> Option<Self> {
         if is_identity(perm) {

@@ -111,7 +111,7 @@ fn data_inputs(node: NodeRef<'_>) -> impl Iterator<Item = (usize, ValueRef<'_>)>
     (0..count).filter_map(move |index| Some((index, node.input(index).filter(|input| !is_scalar(input))?)))
 }
 
-struct Region<'a> {
+struct TransposedRegion<'a> {
     perm: Vec<usize>,
     /// Each comes before those whose outputs it reads.
     nodes: Vec<(NodeRef<'a>, Respelling)>,
@@ -120,7 +120,7 @@ struct Region<'a> {
 /// The values that a region reads from outside, each with how often.
 type Edge<'a> = Vec<(ValueRef<'a>, usize)>;
 
-impl<'a> Region<'a> {
+impl<'a> TransposedRegion<'a> {
     /// The region that ends in `last` and saves the most Transposes at its inputs, and that number.
     fn best(last: NodeRef<'a>, perm: Vec<usize>, reductions: bool) -> Option<(Self, isize)> {
         let moved = argsort(&perm);
@@ -223,7 +223,7 @@ fn before_transpose(node: NodeRef, reductions: bool) -> Option<Patch> {
     let last = exit.producer().filter(|&last| Respelling::may_exist(last))?;
     let perm = node.call().permutation().ok().filter(|perm| exit.rank() == Some(perm.len()))?;
     let own = weight(exit, &perm);
-    let (region, saved) = Region::best(last, perm, reductions)?;
+    let (region, saved) = TransposedRegion::best(last, perm, reductions)?;
     let shared = exit.use_count() > 1;
     node.require(saved + isize::from(!shared) * own > 0, "it would save no Transpose")?;
     let mut patch = Patch::new(node);
@@ -246,7 +246,7 @@ fn behind_transposes<'a>(node: NodeRef<'a>, reductions: bool) -> Option<Patch> {
     let first =
         readers.find_map(|reader| reader.inputs().take(MOST_INPUTS).find_map(|input| input.made_by("Transpose")))?;
     let mut back = first.call().permutation().ok()?;
-    let (region, saved) = Region::best(node, argsort(&back), reductions)?;
+    let (region, saved) = TransposedRegion::best(node, argsort(&back), reductions)?;
     if node.is(Traits::REDUCTION) && node.int("keepdims") == Some(0) {
         let reduced = node.call().reduced_axes().ok()?;
         let kept: Vec<usize> = (0..back.len()).filter(|axis| !reduced.contains(axis)).map(|axis| back[axis]).collect();

@@ -30,7 +30,7 @@ pub(super) fn repairs() -> Vec<Repair> {
     ]
 }
 
-enum Edit {
+enum InPlaceEdit {
     Declare { input: ValueId, declared: Type },
     CastOutput { index: usize, floats: Tensor, to: ElemType },
     ReadTrue { condition: ValueId, value: Array },
@@ -39,7 +39,7 @@ enum Edit {
     SetAxes { node: NodeId, name: &'static str, axes: Vec<i64> },
 }
 
-impl Edit {
+impl InPlaceEdit {
     fn rule(&self) -> &'static str {
         match self {
             Self::Declare { .. } => PINNED_INPUT,
@@ -95,7 +95,7 @@ pub(super) fn repair(cx: &mut Context, target: &Target) -> anyhow::Result<()> {
     let view = View::new(cx.module(), &facts, cx.operators()).protecting(&protected);
     let module = view.module();
     let inputs = module[module.main()].inputs().iter().filter(|_| target.needs_declared_sizes());
-    let mut edits: Vec<Edit> = inputs.filter_map(|input| pinned(view.value(input.value))).collect();
+    let mut edits: Vec<InPlaceEdit> = inputs.filter_map(|input| pinned(view.value(input.value))).collect();
     edits.extend(target.model_refusals(view).iter().filter_map(|refusal| cast_output(view, &refusal.kind)));
     for node in module.walk(module.main()).into_iter().map(|node| view.node(node)) {
         if !matches!(node.kind(), "If" | "Loop" | "Scan") || !node.is_rewritable() {
@@ -103,7 +103,7 @@ pub(super) fn repair(cx: &mut Context, target: &Target) -> anyhow::Result<()> {
         }
         for refusal in target.own_refusals(node) {
             if refusal.kind == RefusalKind::Requirement("one-varying-axis") {
-                edits.extend(FlatOutput::all(node).into_iter().flatten().map(Edit::Flatten));
+                edits.extend(FlatOutput::all(node).into_iter().flatten().map(InPlaceEdit::Flatten));
             }
             edits.extend(match refusal.kind {
                 RefusalKind::Requirement("given-condition") => true_condition(node),
@@ -122,7 +122,7 @@ pub(super) fn repair(cx: &mut Context, target: &Target) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn pinned(input: ValueRef) -> Option<Edit> {
+fn pinned(input: ValueRef) -> Option<InPlaceEdit> {
     let old = input.view().module()[input.id()].declared()?;
     let mut declared = Type::clone(old);
     let TypeKind::Tensor { shape: Some(dims), .. } = &mut declared.kind else { return None };
@@ -131,30 +131,30 @@ fn pinned(input: ValueRef) -> Option<Edit> {
             dim.extent = Extent::Fixed(size);
         }
     }
-    (declared.shape() != old.shape()).then_some(Edit::Declare { input: input.id(), declared })
+    (declared.shape() != old.shape()).then_some(InPlaceEdit::Declare { input: input.id(), declared })
 }
 
-fn cast_output(view: View, refused: &RefusalKind) -> Option<Edit> {
+fn cast_output(view: View, refused: &RefusalKind) -> Option<InPlaceEdit> {
     let &RefusalKind::ElemType(Port::Output(index), to @ (ElemType::I8 | ElemType::U8)) = refused else { return None };
     let output = view.module()[view.module().main()].outputs().get(index)?.value();
-    Some(Edit::CastOutput { index, floats: view.value(output).stored()?.cast(ElemType::F32).ok()?, to })
+    Some(InPlaceEdit::CastOutput { index, floats: view.value(output).stored()?.cast(ElemType::F32).ok()?, to })
 }
 
-fn true_condition(node: NodeRef) -> Option<Edit> {
+fn true_condition(node: NodeRef) -> Option<InPlaceEdit> {
     node.require(node.condition_always_holds(), "its body may end it")?;
     let condition = node.view().module()[node.body("body")?].inputs().get(1)?.value;
     let rank = node.view().module()[condition].declared().and_then(|declared| declared.shape()).map_or(0, <[_]>::len);
-    Some(Edit::ReadTrue { condition, value: Array::of_bools(&vec![1; rank], [true]) })
+    Some(InPlaceEdit::ReadTrue { condition, value: Array::of_bools(&vec![1; rank], [true]) })
 }
 
-fn counted(node: NodeRef) -> Option<Edit> {
+fn counted(node: NodeRef) -> Option<InPlaceEdit> {
     let carried = node.node().inputs().len().checked_sub(2)?;
     node.require(node.node().outputs().len() <= carried, "its scan outputs would get that length")?;
     node.require(!node.condition_always_holds(), "nothing but the count ends it")?;
-    Some(Edit::CountTrips { node: node.id() })
+    Some(InPlaceEdit::CountTrips { node: node.id() })
 }
 
-fn forward_axes(node: NodeRef, refused: &str) -> Option<Edit> {
+fn forward_axes(node: NodeRef, refused: &str) -> Option<InPlaceEdit> {
     let (name, values): (_, Vec<ValueRef>) = match refused {
         "scan_input_axes" => ("scan_input_axes", node.inputs().collect()),
         "scan_output_axes" => ("scan_output_axes", node.outputs().collect()),
@@ -164,5 +164,5 @@ fn forward_axes(node: NodeRef, refused: &str) -> Option<Edit> {
     let scanned = &values[values.len().checked_sub(written.len())?..];
     let axis = |(&axis, value): (&i64, &ValueRef)| Some(normal_axis(axis, value.rank()?).ok()? as i64);
     let axes: Vec<i64> = written.iter().zip(scanned).map(axis).collect::<Option<_>>()?;
-    (axes != written).then_some(Edit::SetAxes { node: node.id(), name, axes })
+    (axes != written).then_some(InPlaceEdit::SetAxes { node: node.id(), name, axes })
 }

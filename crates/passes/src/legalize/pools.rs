@@ -28,7 +28,7 @@ pub(super) fn repairs() -> Vec<Repair> {
 }
 
 /// How the window moves along one axis.
-struct Sweep {
+struct PoolAxis {
     axis: i64,
     kernel: i64,
     stride: i64,
@@ -40,7 +40,7 @@ struct Sweep {
     may_be_short: bool,
 }
 
-impl Sweep {
+impl PoolAxis {
     fn all(e: &Expansion) -> OpResult<Vec<Self>> {
         let window = e.window()?;
         let (pads, axes) = (window.pads().ok_or(OpError::Unknown)?, window.kernel().len());
@@ -89,17 +89,17 @@ fn pad<'a>(e: &'a Expansion, x: Term<'a>, sides: impl Iterator<Item = [i64; 2]> 
     if pads.iter().all(|&pad| pad == 0) { x } else { x.apply("Pad", &[e.vector(&pads), x.number(fill)], &[]) }
 }
 
-fn fully_padded<'a>(e: &'a Expansion, x: Term<'a>, sweeps: &[Sweep], fill: f64) -> Term<'a> {
+fn fully_padded<'a>(e: &'a Expansion, x: Term<'a>, sweeps: &[PoolAxis], fill: f64) -> Term<'a> {
     let sides = sweeps.iter().map(|sweep| [sweep.pads[0], sweep.pads[1] + sweep.overhang.max(0)]);
     lengthened(e, pad(e, x, sides, fill), sweeps, fill)
 }
 
 /// Pads the end of each axis that is shorter than the window by less than a stride.
-fn lengthened<'a>(e: &'a Expansion, padded: Term<'a>, sweeps: &[Sweep], fill: f64) -> Term<'a> {
+fn lengthened<'a>(e: &'a Expansion, padded: Term<'a>, sweeps: &[PoolAxis], fill: f64) -> Term<'a> {
     if !sweeps.iter().any(|sweep| sweep.may_be_short) {
         return padded;
     }
-    let missing = |sweep: &Sweep| match sweep.may_be_short {
+    let missing = |sweep: &PoolAxis| match sweep.may_be_short {
         true => {
             let extent = e.vector(&[(sweep.kernel - 1) * sweep.dilation + 1]);
             (extent - padded.size(sweep.axis)).binary("Max", 0.0).binary("Min", (sweep.stride - 1) as f64)
@@ -112,7 +112,7 @@ fn lengthened<'a>(e: &'a Expansion, padded: Term<'a>, sweeps: &[Sweep], fill: f6
 }
 
 /// `Max` or `Sum` over each window, one axis at a time.
-fn pooled<'a>(padded: Term<'a>, sweeps: &[Sweep], kind: &'static str) -> Term<'a> {
+fn pooled<'a>(padded: Term<'a>, sweeps: &[PoolAxis], kind: &'static str) -> Term<'a> {
     sweeps.iter().fold(padded, |x, sweep| match &sweep.taps(x)[..] {
         [first, rest @ ..] if !rest.is_empty() => first.apply(kind, rest, &[]),
         taps => taps[0],
@@ -120,7 +120,7 @@ fn pooled<'a>(padded: Term<'a>, sweeps: &[Sweep], kind: &'static str) -> Term<'a
 }
 
 fn max_pool(e: &Expansion) -> OpResult {
-    let sweeps = Sweep::all(e)?;
+    let sweeps = PoolAxis::all(e)?;
     let padded = fully_padded(e, e.term(0)?, &sweeps, f64::NEG_INFINITY);
     if !e.has_output(1) {
         return e.give(0, pooled(padded, &sweeps, "Max"));
@@ -166,7 +166,7 @@ fn max_pool(e: &Expansion) -> OpResult {
 }
 
 fn sum_pool(e: &Expansion) -> OpResult {
-    let sweeps = Sweep::all(e)?;
+    let sweeps = PoolAxis::all(e)?;
     // Sums and powers overflow FP16.
     let x = if e.elem(0)? == ElemType::F64 { e.term(0)? } else { e.term(0)?.cast(ElemType::F32) };
     let sum = |x| pooled(fully_padded(e, x, &sweeps, 0.0), &sweeps, "Sum");

@@ -39,7 +39,7 @@ impl Case<'_> {
     }
 }
 
-enum Method {
+enum RepairMethod {
     Expand(Expand),
     Patch(fn(Case) -> Option<Patch>),
 }
@@ -57,11 +57,11 @@ pub(super) struct Repair {
     /// Whether it is also tried on a node that the target accepts.
     pub(super) is_preventive: bool,
     replaces_operator: bool,
-    method: Method,
+    method: RepairMethod,
 }
 
 impl Repair {
-    fn new(name: &'static str, summary: &'static str, kinds: &'static str, method: Method) -> Self {
+    fn new(name: &'static str, summary: &'static str, kinds: &'static str, method: RepairMethod) -> Self {
         Self {
             name,
             summary,
@@ -78,7 +78,7 @@ impl Repair {
 
     /// A repair that writes the node out in other operators.
     pub(super) fn expanding(name: &'static str, summary: &'static str, kinds: &'static str, expand: Expand) -> Self {
-        Self::new(name, summary, kinds, Method::Expand(expand))
+        Self::new(name, summary, kinds, RepairMethod::Expand(expand))
     }
 
     /// A repair that looks at the graph around the node.
@@ -88,12 +88,12 @@ impl Repair {
         kinds: &'static str,
         patch: fn(Case) -> Option<Patch>,
     ) -> Self {
-        Self::new(name, summary, kinds, Method::Patch(patch))
+        Self::new(name, summary, kinds, RepairMethod::Patch(patch))
     }
 
     /// A repair that `in_place` makes. It is here to be listed and reported with the others.
     pub(super) fn in_place(name: &'static str, summary: &'static str) -> Self {
-        Self::new(name, summary, "", Method::Patch(|_| None))
+        Self::new(name, summary, "", RepairMethod::Patch(|_| None))
     }
 
     /// Marks a repair that helps even if the target objects to nothing but types.
@@ -134,8 +134,8 @@ impl Repair {
             return None;
         }
         match self.method {
-            Method::Expand(expand) => expanded(case.node, expand),
-            Method::Patch(patch) => patch(case),
+            RepairMethod::Expand(expand) => expanded(case.node, expand),
+            RepairMethod::Patch(patch) => patch(case),
         }
     }
 }

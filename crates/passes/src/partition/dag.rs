@@ -19,7 +19,7 @@ pub(super) struct Wire {
 
 /// The wires of one node, each once. Those that its bodies capture are inputs.
 #[derive(Clone, Default)]
-pub(super) struct Pins {
+pub(super) struct NodeWires {
     pub(super) inputs: SmallVec<[u32; 3]>,
     pub(super) outputs: SmallVec<[u32; 2]>,
 }
@@ -27,7 +27,7 @@ pub(super) struct Pins {
 /// Nodes are in topological order.
 #[derive(Default)]
 pub(super) struct Dag {
-    pub(super) nodes: Vec<Pins>,
+    pub(super) nodes: Vec<NodeWires>,
     pub(super) wires: Vec<Wire>,
 }
 
@@ -50,7 +50,7 @@ impl Dag {
     }
 
     pub(super) fn add_node(&mut self, inputs: impl IntoIterator<Item = u32>) -> u32 {
-        let (position, mut pins) = (self.nodes.len() as u32, Pins::default());
+        let (position, mut pins) = (self.nodes.len() as u32, NodeWires::default());
         for wire in inputs {
             let readers = &mut self.wires[wire as usize].readers;
             if readers.last() != Some(&position) {

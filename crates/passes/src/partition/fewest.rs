@@ -4,14 +4,14 @@
 
 use super::dag::Dag;
 use super::placement::{Placement, Side};
-use super::traffic::Traffic;
+use super::traffic::TrafficSearch;
 
 /// A placement with the fewest parts, and few bytes between them.
 pub(super) fn fewest_parts(dag: &Dag, sides: &[Side]) -> Placement {
     let candidates = [true, false].map(|starts_supported| Placement::earliest(dag, sides, starts_supported));
     let fewest = candidates[0].parts.min(candidates[1].parts);
     let shortest = candidates.into_iter().filter(|placement| placement.parts == fewest);
-    let improved = shortest.map(|placement| Traffic::reduce(dag, sides, placement));
+    let improved = shortest.map(|placement| TrafficSearch::reduce(dag, sides, placement));
     let (best, _) = improved.min_by_key(|&(_, bytes)| bytes).expect("one of the two has the fewest");
     best
 }

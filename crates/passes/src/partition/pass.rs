@@ -6,7 +6,7 @@ use surgec_analysis::{OperatorNames, SymbolNames, Target, View};
 use super::boundary::{self, Partition};
 use super::devices::{self, Balance, RECOMPUTE, Wish};
 use super::placement::Placement;
-use super::sides::{Sides, Worth};
+use super::sides::{SideAssignment, Worth};
 use super::summary::summarize;
 use crate::framework::{Context, Effect, Pass, PipelineError, Rule};
 
@@ -85,7 +85,7 @@ impl Pass for PartitionPass {
         let across_devices = self.across_devices(cx)?;
         let facts = cx.fresh_facts();
         let view = View::new(cx.module(), &facts, cx.operators());
-        let mut sides = Sides::new(view, &target, &neutral);
+        let mut sides = SideAssignment::new(view, &target, &neutral);
         let placement = match across_devices {
             Some(placement) => {
                 sides.refuse_float_sizes(|index| Some(placement.part_of[index]));

@@ -21,7 +21,7 @@ pub(super) struct Worth {
     pub(super) flops_per_byte: f64,
 }
 
-pub(super) struct Sides<'a> {
+pub(super) struct SideAssignment<'a> {
     view: View<'a>,
     pub(super) nodes: Vec<NodeId>,
     position: SideTable<NodeId, usize>,
@@ -33,7 +33,7 @@ pub(super) struct Sides<'a> {
     needs_ranks: bool,
 }
 
-impl<'a> Sides<'a> {
+impl<'a> SideAssignment<'a> {
     /// The sides that a target gives. A supported node of a `neutral` operator may be on either.
     pub(super) fn new(view: View<'a>, target: &Target, neutral: &[String]) -> Self {
         let module = view.module();

@@ -9,7 +9,7 @@ use super::placement::{Placement, Side};
 const POLISHING_ROUNDS: usize = 3;
 
 #[derive(Clone)]
-pub(super) struct Traffic<'a> {
+pub(super) struct TrafficSearch<'a> {
     dag: &'a Dag,
     sides: &'a [Side],
     placement: Placement,
@@ -18,7 +18,7 @@ pub(super) struct Traffic<'a> {
     total: u128,
 }
 
-impl<'a> Traffic<'a> {
+impl<'a> TrafficSearch<'a> {
     /// Improves a placement in which each node is as early as it can be, and gives its cost.
     pub(super) fn reduce(dag: &'a Dag, sides: &'a [Side], earliest: Placement) -> (Placement, u128) {
         if earliest.parts == 1 {

@@ -13,7 +13,7 @@ use super::units::{Reader, Unit, Units};
 /// Converts the units for which `plan` holds, and gives the number of Casts that it added.
 pub(super) fn convert(module: &mut Module, units: &Units, plan: &[bool]) -> anyhow::Result<usize> {
     let converted = || units.list.iter().zip(plan).filter(|(_, converted)| **converted).map(|(unit, _)| unit);
-    let mut editor = Editor { module, conversion: units.conversion, casts: 0 };
+    let mut editor = Converter { module, conversion: units.conversion, casts: 0 };
     let mut seen = SideTable::<ValueId, bool>::default();
     for value in converted().flat_map(Unit::values).chain(units.interface.values()) {
         if std::mem::replace(&mut seen[value], true) {
@@ -43,13 +43,13 @@ pub(super) fn convert(module: &mut Module, units: &Units, plan: &[bool]) -> anyh
     Ok(editor.casts)
 }
 
-struct Editor<'a> {
+struct Converter<'a> {
     module: &'a mut Module,
     conversion: Conversion,
     casts: usize,
 }
 
-impl Editor<'_> {
+impl Converter<'_> {
     fn suffixed(&self, value: ValueId, float: FloatType) -> Text {
         match self.module[value].name() {
             name if name.is_empty() => name.clone(),

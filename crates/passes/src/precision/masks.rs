@@ -36,14 +36,14 @@ fn carries_mask(node: NodeRef) -> bool {
 }
 
 /// A constant to be clamped: an input of a node or, without an index, what a ConstantOfShape repeats.
-pub(super) struct Mask {
+pub(super) struct MaskConstant {
     pub(super) node: NodeId,
     input: Option<(usize, ValueId)>,
     tensor: Tensor,
 }
 
 /// The masks that can be clamped with no effect or, if `all`, with none on any row that has a visible position.
-pub(super) fn find(view: View, feeds: &SideTable<ValueId, bool>, all: bool) -> Vec<Mask> {
+pub(super) fn find(view: View, feeds: &SideTable<ValueId, bool>, all: bool) -> Vec<MaskConstant> {
     let (module, mut masks) = (view.module(), Vec::new());
     let mut verdicts: SideTable<ValueId, Option<bool>> = SideTable::default();
     for node in module.walk(module.main()).into_iter().map(|node| view.node(node)) {
@@ -51,12 +51,12 @@ pub(super) fn find(view: View, feeds: &SideTable<ValueId, bool>, all: bool) -> V
             continue;
         }
         let filled = filling(node).filter(|tensor| all && is_mask(tensor));
-        masks.extend(filled.map(|tensor| Mask { node: node.id(), input: None, tensor: tensor.clone() }));
+        masks.extend(filled.map(|tensor| MaskConstant { node: node.id(), input: None, tensor: tensor.clone() }));
         for (index, input) in (0..node.node().inputs().len()).filter_map(|index| Some((index, node.input(index)?))) {
             let Some(tensor) = input.stored() else { continue };
             if *verdicts[input.id()].get_or_insert_with(|| is_mask(tensor)) && (all || is_harmless(node, input, tensor))
             {
-                masks.push(Mask { node: node.id(), input: Some((index, input.id())), tensor: tensor.clone() });
+                masks.push(MaskConstant { node: node.id(), input: Some((index, input.id())), tensor: tensor.clone() });
             }
         }
     }
@@ -97,7 +97,7 @@ fn is_unmasked(scores: ValueRef) -> bool {
     is_product(scores) || scaling.is_some_and(|[product, scale]| is_product(product) && is_scale(scale))
 }
 
-impl Mask {
+impl MaskConstant {
     /// `clamped` holds the constants that are done, so that a shared one stays shared.
     pub(super) fn clamp(
         self,

@@ -4,7 +4,7 @@
 use egg::{Analysis, DidMerge, Id, merge_option};
 use surgec_ir::Dim;
 
-use super::constants::{Constants, Handle, Move};
+use super::constants::{ConstantPool, Handle, Rearrangement};
 use super::laws::{Law, Laws};
 use super::linear::{Linear, Summand, signed_sum};
 use super::term::{Op, Term};
@@ -13,9 +13,9 @@ pub(super) type EGraph = egg::EGraph<Term, Algebra>;
 
 #[derive(Default)]
 pub(super) struct Algebra {
-    pub(super) constants: Constants,
+    pub(super) constants: ConstantPool,
     /// For each [`Term::Kept`], how it moves elements, if that is all it does.
-    pub(super) moves: Vec<Option<Move>>,
+    pub(super) moves: Vec<Option<Rearrangement>>,
     pub(super) allowed: Laws,
     pub(super) used: Laws,
     /// Whether the terms being added are a gathered form, which needs no other.
@@ -23,7 +23,7 @@ pub(super) struct Algebra {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Class {
+pub(super) struct ClassFacts {
     pub(super) constant: Option<Handle>,
     pub(super) shape: Option<Vec<Dim>>,
     linear: Option<Linear>,
@@ -33,21 +33,21 @@ pub(super) struct Class {
 }
 
 impl Analysis<Term> for Algebra {
-    type Data = Class;
+    type Data = ClassFacts;
 
-    fn make(egraph: &mut EGraph, term: &Term, _: Id) -> Class {
+    fn make(egraph: &mut EGraph, term: &Term, _: Id) -> ClassFacts {
         if let Some(constant) = constant_of(egraph, term) {
-            return Class { constant: Some(constant), ..Class::default() };
+            return ClassFacts { constant: Some(constant), ..ClassFacts::default() };
         }
         let shape = match *term {
             Term::Kept(index, _) => egraph.analysis.moves[index].as_ref().map(|moved| moved.to.clone()),
             _ => None,
         };
         let linear = egraph.analysis.allowed.has(Law::GatherConstants).then(|| linear_of(egraph, term)).flatten();
-        Class { shape, linear, bound: bound_of(egraph, term), ..Class::default() }
+        ClassFacts { shape, linear, bound: bound_of(egraph, term), ..ClassFacts::default() }
     }
 
-    fn merge(&mut self, a: &mut Class, b: Class) -> DidMerge {
+    fn merge(&mut self, a: &mut ClassFacts, b: ClassFacts) -> DidMerge {
         fn either<T>(a: &mut Option<T>, b: Option<T>) -> DidMerge {
             merge_option(a, b, |_, _| DidMerge(false, false))
         }

@@ -8,11 +8,11 @@ use super::term::Op;
 /// Broadcasting may make a constant of this many elements out of smaller ones.
 const FREE_ELEMENTS: usize = 256;
 
-/// An index into [`Constants`].
+/// An index into [`ConstantPool`].
 pub(super) type Handle = usize;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Recipe {
+pub(super) enum ConstantExpr {
     Given(ValueId),
     One,
     Negated(Handle),
@@ -26,7 +26,7 @@ pub(super) enum Recipe {
 }
 
 /// A Transpose, or a node that only changes the shape.
-pub(super) struct Move {
+pub(super) struct Rearrangement {
     pub(super) from: Vec<Dim>,
     pub(super) to: Vec<Dim>,
     pub(super) perm: Option<Vec<usize>>,
@@ -37,7 +37,7 @@ pub(super) fn padded(shape: &[usize], rank: usize) -> Vec<usize> {
     std::iter::repeat_n(1, rank.saturating_sub(shape.len())).chain(shape.iter().copied()).collect()
 }
 
-impl Move {
+impl Rearrangement {
     /// The shape in which a constant meets the same elements after the move.
     fn carry(&self, shape: &[usize]) -> Option<Vec<usize>> {
         if shape.len() > self.from.len() {
@@ -61,20 +61,20 @@ impl Move {
 }
 
 #[derive(Default)]
-pub(super) struct Constants {
-    entries: Vec<(Recipe, Vec<usize>)>,
-    handles: FxHashMap<Recipe, Handle>,
+pub(super) struct ConstantPool {
+    entries: Vec<(ConstantExpr, Vec<usize>)>,
+    handles: FxHashMap<ConstantExpr, Handle>,
 }
 
-impl Constants {
-    fn intern(&mut self, recipe: Recipe, shape: Vec<usize>) -> Handle {
+impl ConstantPool {
+    fn intern(&mut self, recipe: ConstantExpr, shape: Vec<usize>) -> Handle {
         *self.handles.entry(recipe).or_insert_with_key(|recipe| {
             self.entries.push((recipe.clone(), shape));
             self.entries.len() - 1
         })
     }
 
-    pub(super) fn recipe(&self, handle: Handle) -> &Recipe {
+    pub(super) fn recipe(&self, handle: Handle) -> &ConstantExpr {
         &self.entries[handle].0
     }
 
@@ -83,17 +83,17 @@ impl Constants {
     }
 
     pub(super) fn given(&mut self, value: ValueId, shape: &[usize]) -> Handle {
-        self.intern(Recipe::Given(value), shape.to_vec())
+        self.intern(ConstantExpr::Given(value), shape.to_vec())
     }
 
     pub(super) fn one(&mut self) -> Handle {
-        self.intern(Recipe::One, Vec::new())
+        self.intern(ConstantExpr::One, Vec::new())
     }
 
     pub(super) fn negated(&mut self, handle: Handle) -> Handle {
         match *self.recipe(handle) {
-            Recipe::Negated(original) => original,
-            _ => self.intern(Recipe::Negated(handle), self.shape(handle).to_vec()),
+            ConstantExpr::Negated(original) => original,
+            _ => self.intern(ConstantExpr::Negated(handle), self.shape(handle).to_vec()),
         }
     }
 
@@ -105,10 +105,10 @@ impl Constants {
         let shape: Vec<usize> = left.iter().zip(&right).map(broadcast).collect::<Option<_>>()?;
         let count = |shape: &[usize]| shape.iter().product::<usize>();
         (count(&shape) <= count(&left).max(count(&right)).max(FREE_ELEMENTS))
-            .then(|| self.intern(Recipe::Combined(op, a, b), shape))
+            .then(|| self.intern(ConstantExpr::Combined(op, a, b), shape))
     }
 
-    /// Like [`Constants::combined`], where a missing operand is the neutral one. The outer `None` is a refusal.
+    /// Like [`ConstantPool::combined`], where a missing operand is the neutral one. The outer `None` is a refusal.
     pub(super) fn joined(&mut self, op: Op, a: Option<Handle>, b: Option<Handle>) -> Option<Option<Handle>> {
         Some(match (a, b) {
             (a, None) => a,
@@ -121,8 +121,8 @@ impl Constants {
         })
     }
 
-    pub(super) fn moved(&mut self, source: Handle, by: &Move) -> Option<Handle> {
+    pub(super) fn moved(&mut self, source: Handle, by: &Rearrangement) -> Option<Handle> {
         let shape = by.carry(self.shape(source))?;
-        Some(self.intern(Recipe::Moved { source, perm: by.perm.clone(), shape: shape.clone() }, shape))
+        Some(self.intern(ConstantExpr::Moved { source, perm: by.perm.clone(), shape: shape.clone() }, shape))
     }
 }

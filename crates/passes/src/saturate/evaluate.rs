@@ -4,15 +4,15 @@ use rustc_hash::FxHashMap;
 use surgec_analysis::View;
 use surgec_ir::{Array, ElemType, Lane};
 
-use super::constants::{Constants, Handle, Recipe, padded};
+use super::constants::{ConstantPool, Handle, ConstantExpr, padded};
 use super::term::Op;
 
-type Judged<T> = Result<T, &'static str>;
+type OrDeclined<T> = Result<T, &'static str>;
 const UNREADABLE: &str = "a constant cannot be read";
 
 /// Computes in 64 bits, so that each constant is rounded once. Integers wrap, as they do in the model.
-pub(super) struct Evaluator<'a> {
-    constants: &'a Constants,
+pub(super) struct ConstantEvaluator<'a> {
+    constants: &'a ConstantPool,
     view: View<'a>,
     elem: ElemType,
     done: FxHashMap<Handle, Array>,
@@ -23,37 +23,37 @@ fn zipped<T: Lane>(a: &Array, b: &Array, mut op: impl FnMut(T, T) -> T) -> Optio
     Some(Array::new(a.shape(), values))
 }
 
-impl<'a> Evaluator<'a> {
-    pub(super) fn new(constants: &'a Constants, view: View<'a>, elem: ElemType) -> Self {
+impl<'a> ConstantEvaluator<'a> {
+    pub(super) fn new(constants: &'a ConstantPool, view: View<'a>, elem: ElemType) -> Self {
         Self { constants, view, elem, done: FxHashMap::default() }
     }
 
     /// The constant in the tree's element type.
-    pub(super) fn result(&mut self, handle: Handle) -> Judged<Array> {
+    pub(super) fn result(&mut self, handle: Handle) -> OrDeclined<Array> {
         self.wide(handle)?.cast(self.elem).map_err(|_| UNREADABLE)
     }
 
-    fn wide(&mut self, handle: Handle) -> Judged<Array> {
+    fn wide(&mut self, handle: Handle) -> OrDeclined<Array> {
         if let Some(array) = self.done.get(&handle) {
             return Ok(array.clone());
         }
         let lane = if self.elem.is_float() { ElemType::F64 } else { ElemType::I64 };
         let array = match *self.constants.recipe(handle) {
-            Recipe::Given(value) => {
+            ConstantExpr::Given(value) => {
                 self.view.value(value).stored().and_then(|given| given.load().ok()?.cast(lane).ok())
             }
-            Recipe::One => Array::scalar(1i64).cast(lane).ok(),
-            Recipe::Negated(source) => match self.wide(source)? {
+            ConstantExpr::One => Array::scalar(1i64).cast(lane).ok(),
+            ConstantExpr::Negated(source) => match self.wide(source)? {
                 source if self.elem.is_float() => zipped(&source, &source, |value: f64, _| -value),
                 source => zipped(&source, &source, |value: i64, _| value.wrapping_neg()),
             },
-            Recipe::Combined(op, a, b) => {
+            ConstantExpr::Combined(op, a, b) => {
                 let shape = self.constants.shape(handle);
                 let mut spread = |operand| self.wide(operand)?.broadcast_to(shape).map_err(|_| UNREADABLE);
                 let (a, b) = (spread(a)?, spread(b)?);
                 if self.elem.is_float() { Some(self.floats(op, &a, &b)?) } else { integers(op, &a, &b) }
             }
-            Recipe::Moved { source, ref perm, ref shape } => match (self.wide(source)?, perm) {
+            ConstantExpr::Moved { source, ref perm, ref shape } => match (self.wide(source)?, perm) {
                 (source, Some(perm)) => {
                     source.reshaped(&padded(source.shape(), perm.len())).and_then(|source| source.transposed(perm))
                 }
@@ -65,7 +65,7 @@ impl<'a> Evaluator<'a> {
         Ok(self.done.entry(handle).or_insert(array.ok_or(UNREADABLE)?).clone())
     }
 
-    fn floats(&self, op: Op, a: &Array, b: &Array) -> Judged<Array> {
+    fn floats(&self, op: Op, a: &Array, b: &Array) -> OrDeclined<Array> {
         let normal = match self.elem {
             ElemType::F64 => f64::MIN_POSITIVE..=f64::MAX,
             _ => f32::MIN_POSITIVE.into()..=f32::MAX.into(),

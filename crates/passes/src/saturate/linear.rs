@@ -3,7 +3,7 @@
 use egg::Id;
 use smallvec::{SmallVec, smallvec};
 
-use super::constants::{Constants, Handle};
+use super::constants::{ConstantPool, Handle};
 use super::term::{Op, Term};
 
 #[derive(Clone, Copy, Debug)]
@@ -15,13 +15,13 @@ pub(super) struct Summand {
 }
 
 impl Summand {
-    fn signed_scale(self, constants: &mut Constants) -> Handle {
+    fn signed_scale(self, constants: &mut ConstantPool) -> Handle {
         let scale = self.scale.unwrap_or_else(|| constants.one());
         if self.negated { constants.negated(scale) } else { scale }
     }
 }
 
-type Group = (Option<Handle>, Vec<(Id, bool)>);
+type LikeTerms = (Option<Handle>, Vec<(Id, bool)>);
 
 /// No summand or constant is ever dropped from it, so it broadcasts to the same shape as what it describes.
 #[derive(Clone, Debug)]
@@ -39,13 +39,13 @@ impl Linear {
         Self { summands: SmallVec::new(), offset: Some(handle) }
     }
 
-    pub(super) fn negated(mut self, constants: &mut Constants) -> Self {
+    pub(super) fn negated(mut self, constants: &mut ConstantPool) -> Self {
         self.summands.iter_mut().for_each(|summand| summand.negated ^= true);
         Self { offset: self.offset.map(|offset| constants.negated(offset)), ..self }
     }
 
     /// The sum, with like terms joined.
-    pub(super) fn plus(mut self, other: Self, constants: &mut Constants) -> Option<Self> {
+    pub(super) fn plus(mut self, other: Self, constants: &mut ConstantPool) -> Option<Self> {
         for summand in other.summands {
             match self.summands.iter_mut().find(|own| own.base == summand.base) {
                 Some(own) => {
@@ -59,7 +59,7 @@ impl Linear {
     }
 
     /// This form multiplied or divided by a constant.
-    pub(super) fn scaled(mut self, op: Op, by: Handle, constants: &mut Constants) -> Option<Self> {
+    pub(super) fn scaled(mut self, op: Op, by: Handle, constants: &mut ConstantPool) -> Option<Self> {
         for summand in &mut self.summands {
             summand.scale = constants.joined(op, summand.scale, Some(by))?;
         }
@@ -82,8 +82,8 @@ impl Linear {
     }
 
     /// The `(base, negated)` of each distinct scale. A scale takes the sign if all its bases are negated.
-    pub(super) fn groups(&self, constants: &mut Constants) -> Vec<Group> {
-        let mut groups: Vec<Group> = Vec::new();
+    pub(super) fn groups(&self, constants: &mut ConstantPool) -> Vec<LikeTerms> {
+        let mut groups: Vec<LikeTerms> = Vec::new();
         for &Summand { base, scale, negated } in &self.summands {
             match groups.iter_mut().find(|group| group.0 == scale) {
                 Some(group) => group.1.push((base, negated)),

@@ -25,7 +25,7 @@ use surgec_analysis::NodeRef;
 use crate::framework::{Context, Pass, Patch, Registry, Rule};
 use crate::fusion::RuntimePatterns;
 use laws::{Law, Laws};
-use search::Scope;
+use search::SearchScope;
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add_pass::<Saturate>();
@@ -36,7 +36,7 @@ struct Saturate;
 
 /// How much one search of a tree regroups. If the rewriter refuses its result as unsafe, the next one is tried.
 #[derive(Clone, Copy, PartialEq)]
-enum Attempt {
+enum Reach {
     Everything,
     /// Added constants stay where they are.
     Factors,
@@ -91,24 +91,24 @@ impl Pass for Saturate {
         let forest = RefCell::new(tree::Forest::default());
         // Where a search that may regroup everything finds no smaller tree, no other will.
         let hopeless = Cell::new(None);
-        let shrink = |node: NodeRef, attempt: Attempt| {
-            if attempt == Attempt::Everything {
+        let shrink = |node: NodeRef, attempt: Reach| {
+            if attempt == Reach::Everything {
                 hopeless.set(Some(node.id()));
             } else if hopeless.get() == Some(node.id()) {
                 return None;
             }
             let tree = forest.borrow_mut().tree_at(node, &patterns).filter(tree::Tree::is_promising)?;
-            let regroups = attempt != Attempt::Exact || node.output(0)?.elem()?.is_int();
-            let scope = Scope { laws: if regroups { all } else { exact }, keeps_shifts: attempt == Attempt::Factors };
+            let regroups = attempt != Reach::Exact || node.output(0)?.elem()?.is_int();
+            let scope = SearchScope { laws: if regroups { all } else { exact }, keeps_shifts: attempt == Reach::Factors };
             let smaller = search::search(&tree, scope, &rewrites)?;
             hopeless.set(None);
             smaller.patch()
         };
         let mut rules = local_rules(&patterns);
         rules.extend([
-            tree_rule(|node| shrink(node, Attempt::Everything)).rounding(),
-            tree_rule(|node| shrink(node, Attempt::Factors)).rounding(),
-            tree_rule(|node| shrink(node, Attempt::Exact)),
+            tree_rule(|node| shrink(node, Reach::Everything)).rounding(),
+            tree_rule(|node| shrink(node, Reach::Factors)).rounding(),
+            tree_rule(|node| shrink(node, Reach::Exact)),
         ]);
         cx.rewrite(rules)
     }

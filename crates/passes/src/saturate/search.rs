@@ -7,8 +7,8 @@ use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::Tensor;
 
 use super::algebra::{Algebra, EGraph};
-use super::constants::{Constants, Move, Recipe};
-use super::evaluate::Evaluator;
+use super::constants::{ConstantPool, Rearrangement, ConstantExpr};
+use super::evaluate::ConstantEvaluator;
 use super::laws::{Law, Laws};
 use super::term::{Op, Term};
 use super::tree::Tree;
@@ -25,7 +25,7 @@ const FREE_BYTES: u64 = 4 << 10;
 /// The cost of a node. A new constant costs 1, so that of equal trees the one nearest to the original wins.
 const NODE_COST: u64 = 1 << 16;
 
-struct NodeCount<'a>(&'a Constants);
+struct NodeCount<'a>(&'a ConstantPool);
 
 impl CostFunction<Term> for NodeCount<'_> {
     type Cost = u64;
@@ -33,7 +33,7 @@ impl CostFunction<Term> for NodeCount<'_> {
     fn cost<C: FnMut(Id) -> u64>(&mut self, term: &Term, mut costs: C) -> u64 {
         let own = match *term {
             Term::Leaf(_) => 0,
-            Term::Constant(handle) => u64::from(!matches!(self.0.recipe(handle), Recipe::Given(_))),
+            Term::Constant(handle) => u64::from(!matches!(self.0.recipe(handle), ConstantExpr::Given(_))),
             _ => NODE_COST,
         };
         term.fold(own, |sum, child| sum.saturating_add(costs(child)))
@@ -42,7 +42,7 @@ impl CostFunction<Term> for NodeCount<'_> {
 
 /// What a search may do.
 #[derive(Clone, Copy)]
-pub(super) struct Scope {
+pub(super) struct SearchScope {
     pub(super) laws: Laws,
     /// Whether each Add and Sub of a constant stays as it is.
     pub(super) keeps_shifts: bool,
@@ -56,15 +56,15 @@ fn is_ordinary(constant: &Tensor) -> bool {
         && (constant.elem().is_int() || is_finite())
 }
 
-fn movement(node: NodeRef) -> Option<Move> {
+fn movement(node: NodeRef) -> Option<Rearrangement> {
     let (from, to) = (node.input(0)?.shape()?.to_vec(), node.output(0)?.shape()?.to_vec());
     let perm = if node.kind() == "Transpose" { Some(node.call().permutation().ok()?) } else { None };
-    Some(Move { from, to, perm })
+    Some(Rearrangement { from, to, perm })
 }
 
 /// What the indices in the terms stand for.
 #[derive(Default)]
-struct Sources<'a> {
+struct TermSources<'a> {
     leaves: Vec<ValueRef<'a>>,
     /// Each node that stays, with the index of the input that the tree continues in.
     kept: Vec<(NodeRef<'a>, usize)>,
@@ -77,7 +77,7 @@ fn own_bytes(constant: ValueRef) -> u64 {
     constant.stored().filter(|_| constant.use_count() == 1).map_or(0, Tensor::byte_len)
 }
 
-impl<'a> Sources<'a> {
+impl<'a> TermSources<'a> {
     fn import(&mut self, egraph: &mut EGraph, tree: &Tree<'a>, value: ValueRef<'a>) -> Option<Id> {
         let term = match (value.stored(), tree.maker(value)) {
             (Some(tensor), _) => {
@@ -117,8 +117,8 @@ impl<'a> Sources<'a> {
         Some(if swapped { op.term(second, first) } else { op.term(first, second) })
     }
 
-    fn export(&self, best: &RecExpr<Term>, constants: &Constants, root: NodeRef<'a>) -> Option<Patch> {
-        let mut evaluator = Evaluator::new(constants, root.view(), root.output(0)?.elem()?);
+    fn export(&self, best: &RecExpr<Term>, constants: &ConstantPool, root: NodeRef<'a>) -> Option<Patch> {
+        let mut evaluator = ConstantEvaluator::new(constants, root.view(), root.output(0)?.elem()?);
         let (mut patch, mut operands, mut bytes) = (Patch::new(root), Vec::<Operand>::new(), 0);
         for term in best.iter() {
             let at = |id: Id| operands[usize::from(id)];
@@ -127,7 +127,7 @@ impl<'a> Sources<'a> {
                 Term::Kept(index, inner) => patch.copy(self.kept[index].0).input(self.kept[index].1, at(inner)).one(),
                 Term::Neg(inner) => patch.op("Neg", [at(inner)]),
                 Term::Constant(handle) => match *constants.recipe(handle) {
-                    Recipe::Given(value) => {
+                    ConstantExpr::Given(value) => {
                         bytes += own_bytes(root.view().value(value));
                         value.into()
                     }
@@ -149,8 +149,8 @@ impl<'a> Sources<'a> {
 pub(super) struct Smaller<'a> {
     root: NodeRef<'a>,
     terms: RecExpr<Term>,
-    sources: Sources<'a>,
-    constants: Constants,
+    sources: TermSources<'a>,
+    constants: ConstantPool,
     /// The laws that added to the e-graph.
     laws: Laws,
 }
@@ -165,12 +165,12 @@ impl Smaller<'_> {
 
 pub(super) fn search<'a>(
     tree: &Tree<'a>,
-    scope: Scope,
+    scope: SearchScope,
     rewrites: &[(Law, Rewrite<Term, Algebra>)],
 ) -> Option<Smaller<'a>> {
-    let Scope { laws: allowed, keeps_shifts } = scope;
+    let SearchScope { laws: allowed, keeps_shifts } = scope;
     let mut egraph = EGraph::default();
-    let mut sources = Sources { keeps_shifts, ..Sources::default() };
+    let mut sources = TermSources { keeps_shifts, ..TermSources::default() };
     egraph.analysis.allowed = allowed;
     let root = sources.import(&mut egraph, tree, tree.root.output(0)?)?;
     let rewrites = || rewrites.iter().filter(|(law, _)| allowed.has(*law));

@@ -64,7 +64,7 @@ impl<'a> Recipe<'a> {
 }
 
 /// The search for a recipe that can stand before one node.
-pub(super) struct Search<'a, 's> {
+pub(super) struct RecipeSearch<'a, 's> {
     pub(super) at: NodeRef<'a>,
     pub(super) sources: &'s Sources,
     /// Tensors whose shape may be read, beside those of `sources`.
@@ -73,7 +73,7 @@ pub(super) struct Search<'a, 's> {
     pub(super) kept_alive: &'s dyn Fn(ValueRef) -> usize,
 }
 
-impl<'a> Search<'a, '_> {
+impl<'a> RecipeSearch<'a, '_> {
     /// The cheapest recipe found for a scalar or a vector of 64-bit integers.
     pub(super) fn find(&self, entries: &[Dim], scalar: bool) -> Option<Recipe<'a>> {
         self.at.require(entries.len() <= LONGEST_VECTOR, "the vector is too long to search")?;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::{ElemType, Position};
 
-use super::recipe::Search;
+use super::recipe::RecipeSearch;
 use super::sources::{Sources, symbolic_contents};
 use crate::framework::{Patch, Rule};
 
@@ -84,7 +84,7 @@ fn cheaper(node: NodeRef, sources: &Sources) -> Option<Patch> {
     let saved_by = |value| (value, cone.nodes.len().saturating_sub(Cone::behind(node, &[value]).nodes.len()));
     let alive: Vec<(ValueRef, usize)> = inside.map(saved_by).collect();
     let kept_alive = |value: ValueRef| alive.iter().find(|(own, _)| own.id() == value.id()).map_or(0, |own| own.1);
-    let recipe = Search { at: node, sources, tensors: &cone.edge, kept_alive: &kept_alive }.find(entries, rank == 0)?;
+    let recipe = RecipeSearch { at: node, sources, tensors: &cone.edge, kept_alive: &kept_alive }.find(entries, rank == 0)?;
 
     let reads = recipe.reads();
     let dying = Cone::behind(node, &reads);

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use surgec_analysis::{Container, Fact, Facts, SymbolNames, is_anonymous_dim};
 use surgec_ir::{DeclaredDim, Dim, ElemType, Extent, Type, TypeKind};
 
-type Declared = Option<Arc<Type>>;
+type DeclaredShape = Option<Arc<Type>>;
 
 /// Makes declarations of facts.
 pub(crate) struct Declarer<'a> {
@@ -28,7 +28,7 @@ impl<'a> Declarer<'a> {
     }
 
     /// The type of a value inside a graph. The old shape may be stale, so only the element type and denotations last.
-    pub(crate) fn intermediate(&mut self, fact: &'a Fact, old: Option<&Arc<Type>>) -> Declared {
+    pub(crate) fn intermediate(&mut self, fact: &'a Fact, old: Option<&Arc<Type>>) -> DeclaredShape {
         let is_tensor = old.is_none_or(|old| matches!(old.kind, TypeKind::Tensor { .. }));
         let Some(elem) = fact.elem().or_else(|| old?.elem()).filter(|_| fact.container().is_none()) else {
             return self.type_of(fact).or_else(|| old.filter(|_| !is_tensor).cloned());
@@ -45,7 +45,7 @@ impl<'a> Declarer<'a> {
     }
 
     /// The type of an output, or of a body's input. What the model says stays unless inference knows better.
-    pub(crate) fn boundary(&self, fact: &Fact, old: Option<&Arc<Type>>) -> Declared {
+    pub(crate) fn boundary(&self, fact: &Fact, old: Option<&Arc<Type>>) -> DeclaredShape {
         let Some(old) = old else { return self.type_of(fact) };
         let TypeKind::Tensor { elem, shape } = &old.kind else { return Some(old.clone()) };
         let agrees = fact.container().is_none() && (elem.is_none() || fact.elem().is_none_or(|own| Some(own) == *elem));
@@ -88,7 +88,7 @@ impl<'a> Declarer<'a> {
     }
 
     /// The whole type, if every element type in it is known.
-    pub(crate) fn type_of(&self, fact: &Fact) -> Declared {
+    pub(crate) fn type_of(&self, fact: &Fact) -> DeclaredShape {
         Some(Arc::new(match fact.container() {
             None => self.tensor_type(fact.elem()?, fact),
             Some(Container::Sequence { item, .. }) => TypeKind::Sequence(Some(self.type_of(item)?)).into(),

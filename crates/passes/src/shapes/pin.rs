@@ -8,7 +8,7 @@ use surgec_analysis::{Facts, Operators, did_you_mean, is_anonymous_dim, parse_fo
 use surgec_ir::{Extent, Module, Symbol, Text, Type, TypeKind, ValueId};
 
 /// The size of each pinned name.
-type Sizes = BTreeMap<Text, i64>;
+type PinnedSizes = BTreeMap<Text, i64>;
 /// What each name is replaced by.
 type Extents = BTreeMap<Text, Extent>;
 
@@ -26,7 +26,7 @@ pub fn pin_inputs(
         return Ok(());
     }
     let before = Facts::infer(module, operators);
-    let (mut sizes, mut contradiction) = (Sizes::new(), None);
+    let (mut sizes, mut contradiction) = (PinnedSizes::new(), None);
     for (name, size) in dims {
         ensure!(*size >= 0, "the dim `{}` cannot have the size {size}", Text::from(name.as_str()));
         pin_name(&mut sizes, &find_dim(module, name)?, *size)?;
@@ -142,14 +142,14 @@ fn name_of(extent: &Extent) -> Option<&Text> {
     if let Extent::Named(name) = extent { Some(name).filter(|name| !is_anonymous_dim(name)) } else { None }
 }
 
-fn pin_name(sizes: &mut Sizes, name: &Text, size: i64) -> Result<()> {
+fn pin_name(sizes: &mut PinnedSizes, name: &Text, size: i64) -> Result<()> {
     let earlier = *sizes.entry(name.clone()).or_insert(size);
     ensure!(earlier == size, "the dim `{name}` is pinned to both {earlier} and {size}");
     Ok(())
 }
 
 /// Declares the shape. If that contradicts the old declaration it says how, so that the graph can have its say too.
-fn pin_shape(module: &mut Module, input: ValueId, shape: &[i64], sizes: &mut Sizes) -> Result<Option<String>> {
+fn pin_shape(module: &mut Module, input: ValueId, shape: &[i64], sizes: &mut PinnedSizes) -> Result<Option<String>> {
     let name = module[input].name().clone();
     ensure!(shape.iter().all(|&size| size >= -1), "the input `{name}` cannot have the shape {shape:?}");
     let old = module[input].declared().cloned();
@@ -170,7 +170,7 @@ fn pin_shape(module: &mut Module, input: ValueId, shape: &[i64], sizes: &mut Siz
 }
 
 /// What each name becomes. One that is a formula of pinned names follows them, unless it is pinned itself.
-fn pinned_extents(module: &Module, facts: &Facts, sizes: &Sizes) -> Extents {
+fn pinned_extents(module: &Module, facts: &Facts, sizes: &PinnedSizes) -> Extents {
     let lookup =
         |word: &str| Some(sizes.get(&Text::from(word)).map_or(Symbol::named(word).into(), |&size| size.into()));
     let follows = |name: &Text| {

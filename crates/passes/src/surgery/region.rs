@@ -63,7 +63,7 @@ impl Pass for RemoveNodes {
 /// The value of an attribute. A number without a point is an integer.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "an attribute is a number, a string, or a list of either")]
-enum Literal {
+enum AttributeLiteral {
     Bool(bool),
     Int(i64),
     Float(f32),
@@ -73,16 +73,16 @@ enum Literal {
     Texts(Vec<String>),
 }
 
-impl From<Literal> for AttrValue {
-    fn from(literal: Literal) -> Self {
+impl From<AttributeLiteral> for AttrValue {
+    fn from(literal: AttributeLiteral) -> Self {
         match literal {
-            Literal::Bool(flag) => flag.into(),
-            Literal::Int(int) => int.into(),
-            Literal::Float(float) => float.into(),
-            Literal::Text(text) => text.as_str().into(),
-            Literal::Ints(ints) => ints.into(),
-            Literal::Floats(floats) => floats.into(),
-            Literal::Texts(texts) => Self::Texts(texts.into_iter().map(Into::into).collect()),
+            AttributeLiteral::Bool(flag) => flag.into(),
+            AttributeLiteral::Int(int) => int.into(),
+            AttributeLiteral::Float(float) => float.into(),
+            AttributeLiteral::Text(text) => text.as_str().into(),
+            AttributeLiteral::Ints(ints) => ints.into(),
+            AttributeLiteral::Floats(floats) => floats.into(),
+            AttributeLiteral::Texts(texts) => Self::Texts(texts.into_iter().map(Into::into).collect()),
         }
     }
 }
@@ -99,7 +99,7 @@ pub(super) struct ReplaceRegion {
     /// Its name.
     name: String,
     /// Its attributes, such as `{"axis": 1, "epsilon": 0.001}`. A number without a point is an integer.
-    attributes: BTreeMap<String, Literal>,
+    attributes: BTreeMap<String, AttributeLiteral>,
     /// The version at which a new domain is imported; 1 if left out.
     domain_version: Option<u32>,
 }

@@ -77,12 +77,12 @@ impl Affine {
 
 /// A node that is affine in one input.
 #[derive(Clone, Copy)]
-pub(super) struct Step<'a> {
+pub(super) struct AffineNode<'a> {
     pub(super) node: NodeRef<'a>,
     pub(super) input: ValueRef<'a>,
 }
 
-impl<'a> Step<'a> {
+impl<'a> AffineNode<'a> {
     pub(super) fn of(node: NodeRef<'a>) -> Option<Self> {
         let input = match node.kind() {
             "BatchNormalization" => {

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::affine::Step;
+use super::affine::AffineNode;
 use super::layer::LINEAR_LAYERS;
 use super::neighbours::{into_next_layer, into_previous_layer, step_before};
 use crate::framework::{Pass, Rule};
@@ -16,7 +16,7 @@ impl Pass for FuseBatchnorm {
     fn rules(&self) -> Vec<Rule<'_>> {
         vec![
             Rule::new("batchnorm-after-layer", "BatchNorm(layer(x, w, b)) = layer(x, w', b')", |node| {
-                into_previous_layer(Step::of(node)?)
+                into_previous_layer(AffineNode::of(node)?)
             })
             .on(&["BatchNormalization"])
             .rounding(),

@@ -3,9 +3,9 @@
 use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::{ElemType, Position};
 
-use super::affine::{Affine, ChannelAxis, Step};
+use super::affine::{Affine, ChannelAxis, AffineNode};
 use super::layer::{Layer, is_quantized};
-use super::part::Part;
+use super::part::AxisRange;
 use super::scaling::{Channels, scaled};
 use crate::framework::Patch;
 use crate::fusion::RuntimePatterns;
@@ -24,7 +24,7 @@ enum Sink<'a> {
 }
 
 /// A search for the weights that scale one value. The values on the way are scaled too, so all their uses must be on it.
-struct Search<'a, 'p> {
+struct WeightSearch<'a, 'p> {
     factor: f64,
     patterns: &'p RuntimePatterns,
     budget: usize,
@@ -37,7 +37,7 @@ struct Search<'a, 'p> {
     sink: Option<Sink<'a>>,
 }
 
-impl<'a> Search<'a, '_> {
+impl<'a> WeightSearch<'a, '_> {
     /// Scales one input of a node.
     fn input(&mut self, node: NodeRef<'a>, index: usize) -> Option<()> {
         self.budget = self.budget.checked_sub(1)?;
@@ -103,7 +103,7 @@ impl<'a> Search<'a, '_> {
 
     /// Scales only those channels of a layer that become this output of `node`.
     fn part(&mut self, node: NodeRef<'a>, output: ValueRef<'a>) -> Option<()> {
-        let mut part = Part::taken_by(node, output)?;
+        let mut part = AxisRange::taken_by(node, output)?;
         let mut maker = node.input(0)?.producer()?;
         loop {
             self.budget = self.budget.checked_sub(1)?;
@@ -134,13 +134,13 @@ impl<'a> Search<'a, '_> {
 /// The patch that drops the step, and scales this input of `node` through its weights instead.
 /// `unscaled` are the values between the step and that node.
 fn absorb<'a>(
-    step: Step<'a>,
+    step: AffineNode<'a>,
     factor: f64,
     (node, index): (NodeRef<'a>, usize),
     unscaled: Vec<ValueRef<'a>>,
     patterns: &RuntimePatterns,
 ) -> Option<Patch> {
-    let mut search = Search {
+    let mut search = WeightSearch {
         factor,
         patterns,
         budget: BUDGET,
@@ -176,8 +176,8 @@ fn absorb<'a>(
 }
 
 /// The step and its factor, if the node only multiplies by one ordinary number.
-fn scalar_step(node: NodeRef<'_>) -> Option<(Step<'_>, f64)> {
-    let step = Step::of(node).filter(|step| matches!(step.input.elem(), Some(ElemType::F32 | ElemType::F64)))?;
+fn scalar_step(node: NodeRef<'_>) -> Option<(AffineNode<'_>, f64)> {
+    let step = AffineNode::of(node).filter(|step| matches!(step.input.elem(), Some(ElemType::F32 | ElemType::F64)))?;
     let scale = step.along(ChannelAxis { rank: step.input.rank()?, axis: 0, count: 1 })?.scale?;
     scale[0].is_normal().then_some((step, scale[0]))
 }

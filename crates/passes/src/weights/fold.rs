@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use surgec_analysis::NodeRef;
 
-use super::affine::Step;
+use super::affine::AffineNode;
 use super::distant::{scale_into_distant_weight, scale_into_other_factor};
 use super::gemm::{product_plus_addend, zero_bias};
 use super::layer::LINEAR_LAYERS;
@@ -77,7 +77,7 @@ impl Pass for FoldWeights {
 }
 
 fn affine_after_layer(node: NodeRef, patterns: &RuntimePatterns) -> Option<Patch> {
-    into_previous_layer(Step::of(node)?).filter(|_| patterns.spare(node).is_some())
+    into_previous_layer(AffineNode::of(node)?).filter(|_| patterns.spare(node).is_some())
 }
 
 fn affine_before_layer(node: NodeRef, patterns: &RuntimePatterns) -> Option<Patch> {

@@ -17,7 +17,7 @@ const COLUMNS: Channels = Channels::Columns { groups: 1 };
 
 /// The channels on one side of a layer: where its weight has them, and where its activation has.
 #[derive(Clone, Copy)]
-pub(super) struct Side {
+pub(super) struct LayerSide {
     in_weight: Channels,
     pub(super) channels: ChannelAxis,
 }
@@ -29,9 +29,9 @@ pub(super) struct Layer<'a> {
     weight: ValueRef<'a>,
     /// The Add that gives a MatMul its bias.
     bias_add: Option<NodeRef<'a>>,
-    pub(super) outputs: Side,
+    pub(super) outputs: LayerSide,
     /// A normalization is not linear in its input, so it has none.
-    pub(super) inputs: Option<Side>,
+    pub(super) inputs: Option<LayerSide>,
 }
 
 /// Whether the node reads a quantized value, so that a runtime may run it in integers as it stands.
@@ -66,7 +66,7 @@ impl<'a> Layer<'a> {
         node.require(!is_quantized(node), "it is quantized")?;
         let side = |(in_weight, axis): (Channels, usize)| {
             let count = in_weight.count(&shape).filter(|&count| count <= MOST_CHANNELS)?;
-            Some(Side { in_weight, channels: ChannelAxis { rank, axis, count } })
+            Some(LayerSide { in_weight, channels: ChannelAxis { rank, axis, count } })
         };
         Some(Self { node, weight, bias_add: None, outputs: side(outputs)?, inputs: inputs.and_then(side) })
     }
@@ -120,7 +120,7 @@ impl<'a> Layer<'a> {
         }
     }
 
-    fn scaled_weight(self, side: Side, scale: Option<&[f64]>) -> Option<Option<Tensor>> {
+    fn scaled_weight(self, side: LayerSide, scale: Option<&[f64]>) -> Option<Option<Tensor>> {
         let weight = scale.map(|scale| scaled(self.weight, side.in_weight, scale)).transpose();
         weight.map_or_else(|reason| self.node.decline(reason), Some)
     }

@@ -3,7 +3,7 @@
 use surgec_analysis::NodeRef;
 use surgec_ir::{Dim, Tensor};
 
-use super::affine::{ChannelAxis, Step};
+use super::affine::{ChannelAxis, AffineNode};
 use super::layer::{Layer, is_quantized};
 use super::scaling::{Channels, finite_tensor, scaled};
 use crate::framework::Patch;
@@ -23,7 +23,7 @@ fn moved_channels(node: NodeRef, channels: ChannelAxis) -> Option<ChannelAxis> {
 }
 
 /// `step(layer(x))` becomes one layer. A Transpose or a reshape may stand between the two.
-pub(super) fn into_previous_layer(step: Step) -> Option<Patch> {
+pub(super) fn into_previous_layer(step: AffineNode) -> Option<Patch> {
     let feeder = step.node.feeder(step.input)?;
     let mover = Some(feeder).filter(|&node| rearranges(node));
     let last = mover.map_or(Some(feeder), |node| node.feeder(node.input(0)?))?;
@@ -39,18 +39,18 @@ pub(super) fn into_previous_layer(step: Step) -> Option<Patch> {
 }
 
 /// The step that makes the first input of a node, for that node alone.
-pub(super) fn step_before(node: NodeRef<'_>) -> Option<Step<'_>> {
-    Step::of(node.feeder(node.input(0)?)?).filter(|step| !is_quantized(step.node))
+pub(super) fn step_before(node: NodeRef<'_>) -> Option<AffineNode<'_>> {
+    AffineNode::of(node.feeder(node.input(0)?)?).filter(|step| !is_quantized(step.node))
 }
 
 /// Whether the step's input has these channels itself, and does not get them by broadcasting.
-fn has_channels(step: Step, channels: ChannelAxis) -> bool {
+fn has_channels(step: AffineNode, channels: ChannelAxis) -> bool {
     let has_count = |dim| dim == channels.count as i64 || step.node.output(0).is_some_and(|y| y.same_shape(step.input));
     step.input.shape().is_some_and(|shape| shape.len() == channels.rank && has_count(shape[channels.axis]))
 }
 
 /// `layer(step(x))` becomes one layer.
-pub(super) fn into_next_layer(step: Step, node: NodeRef) -> Option<Patch> {
+pub(super) fn into_next_layer(step: AffineNode, node: NodeRef) -> Option<Patch> {
     let layer = Layer::starting_at(node)?;
     let channels = layer.inputs?.channels;
     node.require(has_channels(step, channels), "the constant may broadcast the input")?;
@@ -61,7 +61,7 @@ pub(super) fn into_next_layer(step: Step, node: NodeRef) -> Option<Patch> {
 }
 
 /// `BatchNorm(x*k + h; gain, mean) = BatchNorm(x; gain*k, (mean - h)/k)`.
-pub(super) fn into_next_batchnorm(step: Step, node: NodeRef) -> Option<Patch> {
+pub(super) fn into_next_batchnorm(step: AffineNode, node: NodeRef) -> Option<Patch> {
     let channels = Layer::starting_at(node)?.outputs.channels;
     node.require(channels.rank >= 2 && has_channels(step, channels), "the constant may broadcast the input")?;
     let (affine, gain, mean) = (step.along(channels)?, node.input(1)?, node.input(3)?);

@@ -10,7 +10,7 @@ use crate::layout::taken_run;
 
 /// The elements whose index along an axis of `size` is in `range`, where a step along that axis is `stride` elements.
 /// No Reshape changes that description.
-pub(super) struct Part {
+pub(super) struct AxisRange {
     stride: Dim,
     size: usize,
     range: Range<usize>,
@@ -20,7 +20,7 @@ fn stride(shape: &[Dim], axis: usize) -> Dim {
     shape[axis + 1..].iter().copied().product()
 }
 
-impl Part {
+impl AxisRange {
     /// More readers of one projection than this are not compared with each other.
     const READERS: usize = 8;
 

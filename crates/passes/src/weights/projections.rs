@@ -13,7 +13,7 @@ const READERS: usize = 8;
 const JOINED_BYTES: u64 = 64 << 20;
 
 /// A value whose last axis is cut into heads by its only reader.
-struct Heads<'a> {
+struct HeadSplit<'a> {
     output: ValueRef<'a>,
     count: i64,
     size: i64,
@@ -21,7 +21,7 @@ struct Heads<'a> {
     transposed: bool,
 }
 
-impl<'a> Heads<'a> {
+impl<'a> HeadSplit<'a> {
     fn of(value: ValueRef<'a>) -> Option<Self> {
         let (reader, (_, leading)) = (value.sole_user()?, value.shape()?.split_last()?);
         let transposed = reader.kind() == "Transpose" && reader.ints("perm").is_some_and(|perm| perm == [0, 2, 1]);
@@ -81,7 +81,7 @@ pub(super) fn join_projections(node: NodeRef) -> Option<Patch> {
     products.sort_by_key(|product| product.id());
     // All or none: one that is not cut into heads yet may be after other rewrites.
     let layers: Vec<Layer> = products.iter().map(|&product| Layer::starting_at(product)).collect::<Option<_>>()?;
-    let heads = Heads::of_all(layers.iter().map(|layer| layer.output()))?;
+    let heads = HeadSplit::of_all(layers.iter().map(|layer| layer.output()))?;
     let weights: Option<Vec<Tensor>> = products.iter().map(|&product| own_matrix(product).cloned()).collect();
     let weights = weights.or_else(|| node.decline("a weight is shared"))?;
     node.require(weights.iter().map(Tensor::byte_len).sum::<u64>() <= JOINED_BYTES, "the weights are too large")?;
@@ -104,7 +104,7 @@ pub(super) fn join_projections(node: NodeRef) -> Option<Patch> {
         let bias = patch.weight(like, Array::from_values(elem, &shape[1..], biases.concat()).ok()?.into());
         packed = patch.op("Add", [packed, bias]);
     }
-    Heads::cut(&heads, packed, patch)
+    HeadSplit::cut(&heads, packed, patch)
 }
 
 /// The outputs of a Split that has them all, and few.
@@ -114,9 +114,9 @@ fn parts(split: NodeRef<'_>) -> Option<impl Iterator<Item = ValueRef<'_>>> {
 }
 
 pub(super) fn heads_before_split(split: NodeRef) -> Option<Patch> {
-    let heads = Heads::of_all(parts(split)?.map(Some))?;
+    let heads = HeadSplit::of_all(parts(split)?.map(Some))?;
     let packed = split.input(0)?;
-    (split.call().axis(0).ok()? + 1 == packed.rank()?).then(|| Heads::cut(&heads, packed.into(), Patch::new(split)))?
+    (split.call().axis(0).ok()? + 1 == packed.rank()?).then(|| HeadSplit::cut(&heads, packed.into(), Patch::new(split)))?
 }
 
 pub(super) fn transpose_before_split(split: NodeRef) -> Option<Patch> {

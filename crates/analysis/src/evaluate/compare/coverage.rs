@@ -33,12 +33,12 @@ impl UnreachedBody {
 }
 
 #[derive(Default)]
-pub(super) struct Coverage {
+pub(super) struct BodyCoverage {
     entered: FxHashSet<GraphId>,
     has_bodies: bool,
 }
 
-impl Observer for Coverage {
+impl Observer for BodyCoverage {
     fn graph(&mut self, _: &Module, graph: GraphId) {
         self.entered.insert(graph);
     }
@@ -48,7 +48,7 @@ impl Observer for Coverage {
     }
 }
 
-impl Coverage {
+impl BodyCoverage {
     pub(super) fn merge(&mut self, other: Self) {
         self.entered.extend(other.entered);
         self.has_bodies |= other.has_bodies;

@@ -42,7 +42,7 @@ pub struct LayerError {
 }
 
 #[derive(Clone)]
-struct Layer {
+struct ComparedTensor {
     name: Text,
     operator: String,
     reference_type: Option<ElemType>,
@@ -51,7 +51,7 @@ struct Layer {
     input_error: f64,
 }
 
-impl Layer {
+impl ComparedTensor {
     fn error(&self) -> f64 {
         self.difference.as_ref().map_or(f64::INFINITY, |difference| difference.overall)
     }
@@ -60,12 +60,12 @@ impl Layer {
 /// The shared tensors, in the order in which the model under test computes them.
 #[derive(Default)]
 pub(super) struct Layers {
-    list: Vec<Layer>,
+    list: Vec<ComparedTensor>,
     positions: FxHashMap<Text, usize>,
 }
 
 /// Compares the tensors of a running model with those that the reference has left.
-struct Meter {
+struct LayerMeter {
     reference: Recording,
     keys: Keys,
     /// The error of each value or, if it is not shared, of the nearest shared ones before it.
@@ -91,12 +91,12 @@ impl Layers {
             return Self::default();
         }
         let (keys, errors, layers) = Default::default();
-        let mut meter = Meter { reference: recorder.recording, keys, errors, module: std::ptr::null(), layers };
+        let mut meter = LayerMeter { reference: recorder.recording, keys, errors, module: std::ptr::null(), layers };
         model.observe(&model.in_declared_types(&sample.inputs), sample.seed, &mut meter).ok();
         meter.layers
     }
 
-    fn add(&mut self, layer: Layer) {
+    fn add(&mut self, layer: ComparedTensor) {
         let position = *self.positions.entry(layer.name.clone()).or_insert(self.list.len());
         let Some(known) = self.list.get_mut(position) else { return self.list.push(layer) };
         known.input_error = known.input_error.max(layer.input_error);
@@ -111,9 +111,9 @@ impl Layers {
 
     /// The first tensor that is off as a whole, or else the first with a slice that is.
     pub(super) fn first_difference(&self, tolerance: f64) -> Option<String> {
-        let sliced = |layer: &Layer| layer.difference.as_ref().map_or(f64::INFINITY, |difference| difference.error);
-        let first = |error: &dyn Fn(&Layer) -> f64| self.list.iter().find(|layer| error(layer) > tolerance);
-        let layer = first(&Layer::error).or_else(|| first(&sliced))?;
+        let sliced = |layer: &ComparedTensor| layer.difference.as_ref().map_or(f64::INFINITY, |difference| difference.error);
+        let first = |error: &dyn Fn(&ComparedTensor) -> f64| self.list.iter().find(|layer| error(layer) > tolerance);
+        let layer = first(&ComparedTensor::error).or_else(|| first(&sliced))?;
         let how =
             layer.difference.as_ref().map_or_else(String::clone, |difference| off_by(difference.error, tolerance));
         Some(format!("the first tensor that differs is `{}`, which {how}", layer.name))
@@ -122,7 +122,7 @@ impl Layers {
     /// Those where the error grows most come first.
     pub(super) fn ranked(self, tolerance: f64) -> Vec<LayerError> {
         let negligible = (tolerance * NEGLIGIBLE_SHARE).max(ROUNDING);
-        let row = |layer: Layer| {
+        let row = |layer: ComparedTensor| {
             let error = layer.error();
             let growth = (error + negligible) / (layer.input_error + negligible);
             let snr_db = match &layer.difference {
@@ -156,14 +156,14 @@ fn difference(wanted: &Datum, got: &Datum) -> Result<Difference, String> {
     Metric::across_types().difference(as_floats.as_ref().unwrap_or(wanted), got)
 }
 
-impl Meter {
+impl LayerMeter {
     fn error_of(&self, module: &Module, value: ValueId) -> f64 {
         let by_name = || Some(self.layers.list[*self.layers.positions.get(module[value].name())?].error());
         self.errors.get(&value).copied().or_else(by_name).unwrap_or(0.0)
     }
 }
 
-impl Observer for Meter {
+impl Observer for LayerMeter {
     fn node(&mut self, module: &Module, node: NodeId, _: &[Option<Datum>], outputs: &[Datum]) {
         if !std::ptr::eq(std::mem::replace(&mut self.module, module), module) {
             self.errors.clear();
@@ -181,7 +181,7 @@ impl Observer for Meter {
                 continue;
             };
             let elem = |datum: &Datum| datum.arrays().first().map(|array| array.elem());
-            let layer = Layer {
+            let layer = ComparedTensor {
                 name: key.name,
                 operator: module[node].kind().into(),
                 reference_type: elem(&wanted),

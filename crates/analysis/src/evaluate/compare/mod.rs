@@ -12,7 +12,7 @@ use std::ops::ControlFlow;
 use rustc_hash::FxHashSet;
 use surgec_ir::Text;
 
-use self::coverage::Coverage;
+use self::coverage::BodyCoverage;
 pub use self::coverage::UnreachedBody;
 use self::expectation::{Agreement, Expectation, Judge};
 pub use self::layers::LayerError;
@@ -57,9 +57,9 @@ impl CompareOptions {
 }
 
 /// What one sample showed.
-struct Checked {
+struct SampleFindings {
     expectation: Expectation,
-    coverage: Coverage,
+    coverage: BodyCoverage,
     result: Result<Agreement, expectation::Fault>,
     layers: Option<Layers>,
 }
@@ -79,14 +79,14 @@ pub fn compare(
     let is_coarse = tolerance.max(of_types) >= COARSE_TOLERANCE;
     let count = SampleCount::thorough(if is_coarse { 1.0 } else { STRESS_SPREAD });
 
-    let mut progress = Progress::new(tolerance);
+    let mut progress = RunningComparison::new(tolerance);
     let check = |sample: Sample, coverage| {
         let layers = (options.layers && !sample.is_stressing).then(|| Layers::measure(reference, model, &sample));
         let mut expectation = Expectation::of(sample);
         let result = expectation.check(&judge, reference, model);
-        Checked { expectation, coverage, result, layers }
+        SampleFindings { expectation, coverage, result, layers }
     };
-    samples.fold(reference, count, Coverage::default, check, |checked| {
+    samples.fold(reference, count, BodyCoverage::default, check, |checked| {
         progress.take(checked, &judge);
         let is_decided = progress.comparison.mismatch.is_some() && !options.layers;
         if is_decided { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -98,27 +98,27 @@ pub fn compare(
 }
 
 /// A comparison under way.
-struct Progress {
+struct RunningComparison {
     comparison: Comparison,
-    coverage: Coverage,
+    coverage: BodyCoverage,
     layers: Layers,
     /// The outputs that had a finite element on some sample.
     telling_outputs: FxHashSet<Text>,
     kept: Vec<Sample>,
 }
 
-impl Progress {
+impl RunningComparison {
     fn new(tolerance: f64) -> Self {
         Self {
             comparison: Comparison::new(tolerance),
-            coverage: Coverage::default(),
+            coverage: BodyCoverage::default(),
             layers: Layers::default(),
             telling_outputs: FxHashSet::default(),
             kept: Vec::new(),
         }
     }
 
-    fn take(&mut self, checked: Checked, judge: &Judge) {
+    fn take(&mut self, checked: SampleFindings, judge: &Judge) {
         let sample = &checked.expectation.sample;
         self.comparison.note_sample(describe_feed(&sample.inputs));
         self.coverage.merge(checked.coverage);

@@ -8,10 +8,10 @@ use crate::operator::{Eval, Infer, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::{common_elem, same_elem};
 use crate::ops::costs::per_output;
 
-pub(super) type ShapeRule = fn(&mut Infer) -> OpResult;
+pub(super) type ShapeFn = fn(&mut Infer) -> OpResult;
 
 /// An elementwise operator of one input.
-pub(super) fn row(kind: &'static str, shape: ShapeRule) -> Operator {
+pub(super) fn row(kind: &'static str, shape: ShapeFn) -> Operator {
     Operator::new(kind, shape).traits(Traits::ELEMENTWISE).cost(per_output)
 }
 
@@ -21,7 +21,7 @@ pub(super) fn unary(kind: &'static str) -> Operator {
 }
 
 /// An elementwise operator of two inputs.
-pub(super) fn binary(kind: &'static str, shape: ShapeRule) -> Operator {
+pub(super) fn binary(kind: &'static str, shape: ShapeFn) -> Operator {
     row(kind, shape).inputs(2..=2)
 }
 
@@ -95,16 +95,16 @@ pub(super) fn zip<A: Copy, B: Copy, R>(
 
 /// Neighbouring axes of a result along which both operands move evenly.
 #[derive(Clone, Copy)]
-struct Run {
+struct AxisRun {
     size: usize,
     strides: [usize; 2],
 }
 
 /// Visits the longest innermost runs of a broadcast in order, each with its start in both operands.
-fn for_each_run(shape: &[usize], operands: [&[usize]; 2], visit: &mut dyn FnMut([usize; 2], Run)) {
-    fn walk(runs: &[Run], starts: [usize; 2], visit: &mut dyn FnMut([usize; 2], Run)) {
+fn for_each_run(shape: &[usize], operands: [&[usize]; 2], visit: &mut dyn FnMut([usize; 2], AxisRun)) {
+    fn walk(runs: &[AxisRun], starts: [usize; 2], visit: &mut dyn FnMut([usize; 2], AxisRun)) {
         match runs {
-            [] => visit(starts, Run { size: 1, strides: [0, 0] }),
+            [] => visit(starts, AxisRun { size: 1, strides: [0, 0] }),
             [innermost] => visit(starts, *innermost),
             [inner @ .., outer] => (0..outer.size)
                 .for_each(|step| walk(inner, [0, 1].map(|side| starts[side] + step * outer.strides[side]), visit)),
@@ -113,12 +113,12 @@ fn for_each_run(shape: &[usize], operands: [&[usize]; 2], visit: &mut dyn FnMut(
     if shape.contains(&0) {
         return;
     }
-    let (mut runs, mut passed) = (SmallVec::<[Run; 4]>::new(), [1, 1]);
+    let (mut runs, mut passed) = (SmallVec::<[AxisRun; 4]>::new(), [1, 1]);
     for (from_end, &size) in shape.iter().rev().enumerate().filter(|(_, size)| **size != 1) {
         let moves = operands.map(|operand| operand.iter().nth_back(from_end) == Some(&size));
         match runs.last_mut() {
             Some(run) if run.strides.map(|stride| stride != 0) == moves => run.size *= size,
-            _ => runs.push(Run { size, strides: [0, 1].map(|side| if moves[side] { passed[side] } else { 0 }) }),
+            _ => runs.push(AxisRun { size, strides: [0, 1].map(|side| if moves[side] { passed[side] } else { 0 }) }),
         }
         passed = [0, 1].map(|side| if moves[side] { passed[side] * size } else { passed[side] });
     }

@@ -19,23 +19,23 @@ pub(super) fn rows() -> Vec<Operator> {
 }
 
 #[derive(PartialEq)]
-enum Reduction {
+enum LossReduction {
     None,
     Sum,
     Mean,
 }
 
-fn reduction(cx: &Call) -> OpResult<Reduction> {
+fn reduction(cx: &Call) -> OpResult<LossReduction> {
     match cx.text("reduction").unwrap_or("mean") {
-        "none" => Ok(Reduction::None),
-        "sum" => Ok(Reduction::Sum),
-        "mean" => Ok(Reduction::Mean),
+        "none" => Ok(LossReduction::None),
+        "sum" => Ok(LossReduction::Sum),
+        "mean" => Ok(LossReduction::Mean),
         other => Err(OpError::Invalid(format!("`reduction` is {other:?}, not \"none\", \"sum\" or \"mean\""))),
     }
 }
 
 fn shape(cx: &mut Infer) -> OpResult {
-    let shape = if reduction(cx)? == Reduction::None { cx.shape(1)? } else { Vec::new() };
+    let shape = if reduction(cx)? == LossReduction::None { cx.shape(1)? } else { Vec::new() };
     cx.set_shape(0, shape);
     let scores = cx.shape(0)?;
     cx.set_shape(1, scores.clone());
@@ -73,8 +73,8 @@ fn loss(cx: &Eval, log_probabilities: &[f64]) -> OpResult<Array> {
         total_weight += weight;
     }
     Ok(match reduction(cx)? {
-        Reduction::None => Array::from_values(scores.elem(), &samples, losses)?,
-        Reduction::Sum => Array::scalar(losses.iter().sum::<f64>()).cast(scores.elem())?,
-        Reduction::Mean => Array::scalar(losses.iter().sum::<f64>() / total_weight).cast(scores.elem())?,
+        LossReduction::None => Array::from_values(scores.elem(), &samples, losses)?,
+        LossReduction::Sum => Array::scalar(losses.iter().sum::<f64>()).cast(scores.elem())?,
+        LossReduction::Mean => Array::scalar(losses.iter().sum::<f64>() / total_weight).cast(scores.elem())?,
     })
 }

@@ -17,14 +17,14 @@ pub(super) fn rows() -> Vec<Operator> {
 }
 
 /// Each `group` codes are the digits of one number in base `radix`, which is below `limit` and takes `width` bits.
-struct Layout {
+struct PackingScheme {
     radix: u64,
     group: usize,
     limit: u64,
     width: usize,
 }
 
-impl Layout {
+impl PackingScheme {
     fn of(cx: &Call) -> OpResult<Self> {
         let invalid = |cause: &str| OpError::Invalid(cause.into());
         let (radix, group) = match (cx.int("bits"), cx.int("radix"), cx.int("group_size")) {
@@ -46,7 +46,7 @@ fn pack_shape(cx: &mut Infer) -> OpResult {
     let word = cx.elem_attr("output_type")?.unwrap_or(ElemType::U8);
     cx.set_elem(0, word);
     let (mut shape, axis) = (cx.shape(0)?, cx.axis(-1)?);
-    shape[axis] = Layout::of(cx)?.words(shape[axis], word)?;
+    shape[axis] = PackingScheme::of(cx)?.words(shape[axis], word)?;
     cx.set_shape(0, shape);
     Ok(())
 }
@@ -57,7 +57,7 @@ fn unpack_shape(cx: &mut Infer) -> OpResult {
     let count = single_entry(cx, 1)?;
     let words = std::mem::replace(&mut shape[axis], count);
     cx.set_shape(0, shape);
-    let needed = Layout::of(cx)?.words(count, cx.elem(0)?)?;
+    let needed = PackingScheme::of(cx)?.words(count, cx.elem(0)?)?;
     require!(!words.differs_from(needed), "{count} codes take {needed} words, not {words}");
     Ok(())
 }
@@ -76,7 +76,7 @@ fn convert_lines(cx: &Eval, convert: &dyn Fn(&[u64], &mut [u64]) -> OpResult) ->
 }
 
 fn pack(cx: &mut Eval) -> Outputs {
-    let (Layout { radix, group, width, .. }, word) = (Layout::of(cx)?, cx.output_elem(0)?.bits());
+    let (PackingScheme { radix, group, width, .. }, word) = (PackingScheme::of(cx)?, cx.output_elem(0)?.bits());
     convert_lines(cx, &|codes, words| {
         require!(codes.iter().all(|&code| code < radix), "a code is not below {radix}");
         for (index, digits) in codes.chunks(group).enumerate() {
@@ -90,7 +90,7 @@ fn pack(cx: &mut Eval) -> Outputs {
 }
 
 fn unpack(cx: &mut Eval) -> Outputs {
-    let (Layout { radix, group, limit, width }, word) = (Layout::of(cx)?, cx.elem(0)?.bits());
+    let (PackingScheme { radix, group, limit, width }, word) = (PackingScheme::of(cx)?, cx.elem(0)?.bits());
     convert_lines(cx, &|words, codes| {
         for (index, digits) in codes.chunks_mut(group).enumerate() {
             let bits = (index * width..).take(width).map(|at| words[at / word] >> (at % word) & 1);

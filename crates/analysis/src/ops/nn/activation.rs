@@ -5,7 +5,7 @@ use crate::operator::{Call, OpError, OpResult};
 use crate::require;
 
 #[derive(Clone, Copy)]
-pub(super) enum Activation {
+pub(super) enum GateFunction {
     Relu,
     Tanh,
     Sigmoid,
@@ -19,7 +19,7 @@ pub(super) enum Activation {
     HardSigmoid(f32, f32),
 }
 
-impl Activation {
+impl GateFunction {
     /// The functions of all directions. Only those that take an alpha or a beta use one up.
     pub(super) fn list(call: &Call, defaults: &[&str], directions: usize) -> OpResult<Vec<Self>> {
         let names: Vec<String> = match call.texts("activations").filter(|names| !names.is_empty()) {

@@ -102,7 +102,7 @@ fn cost(call: &Call) -> OpResult<Cost> {
 
 /// What is added to the scores: `attn_mask`, and minus infinity for the keys that a query does not see.
 struct Bias<'a, T: Real> {
-    mask: Option<Mask<T>>,
+    mask: Option<ScoreBias<T>>,
     key_counts: Option<Cow<'a, [i64]>>,
     /// The position of the first query among the keys, if it is the same in the whole batch.
     offset: Option<i64>,
@@ -112,7 +112,7 @@ struct Bias<'a, T: Real> {
     queries: usize,
 }
 
-struct Mask<T> {
+struct ScoreBias<T> {
     values: Vec<T>,
     width: usize,
     /// The row of the mask for each query of each head.
@@ -135,7 +135,7 @@ impl<'a, T: Real> Bias<'a, T> {
                 values.iter_mut().for_each(|x| *x = if *x == T::zero() { T::neg_infinity() } else { T::zero() });
             }
             let (leading, width) = mask.shape().split_at(mask.rank() - 1);
-            Ok(Mask { values, width: width[0], rows: sources(leading, &[batch, heads, queries])? })
+            Ok(ScoreBias { values, width: width[0], rows: sources(leading, &[batch, heads, queries])? })
         });
         let [left, right] = ["left_window_size", "right_window_size"]
             .map(|name| cx.int(name).filter(|&size| size >= 0).unwrap_or(i64::MAX));

@@ -78,7 +78,7 @@ pub(super) fn cost(call: &Call, bias: Option<usize>) -> OpResult<Cost> {
 }
 
 /// How a convolution's channels are grouped.
-pub(super) struct Groups {
+pub(super) struct ChannelGroups {
     pub(super) count: usize,
     /// The groups of all items of the batch.
     pub(super) in_batch: usize,
@@ -88,7 +88,7 @@ pub(super) struct Groups {
     pub(super) filters: usize,
 }
 
-impl Groups {
+impl ChannelGroups {
     pub(super) fn of(cx: &Eval) -> OpResult<Self> {
         let (count, output) = (positive(cx, "group", Some(1))? as usize, cx.output_sizes(0)?);
         let channels = cx.array(0)?.shape()[1] / count;
@@ -117,7 +117,7 @@ pub(super) fn biased<T: Real>(cx: &Eval, bias: Option<usize>) -> OpResult<Vec<T>
 /// Conv in `f32`, by the fast kernels if they take its window.
 fn single_conv(cx: &mut Eval) -> Outputs {
     let (x, w) = (operand::<f32>(cx, 0)?, operand::<f32>(cx, 1)?);
-    let (window, groups) = (cx.window()?, Groups::of(cx)?);
+    let (window, groups) = (cx.window()?, ChannelGroups::of(cx)?);
     let sweep = Sweep::forward(cx, &window)?;
     let Some(phases) = sweep.phases().filter(|_| groups.channels > 0) else { return conv::<f32>(cx) };
     if groups.is_depthwise() {
@@ -143,7 +143,7 @@ fn conv<T: Real>(cx: &mut Eval) -> Outputs {
 
 /// Convolves data with weights, both shaped as the node's.
 pub(super) fn convolve<T: Real>(cx: &mut Eval, x: &[T], w: &[T], bias: Option<usize>) -> OpResult<Vec<T>> {
-    let (window, groups, mut y) = (cx.window()?, Groups::of(cx)?, biased(cx, bias)?);
+    let (window, groups, mut y) = (cx.window()?, ChannelGroups::of(cx)?, biased(cx, bias)?);
     let sweep = Sweep::forward(cx, &window)?;
     if sweep.is_pointwise() {
         for group in 0..groups.in_batch {
@@ -161,7 +161,7 @@ pub(super) fn convolve<T: Real>(cx: &mut Eval, x: &[T], w: &[T], bias: Option<us
     Ok(y)
 }
 
-fn depthwise<T: Real>(sweep: &Sweep, groups: &Groups, x: &[T], w: &[T], y: &mut [T]) {
+fn depthwise<T: Real>(sweep: &Sweep, groups: &ChannelGroups, x: &[T], w: &[T], y: &mut [T]) {
     for tile in sweep.tiles(sweep.taps) {
         let runs = sweep.runs(&tile);
         for (index, (plane, filter)) in y.chunks_mut(sweep.places).zip(w.chunks(sweep.taps).cycle()).enumerate() {
@@ -175,7 +175,7 @@ fn depthwise<T: Real>(sweep: &Sweep, groups: &Groups, x: &[T], w: &[T], y: &mut 
 }
 
 /// Unfolds the patches of a tile into columns, which the filters multiply.
-fn unfolded<T: Real>(cx: &mut Eval, sweep: &Sweep, groups: &Groups, x: &[T], w: &[T], y: &mut [T]) -> OpResult {
+fn unfolded<T: Real>(cx: &mut Eval, sweep: &Sweep, groups: &ChannelGroups, x: &[T], w: &[T], y: &mut [T]) -> OpResult {
     let depth = groups.channels * sweep.taps;
     for tile in sweep.tiles(depth) {
         // Every group overwrites the same entries, so those of the padding stay 0.
@@ -197,7 +197,7 @@ fn unfolded<T: Real>(cx: &mut Eval, sweep: &Sweep, groups: &Groups, x: &[T], w: 
 
 fn conv_transpose<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, w) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?);
-    let (window, groups, mut y) = (cx.window()?, Groups::of(cx)?, biased::<T>(cx, Some(2))?);
+    let (window, groups, mut y) = (cx.window()?, ChannelGroups::of(cx)?, biased::<T>(cx, Some(2))?);
     let sweep = Sweep::backward(cx, &window)?;
     let depth = groups.filters * sweep.taps;
     for tile in sweep.tiles(depth) {

@@ -2,7 +2,7 @@
 
 use surgec_ir::{Array, Dim, ElemType};
 
-use super::interpolation::Filter;
+use super::interpolation::Interpolation;
 use super::kernel::{Real, index_below, on_floats, operand, results, sizes, volume};
 use super::sampling::{Stencil, around, inside};
 use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
@@ -82,7 +82,7 @@ impl<T: Real> Bins<T> {
         let within = T::of(sample as f64 + 0.5) * self.size / T::of(self.samples as f64);
         let at = (self.start + T::of(bin as f64) * self.size + within).wide();
         let near = (-1.0..=length as f64).contains(&at).then(|| at.clamp(0.0, length as f64 - 1.0));
-        let entries = near.into_iter().flat_map(|at| around(Filter::Linear, at));
+        let entries = near.into_iter().flat_map(|at| around(Interpolation::Linear, at));
         stencil.add_axis(length, inside(entries.map(|(at, weight)| (at.min(length as f64 - 1.0), weight)), length));
     }
 }

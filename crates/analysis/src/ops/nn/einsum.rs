@@ -3,7 +3,7 @@
 use surgec_ir::{Array, Dim, limits, strides_of};
 
 use super::kernel::{on_numbers, results, volume};
-use super::product::{Factor, stacked_product};
+use super::product::{ProductLane, stacked_product};
 use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::{MANY, common_elem, missing};
 use crate::require;
@@ -21,18 +21,18 @@ pub(super) fn rows() -> Vec<Operator> {
 }
 
 /// A letter by its ASCII code, or an axis of the ellipsis by its distance from the end.
-type Label = u8;
+type Subscript = u8;
 /// One bit for each label.
-type Labels = u128;
+type Subscripts = u128;
 
 const _: () = assert!(limits::RANK <= b'A' as usize, "the labels of the ellipsis lie below the letters");
 
-fn set_of(term: &[Label]) -> Labels {
+fn set_of(term: &[Subscript]) -> Subscripts {
     term.iter().fold(0, |set, label| set | 1 << label)
 }
 
-fn members(set: Labels) -> impl Iterator<Item = Label> {
-    (0..Labels::BITS as Label).filter(move |label| set >> label & 1 == 1)
+fn members(set: Subscripts) -> impl Iterator<Item = Subscript> {
+    (0..Subscripts::BITS as Subscript).filter(move |label| set >> label & 1 == 1)
 }
 
 /// The letters before an ellipsis, and those after it if there is one.
@@ -43,14 +43,14 @@ fn letters(term: &str) -> OpResult<(&[u8], Option<&[u8]>)> {
     Ok((head.as_bytes(), tail))
 }
 
-fn spelled(head: &[u8], ellipsis: usize, tail: &[u8]) -> Vec<Label> {
-    head.iter().copied().chain((0..ellipsis as Label).rev()).chain(tail.iter().copied()).collect()
+fn spelled(head: &[u8], ellipsis: usize, tail: &[u8]) -> Vec<Subscript> {
+    head.iter().copied().chain((0..ellipsis as Subscript).rev()).chain(tail.iter().copied()).collect()
 }
 
 /// The label of each axis of the inputs and of the output.
 struct Equation {
-    inputs: Vec<Vec<Label>>,
-    output: Vec<Label>,
+    inputs: Vec<Vec<Subscript>>,
+    output: Vec<Subscript>,
 }
 
 impl Equation {
@@ -69,7 +69,7 @@ impl Equation {
             ellipsis = ellipsis.max(rank - named);
             inputs.push(spelled(head, rank - named, tail.unwrap_or_default()));
         }
-        let note = |(seen, twice): (Labels, Labels), label: &Label| (seen | 1 << label, twice | seen & 1 << label);
+        let note = |(seen, twice): (Subscripts, Subscripts), label: &Subscript| (seen | 1 << label, twice | seen & 1 << label);
         let (seen, twice) = inputs.iter().flatten().fold((0, 0), note);
         let output = match right.map(letters).transpose()? {
             Some((head, Some(tail))) => spelled(head, ellipsis, tail),
@@ -83,7 +83,7 @@ impl Equation {
 
     /// The size of each label. Like runtimes, it lets an axis of size 1 broadcast.
     fn sizes(&self, call: &Call, mut merge: impl FnMut(Dim, Dim) -> OpResult<Dim>) -> OpResult<Vec<Dim>> {
-        let mut sizes = vec![Dim::ONE; Labels::BITS as usize];
+        let mut sizes = vec![Dim::ONE; Subscripts::BITS as usize];
         for (index, term) in self.inputs.iter().enumerate() {
             let shape = call.shape(index).unwrap_or_else(|_| vec![Dim::UNKNOWN; term.len()]);
             for (axis, (&label, &size)) in term.iter().zip(&shape).enumerate() {
@@ -96,8 +96,8 @@ impl Equation {
     }
 
     /// For each input, the labels that the output or a later input has.
-    fn needed_later(&self) -> Vec<Labels> {
-        let before = |later: &mut Labels, term: &Vec<Label>| Some(std::mem::replace(later, *later | set_of(term)));
+    fn needed_later(&self) -> Vec<Subscripts> {
+        let before = |later: &mut Subscripts, term: &Vec<Subscript>| Some(std::mem::replace(later, *later | set_of(term)));
         let mut needed: Vec<_> = self.inputs.iter().rev().scan(set_of(&self.output), before).collect();
         needed.reverse();
         needed
@@ -133,16 +133,16 @@ fn cost(call: &Call) -> OpResult<Cost> {
 }
 
 /// A tensor with a label on each axis.
-struct Term {
+struct LabelledTensor {
     array: Array,
-    labels: Vec<Label>,
+    labels: Vec<Subscript>,
 }
 
-impl Term {
+impl LabelledTensor {
     /// The tensor with these axes: diagonals are taken, and missing axes repeated.
-    fn arranged(&self, cx: &mut Eval, labels: &[Label], sizes: &[usize]) -> OpResult<Array> {
+    fn arranged(&self, cx: &mut Eval, labels: &[Subscript], sizes: &[usize]) -> OpResult<Array> {
         let own = strides_of(self.array.shape());
-        let stride = |label: &Label| {
+        let stride = |label: &Subscript| {
             let axes = (0..own.len()).filter(|&axis| self.labels[axis] == *label && self.array.shape()[axis] != 1);
             axes.map(|axis| own[axis] as isize).sum()
         };
@@ -152,13 +152,13 @@ impl Term {
     }
 
     /// The product of two terms, summed over all labels but `kept`.
-    fn contract<T: Factor>(&self, cx: &mut Eval, other: &Self, kept: Labels, sizes: &[usize]) -> OpResult<Self> {
+    fn contract<T: ProductLane>(&self, cx: &mut Eval, other: &Self, kept: Subscripts, sizes: &[usize]) -> OpResult<Self> {
         let (left, right) = (set_of(&self.labels), set_of(&other.labels));
         let [batch, rows, inner, columns] =
             [left & right & kept, left & !right & kept, (left | right) & !kept, right & !left & kept];
-        let order = |sets: [Labels; 3]| sets.into_iter().flat_map(members).collect::<Vec<_>>();
-        let shape = |labels: &[Label]| labels.iter().map(|&label| sizes[usize::from(label)]).collect::<Vec<_>>();
-        let folded = |sets: [Labels; 3]| sets.map(|set| volume(&shape(&order([set, 0, 0]))));
+        let order = |sets: [Subscripts; 3]| sets.into_iter().flat_map(members).collect::<Vec<_>>();
+        let shape = |labels: &[Subscript]| labels.iter().map(|&label| sizes[usize::from(label)]).collect::<Vec<_>>();
+        let folded = |sets: [Subscripts; 3]| sets.map(|set| volume(&shape(&order([set, 0, 0]))));
         let (a_axes, b_axes, y_axes) = ([batch, rows, inner], [batch, inner, columns], [batch, rows, columns]);
         let (a, b) = (self.arranged(cx, &order(a_axes), sizes)?, other.arranged(cx, &order(b_axes), sizes)?);
         cx.reserve(&folded(y_axes))?;
@@ -169,17 +169,17 @@ impl Term {
     }
 }
 
-fn einsum<T: Factor>(cx: &mut Eval) -> Outputs {
+fn einsum<T: ProductLane>(cx: &mut Eval) -> Outputs {
     let (equation, inputs) = (Equation::of(cx)?, cx.arrays()?);
     if inputs.iter().any(|input| input.is_empty()) {
         return Ok(vec![Array::zeros(inputs[0].elem(), &cx.output_sizes(0)?).into()]);
     }
     let sizes = equation.sizes(cx, |a, b| Ok(a.broadcast(b)))?;
     let sizes: Vec<usize> = sizes.into_iter().map(Dim::as_size).collect::<Option<_>>().ok_or(OpError::Unknown)?;
-    let one = || Term { array: Array::scalar(T::from_i64(1)), labels: Vec::new() };
+    let one = || LabelledTensor { array: Array::scalar(T::from_i64(1)), labels: Vec::new() };
     let mut held = one();
     for (index, (labels, later)) in equation.inputs.iter().zip(equation.needed_later()).enumerate() {
-        let mut term = Term { array: inputs[index].clone(), labels: labels.clone() };
+        let mut term = LabelledTensor { array: inputs[index].clone(), labels: labels.clone() };
         let kept = set_of(&held.labels) | later;
         if set_of(labels) & !kept != 0 {
             term = term.contract::<T>(cx, &one(), kept, &sizes)?;

@@ -9,13 +9,13 @@ use crate::operator::{Call, Eval, OpResult};
 use crate::ops::checks::choice;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Filter {
+pub(super) enum Interpolation {
     Nearest,
     Linear,
     Cubic,
 }
 
-impl Filter {
+impl Interpolation {
     /// How many entries of an axis make one sample.
     pub(super) fn width(self) -> i32 {
         match self {
@@ -60,8 +60,8 @@ enum Rounding {
 }
 
 /// The attributes that say how to resample.
-pub(super) struct Method {
-    pub(super) filter: Filter,
+pub(super) struct Resampling {
+    pub(super) filter: Interpolation,
     mapping: Mapping,
     rounding: Rounding,
     sharpness: f64,
@@ -71,7 +71,7 @@ pub(super) struct Method {
 }
 
 /// How one axis is resized.
-pub(super) struct Stretch {
+pub(super) struct AxisScaling {
     pub(super) axis: usize,
     pub(super) input: usize,
     pub(super) output: usize,
@@ -89,14 +89,14 @@ struct Taps {
     outputs: Vec<Option<Range<usize>>>,
 }
 
-impl Method {
+impl Resampling {
     /// Whether the node is from before the modes and the `roi` input of opset 11.
     pub(super) fn is_legacy(call: &Call) -> bool {
         call.kind() == "Upsample" || call.opset() < 11
     }
 
     pub(super) fn of(call: &Call) -> OpResult<Self> {
-        use {Filter as F, Mapping as M, Rounding as R};
+        use {Interpolation as F, Mapping as M, Rounding as R};
         let filters = [("nearest", F::Nearest), ("linear", F::Linear), ("bilinear", F::Linear), ("cubic", F::Cubic)];
         let mappings = [
             ("half_pixel", M::HalfPixel),
@@ -135,7 +135,7 @@ impl Method {
     }
 
     /// Where an output lies on the input. It is computed in `f32`, so that ties fall as they do in runtimes.
-    fn source(&self, stretch: &Stretch, position: usize) -> f32 {
+    fn source(&self, stretch: &AxisScaling, position: usize) -> f32 {
         let (x, input, output) = (position as f32, stretch.input as f32, stretch.output as f32);
         let (scale, [start, end]) = (stretch.scale, stretch.region);
         let half_pixel = (x + 0.5) / scale - 0.5;
@@ -151,7 +151,7 @@ impl Method {
         }
     }
 
-    fn nearest(&self, stretch: &Stretch, source: f32) -> usize {
+    fn nearest(&self, stretch: &AxisScaling, source: f32) -> usize {
         /// A coordinate this near to a half is one that rounding has moved.
         const TIE: f64 = 1e-6;
         let source = f64::from(source);
@@ -165,7 +165,7 @@ impl Method {
         (rounded as usize).min(stretch.input - 1)
     }
 
-    fn taps(&self, cx: &mut Eval, stretch: &Stretch) -> OpResult<Taps> {
+    fn taps(&self, cx: &mut Eval, stretch: &AxisScaling) -> OpResult<Taps> {
         let squeeze = if self.antialias { f64::from(stretch.scale).min(1.0) } else { 1.0 };
         let reach = f64::from(self.filter.width()) / 2.0 / squeeze;
         cx.reserve(&[stretch.output, (2.0 * reach) as usize])?;
@@ -176,7 +176,7 @@ impl Method {
                 taps.outputs.push(None);
                 continue;
             }
-            if self.filter == Filter::Nearest {
+            if self.filter == Interpolation::Nearest {
                 taps.weights.push((self.nearest(stretch, source), 1.0));
             } else {
                 let source = f64::from(source);
@@ -195,11 +195,11 @@ impl Method {
 }
 
 /// Resizes a tensor that is not empty.
-pub(super) fn resample(cx: &mut Eval, x: &Array, method: &Method, mut stretches: Vec<Stretch>) -> OpResult<Array> {
+pub(super) fn resample(cx: &mut Eval, x: &Array, method: &Resampling, mut stretches: Vec<AxisScaling>) -> OpResult<Array> {
     stretches.retain(|stretch| (stretch.input, stretch.scale, stretch.region) != (stretch.output, 1.0, [0.0, 1.0]));
     // Shrinking first keeps the steps between small. Inner axes are the slow ones, so they go while the tensor is.
     stretches.sort_by_key(|stretch| (stretch.output > stretch.input, std::cmp::Reverse(stretch.axis)));
-    let copies = method.filter == Filter::Nearest && !method.crops();
+    let copies = method.filter == Interpolation::Nearest && !method.crops();
     let (elem, single) = (x.elem(), x.elem().is_float() && x.elem() != ElemType::F64);
     let mut y = if copies { x.clone() } else { x.cast(if single { ElemType::F32 } else { ElemType::F64 })? };
     for stretch in &stretches {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use ndarray::NdFloat;
 use surgec_ir::{Array, ElemType, Lane, element_count};
 
-use super::product::Factor;
+use super::product::ProductLane;
 use crate::fact::Datum;
 use crate::operator::{Eval, OpError, OpResult, Outputs};
 use crate::ops::lines::fold;
@@ -13,7 +13,7 @@ use crate::ops::lines::fold;
 pub(super) type Kernel = fn(&mut Eval) -> Outputs;
 
 /// A floating-point lane.
-pub(super) trait Real: NdFloat + Factor {
+pub(super) trait Real: NdFloat + ProductLane {
     #[inline]
     fn of(value: impl Into<f64>) -> Self {
         Self::from_f64(value.into())

@@ -3,7 +3,7 @@
 use surgec_ir::Dim;
 
 use super::kernel::{index_below, on_numbers, operand, optional, results, sizes, spread, volume};
-use super::product::{Factor, matrix, matrix_mut, stacked_product};
+use super::product::{ProductLane, matrix, matrix_mut, stacked_product};
 use crate::operator::{Call, Cost, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::checks::{common_elem, dims, expect_broadcast, expect_shape};
 use crate::require;
@@ -62,7 +62,7 @@ pub(super) fn cost(call: &Call, right: usize) -> OpResult<Cost> {
     Ok(Cost::macs(call.output_elements(0)? * *fixed.or(a.last()).ok_or(OpError::Unknown)?))
 }
 
-fn matmul<T: Factor>(cx: &mut Eval) -> Outputs {
+fn matmul<T: ProductLane>(cx: &mut Eval) -> Outputs {
     let (a, b) = (cx.array(0)?, cx.array(1)?);
     results(cx, [stacked_product::<T>((&a.values()?, a.shape()), (&b.values()?, b.shape()), &cx.output_sizes(0)?)?])
 }
@@ -100,7 +100,7 @@ fn gemm_cost(call: &Call) -> OpResult<Cost> {
     Ok(Cost::macs(outputs * inner) + Cost::flops(outputs * steps))
 }
 
-fn gemm<T: Factor>(cx: &mut Eval) -> Outputs {
+fn gemm<T: ProductLane>(cx: &mut Eval) -> Outputs {
     let [alpha, beta] = ["alpha", "beta"].map(|name| f64::from(cx.float(name).unwrap_or(1.0)));
     if T::ELEM.is_int() && (alpha.fract() != 0.0 || beta.fract() != 0.0) {
         return Err(OpError::Unsupported("the rounding of integers that are scaled by a fraction is undefined".into()));
@@ -136,7 +136,7 @@ fn grouped_shape(cx: &mut Infer) -> OpResult {
     Ok(())
 }
 
-fn grouped<T: Factor>(cx: &mut Eval) -> Outputs {
+fn grouped<T: ProductLane>(cx: &mut Eval) -> Outputs {
     let (x, weights, bias) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?, optional::<T>(cx, 3)?);
     let ([groups, first, second], [tokens, picks, columns]) =
         (sizes(cx.array(1)?.shape())?, sizes(&cx.output_sizes(0)?)?);

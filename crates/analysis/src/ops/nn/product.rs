@@ -11,7 +11,7 @@ use crate::operator::{OpError, OpResult};
 const BLOCK_COLUMNS: usize = 256;
 
 /// A lane that matrices are multiplied in.
-pub(super) trait Factor: Lane {
+pub(super) trait ProductLane: Lane {
     /// `c += a * b`, with any strides.
     fn add_product(a: ArrayView2<Self>, b: ArrayView2<Self>, c: ArrayViewMut2<Self>);
 
@@ -19,7 +19,7 @@ pub(super) trait Factor: Lane {
     fn times_plus(self, factor: Self, addend: Self) -> Self;
 }
 
-impl Factor for f32 {
+impl ProductLane for f32 {
     fn add_product(a: ArrayView2<Self>, b: ArrayView2<Self>, mut c: ArrayViewMut2<Self>) {
         if is_row_times_columns(a, b) {
             return general_mat_vec_mul(1.0, &b.t(), &a.row(0), 1.0, &mut c.row_mut(0));
@@ -41,7 +41,7 @@ impl Factor for f32 {
     }
 }
 
-impl Factor for f64 {
+impl ProductLane for f64 {
     fn add_product(a: ArrayView2<Self>, b: ArrayView2<Self>, mut c: ArrayViewMut2<Self>) {
         if is_row_times_columns(a, b) {
             return general_mat_vec_mul(1.0, &b.t(), &a.row(0), 1.0, &mut c.row_mut(0));
@@ -67,7 +67,7 @@ fn rows_of(matrix: ArrayView2<'_, f32>) -> Option<Vec<&[f32]>> {
     matrix.into_outer_iter().map(|row| row.to_slice()).collect()
 }
 
-impl Factor for i64 {
+impl ProductLane for i64 {
     fn add_product(a: ArrayView2<Self>, b: ArrayView2<Self>, mut c: ArrayViewMut2<Self>) {
         for ((row, inner), &factor) in a.indexed_iter() {
             c.row_mut(row).zip_mut_with(&b.row(inner), |sum, value| *sum = value.times_plus(factor, *sum));
@@ -100,7 +100,7 @@ pub(super) fn matrix_mut<T>(
 }
 
 /// The product of two stacks of matrices, as NumPy's `matmul` takes them. `output` is its shape, which is not empty.
-pub(super) fn stacked_product<T: Factor>(
+pub(super) fn stacked_product<T: ProductLane>(
     (a, a_shape): (&[T], &[usize]),
     (b, b_shape): (&[T], &[usize]),
     output: &[usize],

@@ -3,7 +3,7 @@
 use ndarray::{ArrayView2, s};
 use surgec_ir::{Array, Dim};
 
-use super::activation::Activation;
+use super::activation::GateFunction;
 use super::kernel::{Real, index_below, on_floats, operand_or_zeros, optional, result, scratch, sizes};
 use super::product::{matrix, matrix_mut};
 use crate::fact::Datum;
@@ -96,19 +96,19 @@ fn cost(call: &Call) -> OpResult<Cost> {
 }
 
 /// One direction of a layer.
-struct Layer<'a, T> {
+struct DirectedLayer<'a, T> {
     hidden: usize,
     /// The recurrent weights, with a column for each gate value.
     weights: ArrayView2<'a, T>,
     bias: &'a [T],
     peepholes: Option<&'a [T]>,
-    activations: &'a [Activation],
+    activations: &'a [GateFunction],
     clip: Option<T>,
     linear_before_reset: bool,
     input_forget: bool,
 }
 
-impl<T: Real> Layer<'_, T> {
+impl<T: Real> DirectedLayer<'_, T> {
     fn activate(&self, which: usize, x: T) -> T {
         self.activations[which].apply(self.clip.map_or(x, |clip| x.min(clip).max(-clip)))
     }
@@ -179,7 +179,7 @@ fn run<T: Real>(cx: &mut Eval) -> Outputs {
     let ([steps, batch, features], [_, gates, hidden]) = (sizes(x.shape())?, sizes(cx.array(2)?.shape())?);
     let (x, w, r) = (x.values::<T>()?, cx.array(1)?.values::<T>()?, cx.array(2)?.values::<T>()?);
     let (bias, peepholes) = (operand_or_zeros(cx, BIAS, &[directions.len(), 2, gates])?, optional(cx, PEEPHOLES)?);
-    let activations = Activation::list(cx, cell.default_activations(), directions.len())?;
+    let activations = GateFunction::list(cx, cell.default_activations(), directions.len())?;
     let lengths = match optional::<i64>(cx, LENGTHS)? {
         Some(lengths) => lengths.iter().map(|&length| index_below(length, steps + 1)).collect::<OpResult<_>>()?,
         None => vec![steps; batch],
@@ -202,7 +202,7 @@ fn run<T: Real>(cx: &mut Eval) -> Outputs {
             matrix(&w, direction, gates, features)?.t(),
             matrix_mut(&mut projected, 0, steps * batch, gates)?,
         );
-        let layer = Layer {
+        let layer = DirectedLayer {
             hidden,
             weights: matrix(&r, direction, gates, hidden)?.reversed_axes(),
             bias: state_bias,

@@ -2,7 +2,7 @@
 
 use surgec_ir::{Dim, limits};
 
-use super::interpolation::{Filter, Method, Stretch, resample};
+use super::interpolation::{Interpolation, Resampling, AxisScaling, resample};
 use super::kernel::unless_empty;
 use crate::operator::{Call, Cost, Eval, FloatForms, Infer, OpError, OpResult, Operator, Outputs};
 use crate::ops::checks::{choice, distinct_axes};
@@ -17,7 +17,7 @@ pub(super) fn rows() -> Vec<Operator> {
 }
 
 /// What decides the size of the resized axes.
-enum Target {
+enum SizeRequest {
     Scales(Vec<f32>),
     Sizes(Vec<Dim>),
 }
@@ -30,8 +30,8 @@ fn resized_axes(call: &Call) -> OpResult<Vec<usize>> {
     }
 }
 
-fn target(call: &Call, axes: usize) -> OpResult<Target> {
-    let scales = if Method::is_legacy(call) { 1 } else { 2 };
+fn target(call: &Call, axes: usize) -> OpResult<SizeRequest> {
+    let scales = if Resampling::is_legacy(call) { 1 } else { 2 };
     // An empty tensor stands for an input that is left out.
     let given = |index| call.has_input(index) && !call.count(index).is_ok_and(|count| count == 0);
     let fits = |len: usize| {
@@ -42,13 +42,13 @@ fn target(call: &Call, axes: usize) -> OpResult<Target> {
     call.count(index).ok().and_then(Dim::as_size).map_or(Ok(()), fits)?;
     if given(3) {
         require!(!call.count(scales).is_ok_and(|count| count.at_least(1)), "it has both scales and sizes");
-        return call.contents(3).map(Target::Sizes);
+        return call.contents(3).map(SizeRequest::Sizes);
     }
     let scales = call.floats_from("scales", scales)?;
     let scales = scales.ok_or_else(|| OpError::Invalid("it has neither scales nor sizes".into()))?;
     fits(scales.len())?;
     require!(scales.iter().all(|scale| *scale > 0.0 && scale.is_finite()), "its scales {scales:?} must be positive");
-    Ok(Target::Scales(scales.into_iter().map(|scale| scale as f32).collect()))
+    Ok(SizeRequest::Scales(scales.into_iter().map(|scale| scale as f32).collect()))
 }
 
 /// `floor(size * scale)`, with the product in `f32` as runtimes have it.
@@ -67,10 +67,10 @@ fn scaled(size: Dim, scale: f32) -> Dim {
 /// The output size and the scale of each resized axis. A scale is NaN where it is not static.
 fn outcome(call: &Call, inputs: &[Dim]) -> OpResult<Vec<(Dim, f32)>> {
     let sizes = match target(call, inputs.len())? {
-        Target::Scales(scales) => {
+        SizeRequest::Scales(scales) => {
             return Ok(inputs.iter().zip(scales).map(|(&size, scale)| (scaled(size, scale), scale)).collect());
         }
-        Target::Sizes(sizes) => sizes,
+        SizeRequest::Sizes(sizes) => sizes,
     };
     let float = |dim: &Dim| dim.as_int().map_or(f32::NAN, |size| size as f32);
     let ratios: Vec<f32> = sizes.iter().zip(inputs).map(|(size, input)| float(size) / float(input)).collect();
@@ -85,7 +85,7 @@ fn outcome(call: &Call, inputs: &[Dim]) -> OpResult<Vec<(Dim, f32)>> {
 }
 
 fn shape(cx: &mut Infer) -> OpResult {
-    Method::of(cx)?;
+    Resampling::of(cx)?;
     let Ok(mut shape) = cx.shape(0) else {
         require!(cx.input(0)?.container().is_none(), "it needs a tensor");
         let complete = cx.has_input(3) && cx.attr("axes").is_none() && cx.attr("keep_aspect_ratio_policy").is_none();
@@ -103,8 +103,8 @@ fn shape(cx: &mut Infer) -> OpResult {
 
 /// A multiplication and an addition for each neighbour of each output.
 fn cost(call: &Call) -> OpResult<Cost> {
-    let neighbours = match Method::of(call)?.filter {
-        Filter::Nearest => return Ok(Cost::FREE),
+    let neighbours = match Resampling::of(call)?.filter {
+        Interpolation::Nearest => return Ok(Cost::FREE),
         filter => filter.width(),
     };
     let (input, output) = (call.shape(0)?, call.output(0)?.shape().ok_or(OpError::Unknown)?);
@@ -113,7 +113,7 @@ fn cost(call: &Call) -> OpResult<Cost> {
 }
 
 fn resize(cx: &mut Eval) -> Outputs {
-    let (x, method, axes) = (cx.array(0)?, Method::of(cx)?, resized_axes(cx)?);
+    let (x, method, axes) = (cx.array(0)?, Resampling::of(cx)?, resized_axes(cx)?);
     require!(!x.is_empty(), "it cannot enlarge an empty tensor");
     let region = match method.crops() {
         true => cx.array(1)?.values::<f32>()?.into_owned(),
@@ -124,7 +124,7 @@ fn resize(cx: &mut Eval) -> Outputs {
     let output = cx.output_sizes(0)?;
     let stretches = axes.iter().zip(outcome(cx, &inputs)?).enumerate().map(|(index, (&axis, (_, scale)))| {
         let region = [region[index], region[axes.len() + index]];
-        Stretch { axis, input: x.shape()[axis], output: output[axis], scale, region }
+        AxisScaling { axis, input: x.shape()[axis], output: output[axis], scale, region }
     });
     Ok(vec![resample(cx, x, &method, stretches.collect())?.into()])
 }

@@ -3,8 +3,8 @@
 use ndarray::s;
 use surgec_ir::Dim;
 
-use super::conv::{self, Groups};
-use super::interpolation::Filter;
+use super::conv::{self, ChannelGroups};
+use super::interpolation::Interpolation;
 use super::kernel::{Real, by_lane, on_floats, operand, optional, results, scratch, volume};
 use super::product::{matrix, matrix_mut};
 use super::sweep::Sweep;
@@ -39,13 +39,13 @@ pub(super) fn rows() -> Vec<Operator> {
             .cost(|call| {
                 let samples = call.count(2)?.floor_div(call.rank(0)?.saturating_sub(2)) * image_dims(call, 0, 1)?[1];
                 let samples = samples.floor_div(positive(call, "offset_group", Some(1))?);
-                Ok(conv::cost(call, Some(3))? + Cost::flops(samples * neighbours(call, Filter::Linear)? * 2))
+                Ok(conv::cost(call, Some(3))? + Cost::flops(samples * neighbours(call, Interpolation::Linear)? * 2))
             }),
     ]
 }
 
 /// How many elements of input 0 one sample blends.
-fn neighbours(call: &Call, filter: Filter) -> OpResult<Dim> {
+fn neighbours(call: &Call, filter: Interpolation) -> OpResult<Dim> {
     Ok((2..call.rank(0)?).map(|_| Dim::from(filter.width())).product())
 }
 
@@ -76,12 +76,12 @@ impl Stencil {
 }
 
 /// The whole coordinates around `x`, with their weights.
-pub(super) fn around(filter: Filter, x: f64) -> impl Iterator<Item = (f64, f64)> {
+pub(super) fn around(filter: Interpolation, x: f64) -> impl Iterator<Item = (f64, f64)> {
     let first =
-        if filter == Filter::Nearest { x.round_ties_even() } else { x.floor() + 1.0 - f64::from(filter.width() / 2) };
+        if filter == Interpolation::Nearest { x.round_ties_even() } else { x.floor() + 1.0 - f64::from(filter.width() / 2) };
     (0..filter.width()).map(move |step| {
         let at = first + f64::from(step);
-        (at, if filter == Filter::Nearest { 1.0 } else { filter.weight(at - x, -0.75) })
+        (at, if filter == Interpolation::Nearest { 1.0 } else { filter.weight(at - x, -0.75) })
     })
 }
 
@@ -90,8 +90,8 @@ pub(super) fn inside(entries: impl Iterator<Item = (f64, f64)>, size: usize) -> 
     entries.filter(move |(at, _)| (0.0..size as f64).contains(at)).map(|(at, weight)| (at as usize, weight))
 }
 
-fn filter(call: &Call) -> OpResult<Filter> {
-    use Filter::{Cubic, Linear, Nearest};
+fn filter(call: &Call) -> OpResult<Interpolation> {
+    use Interpolation::{Cubic, Linear, Nearest};
     // Opset 20 renamed the modes.
     let modes = [("linear", Linear), ("bilinear", Linear), ("nearest", Nearest), ("cubic", Cubic), ("bicubic", Cubic)];
     choice(call, "mode", &modes)
@@ -208,7 +208,7 @@ fn deform_shape(cx: &mut Infer) -> OpResult {
 fn deform<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, w, offsets) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?, operand::<T>(cx, 2)?);
     let (window, groups, mask, mut y) =
-        (cx.window()?, Groups::of(cx)?, optional::<T>(cx, 4)?, conv::biased(cx, Some(3))?);
+        (cx.window()?, ChannelGroups::of(cx)?, optional::<T>(cx, 4)?, conv::biased(cx, Some(3))?);
     let (sweep, offset_groups) = (Sweep::forward(cx, &window)?, positive(cx, "offset_group", Some(1))? as usize);
     let (channels, depth, axes) = (groups.count * groups.channels, groups.channels * sweep.taps, sweep.axes.len());
     let (sharing, mut stencil) = (channels / offset_groups, Stencil::default());
@@ -223,7 +223,7 @@ fn deform<T: Real>(cx: &mut Eval) -> Outputs {
                     (places, taps) = (places / axis.places, taps / axis.kernel);
                     let regular = axis.coordinate(place as i64 / places % axis.places, tap as i64 / taps % axis.kernel);
                     let at = regular as f64 + offsets[(plane * axes + index) * sweep.places + place].wide();
-                    stencil.add_axis(axis.image as usize, inside(around(Filter::Linear, at), axis.image as usize));
+                    stencil.add_axis(axis.image as usize, inside(around(Interpolation::Linear, at), axis.image as usize));
                 }
                 let weight = mask.as_ref().map_or(T::one(), |mask| mask[plane * sweep.places + place]);
                 for channel in row / sweep.taps * sharing..(row / sweep.taps + 1) * sharing {

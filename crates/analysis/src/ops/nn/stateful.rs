@@ -38,7 +38,7 @@ const DECAY: usize = 4;
 const RATE: usize = 5;
 
 /// How many heads each tensor of a LinearAttention has, and their sizes.
-struct Heads {
+struct HeadSizes {
     query: usize,
     key: usize,
     value: usize,
@@ -47,7 +47,7 @@ struct Heads {
     value_size: Dim,
 }
 
-impl Heads {
+impl HeadSizes {
     fn of(call: &Call) -> OpResult<Self> {
         let (query, key) = (positive(call, "q_num_heads", None)?, positive(call, "kv_num_heads", None)?);
         let (value, fits) = match call.int("v_num_heads").unwrap_or(0) {
@@ -72,7 +72,7 @@ fn attention_shape(cx: &mut Infer) -> OpResult {
         [("gated_delta", [true, true]), ("gated", [true, false]), ("delta", [false, true]), ("linear", [false, false])];
     let given = [DECAY, RATE].map(|index| cx.has_input(index));
     require!(choice(cx, "update_rule", &rules)? == given, "`decay` and `beta` do not fit its `update_rule`");
-    let (heads, [batch, tokens, _]) = (Heads::of(cx)?, dims(cx, 0)?);
+    let (heads, [batch, tokens, _]) = (HeadSizes::of(cx)?, dims(cx, 0)?);
     let state = [heads.value.into(), heads.key_size, heads.value_size];
     expect_shape(cx, 1, &[batch, tokens, heads.key_size * heads.key])?;
     expect_shape(cx, 2, &[batch, tokens, Dim::UNKNOWN])?;
@@ -93,7 +93,7 @@ fn attention_shape(cx: &mut Infer) -> OpResult {
 
 /// Each token writes each state, reads it for each output head, and once more for the delta rule.
 fn attention_cost(call: &Call) -> OpResult<Cost> {
-    let (heads, [batch, tokens, _]) = (Heads::of(call)?, dims(call, 0)?);
+    let (heads, [batch, tokens, _]) = (HeadSizes::of(call)?, dims(call, 0)?);
     let (head, has) = (batch * tokens * heads.key_size * heads.value_size, |index| i64::from(call.has_input(index)));
     Ok(Cost::macs(head * heads.value * (1 + has(RATE)) + head * heads.output)
         + Cost::flops(head * heads.value * has(DECAY)))
@@ -109,7 +109,7 @@ fn multiply(values: &mut [f32], factor: f32) {
 }
 
 fn attention(cx: &mut Eval) -> Outputs {
-    let (heads, [batch, tokens, _]) = (Heads::of(cx)?, sizes(cx.array(0)?.shape())?);
+    let (heads, [batch, tokens, _]) = (HeadSizes::of(cx)?, sizes(cx.array(0)?.shape())?);
     let (key_size, value_size) = heads.key_size.as_size().zip(heads.value_size.as_size()).ok_or(OpError::Unknown)?;
     let (q, k, v) = (operand::<f32>(cx, 0)?, operand::<f32>(cx, 1)?, operand::<f32>(cx, 2)?);
     let (decay, rates) = (optional::<f32>(cx, DECAY)?, optional::<f32>(cx, RATE)?);

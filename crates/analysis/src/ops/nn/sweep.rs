@@ -48,7 +48,7 @@ impl SweepAxis {
 }
 
 /// Neighbouring places at which one tap reads inside the image.
-pub(super) struct Run {
+pub(super) struct TapRun {
     pub(super) tap: usize,
     /// The places, counted from the start of the tile.
     pub(super) places: Range<usize>,
@@ -58,7 +58,7 @@ pub(super) struct Run {
     pub(super) step: usize,
 }
 
-impl Run {
+impl TapRun {
     /// Combines what the run reads from an image into its places of a tile.
     #[inline]
     pub(super) fn gather<T: Real>(&self, image: &[T], tile: &mut [T], combine: impl Fn(T, T) -> T) {
@@ -143,7 +143,7 @@ impl Sweep {
     }
 
     /// All that a tile reads. Each place meets its taps in row-major order.
-    pub(super) fn runs(&self, tile: &Range<usize>) -> Vec<Run> {
+    pub(super) fn runs(&self, tile: &Range<usize>) -> Vec<TapRun> {
         let mut runs = Vec::new();
         let Some((last, outer)) = self.axes.split_last().filter(|_| self.image > 0) else { return runs };
         let width = last.places as usize;
@@ -155,7 +155,7 @@ impl Sweep {
                     let start = tile.start.max(row_start + inside.start as usize);
                     let end = tile.end.min(row_start + inside.end as usize);
                     if start < end {
-                        runs.push(Run {
+                        runs.push(TapRun {
                             tap: (outer_tap * last.kernel + tap) as usize,
                             places: start - tile.start..end - tile.start,
                             source: (line * last.image + last.coordinate((start - row_start) as i64, tap)) as usize,

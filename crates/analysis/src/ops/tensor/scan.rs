@@ -14,7 +14,7 @@ pub(super) fn rows() -> Vec<Operator> {
 }
 
 /// The attributes of a Scan. Axes are those within one entry of a batch.
-struct Layout {
+struct ScanAxes {
     body: GraphId,
     batched: bool,
     carried: usize,
@@ -24,7 +24,7 @@ struct Layout {
     outputs: Vec<(i64, bool)>,
 }
 
-impl Layout {
+impl ScanAxes {
     fn of(cx: &Call) -> OpResult<Self> {
         let (batched, scanned) = (cx.opset() == 8, cx.required_int("num_scan_inputs")?);
         let given = cx.input_count().saturating_sub(batched.into());
@@ -60,7 +60,7 @@ fn peel(cx: &mut Infer, fact: &mut Fact, axis: i64, size: &mut Dim) -> OpResult 
 
 fn scan(cx: &mut Infer) -> OpResult {
     forget_outputs(cx);
-    let layout = Layout::of(cx)?;
+    let layout = ScanAxes::of(cx)?;
     let given = (layout.batched.into()..cx.input_count()).map(|index| cx.input(index).cloned());
     let (mut facts, mut batch, mut steps) = (given.collect::<OpResult<Vec<_>>>()?, Dim::UNKNOWN, Dim::UNKNOWN);
     if layout.batched {
@@ -83,7 +83,7 @@ fn scan(cx: &mut Infer) -> OpResult {
 }
 
 /// Scans the first `length` steps of one entry of a batch, or all of them. Results are padded with zeros.
-fn run(cx: &mut Eval, layout: &Layout, inputs: &[Array], length: Option<usize>) -> OpResult<Vec<Array>> {
+fn run(cx: &mut Eval, layout: &ScanAxes, inputs: &[Array], length: Option<usize>) -> OpResult<Vec<Array>> {
     let (state, scanned) = inputs.split_at(layout.carried);
     let axes = scanned.iter().zip(&layout.inputs).map(|(array, &(axis, _))| normal_axis(axis, array.rank()));
     let axes = axes.collect::<OpResult<Vec<_>>>()?;
@@ -114,7 +114,7 @@ fn run(cx: &mut Eval, layout: &Layout, inputs: &[Array], length: Option<usize>) 
 }
 
 fn eval_scan(cx: &mut Eval) -> Outputs {
-    let layout = Layout::of(cx)?;
+    let layout = ScanAxes::of(cx)?;
     let inputs = (layout.batched.into()..cx.input_count()).map(|index| cx.array(index).cloned());
     let inputs = inputs.collect::<OpResult<Vec<_>>>()?;
     if !layout.batched {

@@ -34,7 +34,7 @@ pub(super) fn rows() -> Vec<Operator> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Reduction {
+enum ScatterReduction {
     Add,
     Mul,
     Max,
@@ -42,14 +42,14 @@ enum Reduction {
     Mean,
 }
 
-fn reduction(cx: &Call) -> OpResult<Option<Reduction>> {
+fn reduction(cx: &Call) -> OpResult<Option<ScatterReduction>> {
     Ok(Some(match cx.text("reduction").unwrap_or("none") {
         "none" => return Ok(None),
-        "add" => Reduction::Add,
-        "mul" => Reduction::Mul,
-        "max" => Reduction::Max,
-        "min" => Reduction::Min,
-        "mean" => Reduction::Mean,
+        "add" => ScatterReduction::Add,
+        "mul" => ScatterReduction::Mul,
+        "max" => ScatterReduction::Max,
+        "min" => ScatterReduction::Min,
+        "mean" => ScatterReduction::Mean,
         other => return Err(OpError::Unsupported(format!("the reduction {other:?} is unknown"))),
     }))
 }
@@ -89,7 +89,7 @@ fn apply(cx: &Eval, positions: &[usize]) -> Outputs {
     let (elem, shape) = (data.elem(), data.shape());
     let Some(reduction) = reduction(cx)? else { return one(data.scattered(positions, updates)?) };
     let mut counts = vec![1u32; data.len()];
-    if reduction == Reduction::Mean {
+    if reduction == ScatterReduction::Mean {
         positions.iter().for_each(|&at| counts[at] += 1);
     }
     if elem.is_float() {
@@ -117,7 +117,7 @@ fn wide_ints(array: &Array) -> OpResult<Vec<i128>> {
     }
 }
 
-impl Reduction {
+impl ScatterReduction {
     fn of_floats(self, a: f64, b: f64) -> f64 {
         match self {
             Self::Add | Self::Mean => a + b,

@@ -40,7 +40,7 @@ impl fmt::Display for Ending {
     }
 }
 
-pub(super) struct Verdict {
+pub(super) struct CheckResult {
     pub(super) still_fails: bool,
     pub(super) description: String,
 }
@@ -74,7 +74,7 @@ impl<'a> Check<'a> {
     }
 
     /// The first model that is judged says what the failure is.
-    pub(super) fn judge(&mut self, model: &Module) -> Result<Verdict> {
+    pub(super) fn judge(&mut self, model: &Module) -> Result<CheckResult> {
         surgec_backend_onnx::save(model, &self.candidate)?;
         let start = Instant::now();
         let (ending, output) = self.run()?;
@@ -91,7 +91,7 @@ impl<'a> Check<'a> {
             _ if self.failure == Some(ending) => "fails in another way (no match)".into(),
             _ => format!("fails in another way ({ending})"),
         };
-        Ok(Verdict { still_fails, description })
+        Ok(CheckResult { still_fails, description })
     }
 
     fn require_failure(&self, ending: Ending, matches: bool, output: &str) -> Result<()> {

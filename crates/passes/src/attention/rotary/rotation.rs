@@ -28,11 +28,11 @@ struct Addend<'a> {
 
 /// Follows lanes back through the nodes that move or negate them, and leave the leading axes as they are.
 #[derive(Default)]
-struct Follower<'a> {
+struct LaneTracer<'a> {
     steps: FxHashMap<(ValueId, usize), Vec<Signed<'a>>>,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> LaneTracer<'a> {
     fn copies(&mut self, lane: Lane<'a>) -> Copies<'a> {
         let earlier = |own: &Signed<'a>| {
             let tail = own.lane.tail;
@@ -114,7 +114,7 @@ pub(super) struct Rotation<'a> {
 impl<'a> Rotation<'a> {
     /// The rotation of the last axis whose result is `output`.
     pub(super) fn giving(output: ValueRef<'a>, tables: &mut Tables) -> Option<Self> {
-        let mut follower = Follower::default();
+        let mut follower = LaneTracer::default();
         let copies: Vec<Copies> =
             Tail { value: output, axes: 1 }.lanes()?.into_iter().map(|lane| follower.copies(lane)).collect();
         let sums: Vec<[Addend; 2]> = copies.iter().map_while(|copies| follower.addends(copies)).collect();

@@ -19,9 +19,9 @@ const MAX_GROUP_DEPTH: usize = 4;
 pub(super) const MAX_ROUNDS: u32 = 100;
 
 /// The fields of an object, each still a slice of the text, which is what gives it a line.
-type Fields<'a> = BTreeMap<String, &'a RawValue>;
+type RawFields<'a> = BTreeMap<String, &'a RawValue>;
 
-struct Reader<'a> {
+struct PipelineReader<'a> {
     text: &'a str,
     registry: &'a Registry,
     load: &'a dyn Fn(&str) -> Result<Pipeline, String>,
@@ -43,11 +43,11 @@ impl Pipeline {
     ) -> Result<Self, PipelineError> {
         let text = text.trim_start_matches('\u{feff}');
         let root = serde_json::from_str(text).map_err(|cause| PipelineError(format!("not valid JSON: {cause}")))?;
-        Reader { text, registry, load, included: RefCell::default() }.pipeline(root)
+        PipelineReader { text, registry, load, included: RefCell::default() }.pipeline(root)
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> PipelineReader<'a> {
     fn error(&self, at: &RawValue, message: impl std::fmt::Display) -> PipelineError {
         let offset = at.get().as_ptr().addr() - self.text.as_ptr().addr();
         PipelineError(format!("line {}: {message}", 1 + self.text[..offset].matches('\n').count()))
@@ -59,14 +59,14 @@ impl<'a> Reader<'a> {
 
     fn optional<T: Deserialize<'a>>(
         &self,
-        fields: &Fields<'a>,
+        fields: &RawFields<'a>,
         key: &str,
         shape: &str,
     ) -> Result<Option<T>, PipelineError> {
         fields.get(key).map(|raw| self.read(raw, &format!("`{key}` must be {shape}"))).transpose()
     }
 
-    fn only(&self, fields: &Fields, known: &[&str]) -> Result<(), PipelineError> {
+    fn only(&self, fields: &RawFields, known: &[&str]) -> Result<(), PipelineError> {
         match fields.iter().find(|(key, _)| !known.contains(&key.as_str())) {
             Some((key, raw)) => {
                 Err(self.error(raw, format!("unknown key `{}`{}", key.escape_debug(), did_you_mean(key, known))))
@@ -76,7 +76,7 @@ impl<'a> Reader<'a> {
     }
 
     fn pipeline(&self, root: &'a RawValue) -> Result<Pipeline, PipelineError> {
-        let fields: Fields = self.read(root, r#"a pipeline is an object: {"version": 1, "passes": [...]}"#)?;
+        let fields: RawFields = self.read(root, r#"a pipeline is an object: {"version": 1, "passes": [...]}"#)?;
         let version: Option<Value> = self.optional(&fields, "version", "a whole number")?;
         if let Some(version) = &version {
             check_version(version, VERSION).map_err(|cause| self.error(fields["version"], cause))?;
@@ -133,9 +133,9 @@ impl<'a> Reader<'a> {
         const FORMS: &str =
             r#"an entry is a name, {"pass": NAME, ...}, {"include": PIPELINE} or {"repeat": [...], "at_most": N}"#;
         if raw.get().starts_with('"') {
-            return Ok(vec![self.step(raw, &Fields::new())?]);
+            return Ok(vec![self.step(raw, &RawFields::new())?]);
         }
-        let mut fields: Fields = self.read(raw, FORMS)?;
+        let mut fields: RawFields = self.read(raw, FORMS)?;
         if let Some(name) = fields.remove("pass") {
             return Ok(vec![self.step(name, &fields)?]);
         }
@@ -150,7 +150,7 @@ impl<'a> Reader<'a> {
         Ok(vec![Entry::Repeat { entries, at_most: at_most.ok_or_else(unbounded)? }])
     }
 
-    fn include(&self, name: &'a RawValue, fields: &Fields<'a>, depth: usize) -> Result<Vec<Entry>, PipelineError> {
+    fn include(&self, name: &'a RawValue, fields: &RawFields<'a>, depth: usize) -> Result<Vec<Entry>, PipelineError> {
         self.only(fields, &INCLUDE_KEYS)?;
         let source: String = self.read(name, "`include` takes the name of a pipeline or of a file")?;
         let mut included = (self.load)(&source).map_err(|cause| self.error(name, cause))?;
@@ -178,7 +178,7 @@ impl<'a> Reader<'a> {
         Ok(entries)
     }
 
-    fn step(&self, name: &'a RawValue, fields: &Fields<'a>) -> Result<Entry, PipelineError> {
+    fn step(&self, name: &'a RawValue, fields: &RawFields<'a>) -> Result<Entry, PipelineError> {
         let entry = self.registry.pass(&self.read::<String>(name, "the name of a pass is a string")?);
         let entry = entry.map_err(|cause| self.error(name, cause))?;
         let mut options = Map::new();

@@ -6,7 +6,7 @@ use surgec_analysis::{Container, Fact, Facts, Operators};
 use surgec_ir::{Module, NewNode, NodeId, Position, Text, Use, ValueId};
 
 use super::operand::{Operand, Slot};
-use super::patch::{Claims, Patch, Planned, Step};
+use super::patch::{Claims, Patch, Planned, PatchStep};
 
 const GAP: &str = "an operand that is left out cannot replace a value";
 
@@ -62,9 +62,9 @@ impl Staged {
         }
     }
 
-    fn add(&mut self, module: &mut Module, at: Position, step: Step) -> anyhow::Result<()> {
+    fn add(&mut self, module: &mut Module, at: Position, step: PatchStep) -> anyhow::Result<()> {
         match step {
-            Step::Node(Planned { op, inputs, attributes, outputs, like }) => {
+            PatchStep::Node(Planned { op, inputs, attributes, outputs, like }) => {
                 let new = NewNode::new(op, inputs.into_iter().map(|input| self.value(input)))
                     .attributes(attributes)
                     .named_outputs(outputs.into_iter().map(|wanted| wanted.then(Text::default)));
@@ -73,7 +73,7 @@ impl Staged {
                 self.results.extend(module[node].outputs());
                 self.nodes.push(node);
             }
-            Step::Inline { fragment, inputs, outputs } => {
+            PatchStep::Inline { fragment, inputs, outputs } => {
                 self.inlines = true;
                 let mut renaming = inputs.into_iter().map(|(formal, actual)| (formal, self.value(actual))).collect();
                 self.nodes.extend(module.splice(at, &fragment, &mut renaming)?);

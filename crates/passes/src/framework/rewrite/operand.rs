@@ -34,9 +34,9 @@ impl From<ValueRef<'_>> for Operand {
 
 /// The constants that a patch adds.
 #[derive(Debug, Default)]
-pub struct Constants(pub(super) Vec<(Text, Tensor)>);
+pub struct NewConstants(pub(super) Vec<(Text, Tensor)>);
 
-impl Constants {
+impl NewConstants {
     pub(super) fn add(&mut self, name: Text, tensor: Tensor) -> Operand {
         self.0.push((name, tensor));
         Operand(Slot::Constant(self.0.len() - 1))
@@ -46,12 +46,12 @@ impl Constants {
 /// An input of a new node: a value, an [`Operand`], a tensor that becomes a constant, or an `Option` of one.
 pub trait IntoOperand {
     #[doc(hidden)]
-    fn into_operand(self, constants: &mut Constants) -> Operand;
+    fn into_operand(self, constants: &mut NewConstants) -> Operand;
 }
 
 macro_rules! operand_from {
     ($($from:ty => |$value:ident, $constants:pat_param| $made:expr;)*) => { $(impl IntoOperand for $from {
-        fn into_operand(self, $constants: &mut Constants) -> Operand {
+        fn into_operand(self, $constants: &mut NewConstants) -> Operand {
             let $value = self;
             $made
         }
@@ -67,7 +67,7 @@ operand_from! {
 }
 
 impl<T: IntoOperand> IntoOperand for Option<T> {
-    fn into_operand(self, constants: &mut Constants) -> Operand {
+    fn into_operand(self, constants: &mut NewConstants) -> Operand {
         self.map_or(Operand::ABSENT, |operand| operand.into_operand(constants))
     }
 }
@@ -75,24 +75,24 @@ impl<T: IntoOperand> IntoOperand for Option<T> {
 /// The inputs of a new node: an array, a vector or a tuple of [`IntoOperand`]s.
 pub trait IntoOperands {
     #[doc(hidden)]
-    fn into_operands(self, constants: &mut Constants) -> Vec<Operand>;
+    fn into_operands(self, constants: &mut NewConstants) -> Vec<Operand>;
 }
 
 impl<T: IntoOperand> IntoOperands for Vec<T> {
-    fn into_operands(self, constants: &mut Constants) -> Vec<Operand> {
+    fn into_operands(self, constants: &mut NewConstants) -> Vec<Operand> {
         self.into_iter().map(|operand| operand.into_operand(constants)).collect()
     }
 }
 
 impl<T: IntoOperand, const N: usize> IntoOperands for [T; N] {
-    fn into_operands(self, constants: &mut Constants) -> Vec<Operand> {
+    fn into_operands(self, constants: &mut NewConstants) -> Vec<Operand> {
         Vec::from(self).into_operands(constants)
     }
 }
 
 macro_rules! operands_from_tuples {
     ($(($($part:ident $index:tt),*))*) => { $(impl<$($part: IntoOperand),*> IntoOperands for ($($part,)*) {
-        fn into_operands(self, constants: &mut Constants) -> Vec<Operand> {
+        fn into_operands(self, constants: &mut NewConstants) -> Vec<Operand> {
             vec![$(self.$index.into_operand(constants)),*]
         }
     })* };

@@ -1,7 +1,7 @@
 use surgec_analysis::{NodeRef, ValueRef, moved_attributes};
 use surgec_ir::{AttrValue, Attributes, Fragment, GraphId, Module, NodeId, OpName, Position, Tensor, ValueId};
 
-use super::operand::{Constants, IntoOperand, IntoOperands, Operand, Slot};
+use super::operand::{NewConstants, IntoOperand, IntoOperands, Operand, Slot};
 use super::revision::revised;
 
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub(super) struct Planned {
 }
 
 #[derive(Debug)]
-pub(super) enum Step {
+pub(super) enum PatchStep {
     Node(Planned),
     Inline { fragment: Box<Fragment>, inputs: Vec<(ValueId, Operand)>, outputs: Vec<ValueId> },
 }
@@ -48,8 +48,8 @@ pub(super) struct Claims {
 pub struct Patch {
     pub(super) root: NodeId,
     pub(super) at: Position,
-    pub(super) constants: Constants,
-    pub(super) steps: Vec<Step>,
+    pub(super) constants: NewConstants,
+    pub(super) steps: Vec<PatchStep>,
     pub(super) replacements: Vec<(ValueId, Operand)>,
     pub(super) claims: Claims,
     root_output: Option<ValueId>,
@@ -79,7 +79,7 @@ impl Patch {
     pub(crate) fn shares_a_body(&self) -> bool {
         self.steps
             .iter()
-            .any(|step| matches!(step, Step::Node(planned) if planned.attributes.bodies().next().is_some()))
+            .any(|step| matches!(step, PatchStep::Node(planned) if planned.attributes.bodies().next().is_some()))
     }
 
     /// An empty patch whose nodes have their form of another opset than the model's.
@@ -189,7 +189,7 @@ impl Patch {
         let inputs = module[graph].inputs().iter().map(|input| input.value).zip(given).collect();
         let outputs: Vec<ValueId> = module[graph].outputs().iter().map(|output| output.value()).collect();
         let results = self.take_results(outputs.len());
-        self.steps.push(Step::Inline { fragment, inputs, outputs });
+        self.steps.push(PatchStep::Inline { fragment, inputs, outputs });
         results
     }
 
@@ -280,7 +280,7 @@ impl PatchNode<'_> {
             self.planned.inputs.pop();
         }
         let results = self.patch.take_results(wanted.len());
-        self.patch.steps.push(Step::Node(Planned { outputs: wanted, ..self.planned }));
+        self.patch.steps.push(PatchStep::Node(Planned { outputs: wanted, ..self.planned }));
         results
     }
 }

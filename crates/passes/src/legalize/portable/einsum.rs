@@ -11,17 +11,17 @@ pub(super) fn repairs() -> Vec<Repair> {
 }
 
 /// A letter by its ASCII code, or an axis of the ellipsis by its distance from the end.
-type Label = u8;
+type AxisLabel = u8;
 
 /// A value with a label for each axis.
 struct Labelled<'a> {
     value: Term<'a>,
-    labels: Vec<Label>,
+    labels: Vec<AxisLabel>,
 }
 
 impl<'a> Labelled<'a> {
     /// Sums over the axes that are not needed.
-    fn keeping(self, is_needed: impl Fn(Label) -> bool) -> Self {
+    fn keeping(self, is_needed: impl Fn(AxisLabel) -> bool) -> Self {
         let summed: Vec<i64> =
             (0..).zip(&self.labels).filter(|(_, label)| !is_needed(**label)).map(|pair| pair.0).collect();
         let value = if summed.is_empty() { self.value } else { self.value.reduce("ReduceSum", &summed, false) };
@@ -29,21 +29,21 @@ impl<'a> Labelled<'a> {
     }
 
     /// The value with its axes in this order, and one of size 1 for each label that it lacks.
-    fn arranged(&self, order: &[Option<Label>]) -> Term<'a> {
-        let place = |label: &Option<Label>| self.labels.iter().position(|&own| Some(own) == *label);
+    fn arranged(&self, order: &[Option<AxisLabel>]) -> Term<'a> {
+        let place = |label: &Option<AxisLabel>| self.labels.iter().position(|&own| Some(own) == *label);
         let perm: Vec<usize> = order.iter().filter_map(place).collect();
         let added: Vec<i64> = (0..).zip(order).filter(|(_, label)| place(label).is_none()).map(|pair| pair.0).collect();
         self.value.transpose(&perm).unsqueeze(&added)
     }
 
-    fn dim(&self, label: Label) -> OpResult<Dim> {
+    fn dim(&self, label: AxisLabel) -> OpResult<Dim> {
         self.value.dim(self.labels.iter().position(|&own| own == label).ok_or(OpError::Unknown)? as i64)
     }
 }
 
-fn labels_of(term: &str, ellipsis: usize) -> Vec<Label> {
+fn labels_of(term: &str, ellipsis: usize) -> Vec<AxisLabel> {
     match term.split_once("...") {
-        Some((head, tail)) => head.bytes().chain((0..ellipsis as Label).rev()).chain(tail.bytes()).collect(),
+        Some((head, tail)) => head.bytes().chain((0..ellipsis as AxisLabel).rev()).chain(tail.bytes()).collect(),
         None => term.bytes().collect(),
     }
 }
@@ -79,7 +79,7 @@ fn einsum(e: &Expansion) -> OpResult {
         let second = next.keeping(|label| is_needed(label) || first.labels.contains(&label));
         result = product(e, &first, &second, is_needed)?;
     }
-    let order: Vec<Option<Label>> = output.iter().copied().map(Some).collect();
+    let order: Vec<Option<AxisLabel>> = output.iter().copied().map(Some).collect();
     e.give(0, result.keeping(|label| output.contains(&label)).arranged(&order))
 }
 
@@ -89,15 +89,15 @@ fn product<'a>(
     e: &Expansion,
     first: &Labelled<'a>,
     second: &Labelled<'a>,
-    is_needed: impl Fn(Label) -> bool,
+    is_needed: impl Fn(AxisLabel) -> bool,
 ) -> OpResult<Labelled<'a>> {
-    let summed: Vec<Label> = first.labels.iter().copied().filter(|&label| !is_needed(label)).collect();
-    let only_in = |own: &Labelled, other: &Labelled| -> Vec<Label> {
+    let summed: Vec<AxisLabel> = first.labels.iter().copied().filter(|&label| !is_needed(label)).collect();
+    let only_in = |own: &Labelled, other: &Labelled| -> Vec<AxisLabel> {
         own.labels.iter().copied().filter(|label| !other.labels.contains(label)).collect()
     };
     let mut outer = [first.labels.clone(), only_in(second, first)].concat();
     if summed.is_empty() {
-        let order: Vec<Option<Label>> = outer.iter().copied().map(Some).collect();
+        let order: Vec<Option<AxisLabel>> = outer.iter().copied().map(Some).collect();
         return Ok(Labelled { value: first.arranged(&order) * second.arranged(&order), labels: outer });
     }
     let rows = only_in(first, second).pop();
@@ -109,7 +109,7 @@ fn product<'a>(
         e.only_if(own == other || (own != 1 && other != 1), "a summed axis broadcasts")?;
         length = length * own;
     }
-    let matrix = |operand: &Labelled<'a>, free: Option<Label>| -> OpResult<Term<'a>> {
+    let matrix = |operand: &Labelled<'a>, free: Option<AxisLabel>| -> OpResult<Term<'a>> {
         let order: Vec<_> =
             outer.iter().copied().map(Some).chain([free]).chain(summed.iter().copied().map(Some)).collect();
         let arranged = operand.arranged(&order);

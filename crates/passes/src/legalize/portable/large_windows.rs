@@ -41,13 +41,13 @@ fn if_too_large(case: Case, expand: Expand) -> Option<Patch> {
 
 /// How a pool's window moves along one axis, with the output's size rounded down.
 #[derive(Clone, Copy)]
-struct Stretch {
+struct AxisWindow {
     kernel: i64,
     stride: i64,
     pads: [i64; 2],
 }
 
-impl Stretch {
+impl AxisWindow {
     /// The one that changes nothing.
     const NONE: Self = Self { kernel: 1, stride: 1, pads: [0, 0] };
 
@@ -93,8 +93,8 @@ impl Stretch {
     }
 }
 
-fn pool<'a>(e: &Expansion, x: Term<'a>, stretches: &[Stretch]) -> Term<'a> {
-    let list = |entry: fn(&Stretch) -> i64| stretches.iter().map(entry).collect::<Vec<i64>>();
+fn pool<'a>(e: &Expansion, x: Term<'a>, stretches: &[AxisWindow]) -> Term<'a> {
+    let list = |entry: fn(&AxisWindow) -> i64| stretches.iter().map(entry).collect::<Vec<i64>>();
     let mut attributes = vec![
         ("kernel_shape", list(|own| own.kernel).into()),
         ("strides", list(|own| own.stride).into()),
@@ -104,39 +104,39 @@ fn pool<'a>(e: &Expansion, x: Term<'a>, stretches: &[Stretch]) -> Term<'a> {
     x.apply(if e.kind() == "MaxPool" { "MaxPool" } else { "AveragePool" }, &[], &attributes)
 }
 
-fn two_pools(e: &Expansion, pairs: &[[Stretch; 2]]) -> OpResult {
+fn two_pools(e: &Expansion, pairs: &[[AxisWindow; 2]]) -> OpResult {
     let stage = |index: usize| pairs.iter().map(|pair| pair[index]).collect::<Vec<_>>();
     e.give(0, pool(e, pool(e, e.term(0)?, &stage(0)), &stage(1)))
 }
 
 fn max_pool(e: &Expansion) -> OpResult {
-    let stretches = Stretch::all(e)?;
+    let stretches = AxisWindow::all(e)?;
     let largest = stretches.iter().map(|own| own.kernel).max().unwrap_or(1);
     e.only_if(largest > 2, "its window cannot be smaller")?;
-    let split = |(own, &output): (&Stretch, &Dim)| match own.kernel >= largest.min(4) {
+    let split = |(own, &output): (&AxisWindow, &Dim)| match own.kernel >= largest.min(4) {
         true => own.in_blocks(output).unwrap_or_else(|| own.in_halves()),
-        false => [Stretch::NONE, *own],
+        false => [AxisWindow::NONE, *own],
     };
     two_pools(e, &stretches.iter().zip(e.window()?.output()).map(split).collect::<Vec<_>>())
 }
 
 fn average_pool(e: &Expansion) -> OpResult {
-    let stretches = Stretch::all(e)?;
+    let stretches = AxisWindow::all(e)?;
     let window = e.window()?;
-    let covers = |(own, &input): (&Stretch, &Dim)| input == own.kernel && own.pads == [0, 0];
+    let covers = |(own, &input): (&AxisWindow, &Dim)| input == own.kernel && own.pads == [0, 0];
     if stretches.iter().zip(window.input()).all(covers) {
         return e.give(0, e.term(0)?.unary("GlobalAveragePool"));
     }
     let blocks: Vec<_> = stretches.iter().zip(window.output()).map(|(own, &output)| own.in_blocks(output)).collect();
     if blocks.iter().any(Option::is_some) {
-        let pairs = blocks.into_iter().zip(&stretches).map(|(pair, &own)| pair.unwrap_or([Stretch::NONE, own]));
+        let pairs = blocks.into_iter().zip(&stretches).map(|(pair, &own)| pair.unwrap_or([AxisWindow::NONE, own]));
         return two_pools(e, &pairs.collect::<Vec<_>>());
     }
     // One axis at a time, which helps where the window's volume is limited.
     let pooled: Vec<usize> = (0..stretches.len()).filter(|&axis| stretches[axis].kernel > 1).collect();
     e.only_if(pooled.len() > 1, "its window has no factors")?;
     let pair =
-        |(axis, &own): (usize, &Stretch)| if axis == pooled[0] { [own, Stretch::NONE] } else { [Stretch::NONE, own] };
+        |(axis, &own): (usize, &AxisWindow)| if axis == pooled[0] { [own, AxisWindow::NONE] } else { [AxisWindow::NONE, own] };
     two_pools(e, &stretches.iter().enumerate().map(pair).collect::<Vec<_>>())
 }
 

@@ -89,24 +89,24 @@ fn reshape(e: &Expansion) -> OpResult {
 }
 
 /// Indices that rise by equal steps.
-struct Run {
+struct Progression {
     first: i64,
     last: i64,
     step: i64,
 }
 
-fn runs(indices: &[i64]) -> Vec<Run> {
-    let mut runs: Vec<Run> = Vec::new();
+fn runs(indices: &[i64]) -> Vec<Progression> {
+    let mut runs: Vec<Progression> = Vec::new();
     for (at, &index) in indices.iter().enumerate() {
         // Many accelerators take no steps, so two entries alone do not make a stride.
-        let starts_stride = |run: &Run| indices.get(at + 1) == Some(&(2 * index - run.last));
+        let starts_stride = |run: &Progression| indices.get(at + 1) == Some(&(2 * index - run.last));
         match runs.last_mut() {
             Some(run) if index - run.last == run.step => run.last = index,
             Some(run) if run.first == run.last && index > run.last && starts_stride(run) => {
                 run.step = index - run.last;
                 run.last = index;
             }
-            _ => runs.push(Run { first: index, last: index, step: 1 }),
+            _ => runs.push(Progression { first: index, last: index, step: 1 }),
         }
     }
     runs
@@ -122,7 +122,7 @@ fn gather(e: &Expansion) -> OpResult {
     e.only_if(indices.len() == 1 || indices.iter().all(|&index| index >= 0), "it counts from a dynamic end")?;
     let runs = runs(&indices);
     e.only_if((1..=MOST_PIECES).contains(&runs.len()), "it needs too many slices, or none")?;
-    let slice = |run: &Run| {
+    let slice = |run: &Progression| {
         let end = if run.last == -1 { i64::MAX } else { run.last + 1 };
         if run.step == 1 { x.slice(axis, run.first, end) } else { x.strided(axis, run.first, end, run.step) }
     };

@@ -20,7 +20,7 @@ pub(in crate::partition) enum Balance {
     Flops,
 }
 
-pub(super) struct Link {
+pub(super) struct ChainLink {
     pub(super) node: NodeId,
     /// The weights that it reads, or that what it reads is computed from, each with its bytes.
     pub(super) weights: SmallVec<[(ValueId, u64); 2]>,
@@ -31,14 +31,14 @@ pub(super) struct Link {
 }
 
 pub(super) struct Chain {
-    pub(super) links: Vec<Link>,
+    pub(super) links: Vec<ChainLink>,
 }
 
 impl Chain {
     pub(super) fn of(view: View, light: &Light, balance: Balance) -> Self {
         let module = view.module();
         let mut meter = Meter::new(view);
-        let mut links: Vec<Link> = Vec::new();
+        let mut links: Vec<ChainLink> = Vec::new();
         let mut position: SideTable<NodeId, usize> = SideTable::default();
         let mut last_reader: SideTable<ValueId, Option<usize>> = SideTable::default();
         let mut is_claimed: SideTable<NodeId, bool> = SideTable::default();
@@ -57,7 +57,7 @@ impl Chain {
             members[1..].iter().for_each(|&member| position[member] = links.len());
             let weights = meter.weights(&members).into_iter().map(|weight| (weight.value, weight.bytes)).collect();
             let flops = (balance == Balance::Flops).then(|| meter.work(node).flops.typical() as u64);
-            links.push(Link { node, weights, flops, width: 0 });
+            links.push(ChainLink { node, weights, flops, width: 0 });
         }
 
         for node in module.nodes(module.main()).filter(|&node| light.kinds[node] != Kind::Size) {

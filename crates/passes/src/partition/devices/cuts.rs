@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use rustc_hash::FxHashSet;
 use surgec_analysis::View;
 
-use super::chain::{Balance, Chain, Link};
+use super::chain::{Balance, Chain, ChainLink};
 
 /// By which share a part may miss its equal share for the sake of a narrower cut.
 const SLACK: f64 = 0.15;
@@ -22,7 +22,7 @@ pub(in crate::partition) struct Wish {
 }
 
 /// The bytes of weights that each link adds to a part which starts with the first.
-fn added_bytes<'a>(links: impl Iterator<Item = &'a Link>) -> impl Iterator<Item = u64> {
+fn added_bytes<'a>(links: impl Iterator<Item = &'a ChainLink>) -> impl Iterator<Item = u64> {
     let mut held = FxHashSet::default();
     links.map(move |link| {
         link.weights
@@ -33,7 +33,7 @@ fn added_bytes<'a>(links: impl Iterator<Item = &'a Link>) -> impl Iterator<Item 
 }
 
 /// How many of the links one part can take.
-fn fitting<'a>(links: impl Iterator<Item = &'a Link>, budget: u64) -> usize {
+fn fitting<'a>(links: impl Iterator<Item = &'a ChainLink>, budget: u64) -> usize {
     let mut total = 0u64;
     let fits = |bytes: &u64| {
         total = total.saturating_add(*bytes);
@@ -43,7 +43,7 @@ fn fitting<'a>(links: impl Iterator<Item = &'a Link>, budget: u64) -> usize {
 }
 
 /// For each number of last parts, the first link from which on they can hold everything. It ends with 0.
-fn earliest_starts(view: View, links: &[Link], budget: u64) -> Result<Vec<usize>> {
+fn earliest_starts(view: View, links: &[ChainLink], budget: u64) -> Result<Vec<usize>> {
     let mut starts = vec![links.len()];
     while let Some(&end @ 1..) = starts.last() {
         let count = fitting(links[..end].iter().rev(), budget);
@@ -89,7 +89,7 @@ pub(super) fn choose(view: View, chain: &Chain, wish: &Wish) -> Result<Vec<usize
         let start = ends.last().copied().unwrap_or(0);
         let rest = &links[start..];
         // Each node counts a little, so that a model without weights is shared too.
-        let load = |(link, bytes): (&Link, u64)| link.flops.unwrap_or(bytes) as f64 + 1.0;
+        let load = |(link, bytes): (&ChainLink, u64)| link.flops.unwrap_or(bytes) as f64 + 1.0;
         let loads: Vec<f64> = rest.iter().zip(added_bytes(rest.iter())).map(load).collect();
         let share = equal_share(&loads, later + 1);
         let least = starts.get(later).map_or(0, |&first| first.saturating_sub(start)).max(1);

@@ -18,7 +18,7 @@ use super::region::check_region;
 use super::wiring::redirect;
 use crate::framework::Context;
 use dims::Link;
-use pairing::{Side, pair};
+use pairing::{NamedGraph, pair};
 
 /// Where the guest goes. A map gives inputs of the later graph, each with the tensor of the earlier one that it reads.
 #[derive(Clone, Copy)]
@@ -78,7 +78,7 @@ impl Wiring {
             dropped_outputs: FxHashSet::default(),
         };
         let label = format!("`{}`", Text::from(guest.label));
-        let (own, other) = (Side { module: model, label: "the model" }, Side { module: guest.module, label: &label });
+        let (own, other) = (NamedGraph { module: model, label: "the model" }, NamedGraph { module: guest.module, label: &label });
         match place {
             Place::Before { connect } => {
                 for (input, output) in pair(other, own, connect)? {
@@ -130,13 +130,13 @@ impl Wiring {
 }
 
 /// The names of the model's interface, which each new input and output must differ from.
-struct Interface<'a> {
+struct InterfaceNames<'a> {
     taken: FxHashSet<Text>,
     label: &'a str,
     remarks: Vec<String>,
 }
 
-impl Interface<'_> {
+impl InterfaceNames<'_> {
     fn free_name(&mut self, wanted: &Text) -> Text {
         let mut name = wanted.clone();
         while !self.taken.insert(name.clone()) {
@@ -161,7 +161,7 @@ fn insert(cx: &mut Context, guest: Guest, wiring: &Wiring, place: Place) -> Resu
     model.retain_outputs(main, |index| !wiring.dropped_outputs.contains(&index));
     let names = old_inputs.iter().filter(|input| !is_fed(input)).map(|&input| model[input].name());
     let taken = names.chain(model[main].outputs().iter().map(|output| &output.name)).cloned().collect();
-    let mut interface = Interface { taken, label: guest.label, remarks: Vec::new() };
+    let mut interface = InterfaceNames { taken, label: guest.label, remarks: Vec::new() };
 
     let mut copies = FxHashMap::default();
     let mut links = Vec::new();

@@ -12,12 +12,12 @@ const LISTED: usize = 8;
 
 /// One of the two graphs, with its name in messages.
 #[derive(Clone, Copy)]
-pub(super) struct Side<'a> {
+pub(super) struct NamedGraph<'a> {
     pub(super) module: &'a Module,
     pub(super) label: &'a str,
 }
 
-impl<'a> Side<'a> {
+impl<'a> NamedGraph<'a> {
     /// The inputs that the caller must give, each with its position.
     fn required_inputs(self) -> Vec<(usize, &'a Text)> {
         let inputs = self.module[self.module.main()].inputs().iter().enumerate();
@@ -28,7 +28,7 @@ impl<'a> Side<'a> {
 
 /// Positions among the inputs of `later`, each with the name of a tensor of `earlier`: those that `connect` gives, and
 /// the outputs that have an input's name. If that is none, the inputs read the outputs in order.
-pub(super) fn pair(earlier: Side, later: Side, connect: &BTreeMap<String, String>) -> Result<Vec<(usize, String)>> {
+pub(super) fn pair(earlier: NamedGraph, later: NamedGraph, connect: &BTreeMap<String, String>) -> Result<Vec<(usize, String)>> {
     let outputs: Vec<&Text> = earlier.module[earlier.module.main()].outputs().iter().map(|own| &own.name).collect();
     let mut inputs = later.required_inputs();
     let mut pairs = BTreeMap::new();

@@ -4,9 +4,9 @@ use half::f16;
 
 /// The bytes of one block. Offsets are in bytes, and fields are little-endian.
 #[derive(Clone, Copy)]
-pub(super) struct Block<'a>(pub(super) &'a [u8]);
+pub(super) struct EncodedBlock<'a>(pub(super) &'a [u8]);
 
-impl Block<'_> {
+impl EncodedBlock<'_> {
     /// The `width` bits that begin `start` bits after `offset`.
     pub(super) fn bits(self, offset: usize, start: usize, width: usize) -> usize {
         let bytes = &self.0[offset + start / 8..offset + (start + width).div_ceil(8)];

@@ -1,20 +1,20 @@
 //! The size of each format's block, and how one element is read from it.
 
-use super::block::Block;
+use super::block::EncodedBlock;
 use super::lattice;
 
-pub(super) struct Format {
+pub(super) struct BlockFormat {
     pub(super) name: &'static str,
     pub(super) elements: usize,
     pub(super) bytes: usize,
-    pub(super) element: fn(Block, usize) -> f32,
+    pub(super) element: fn(EncodedBlock, usize) -> f32,
 }
 
-const fn format(name: &'static str, elements: usize, bytes: usize, element: fn(Block, usize) -> f32) -> Format {
-    Format { name, elements, bytes, element }
+const fn format(name: &'static str, elements: usize, bytes: usize, element: fn(EncodedBlock, usize) -> f32) -> BlockFormat {
+    BlockFormat { name, elements, bytes, element }
 }
 
-pub(super) const FORMATS: &[Format] = &[
+pub(super) const FORMATS: &[BlockFormat] = &[
     format("q1_0", 128, 18, |b, at| if b.field(2, 1, at) == 0 { -b.half(0) } else { b.half(0) }),
     format("q2_0", 64, 18, |b, at| b.half(0) * centred(b.field(2, 2, at), 1)),
     format("q4_0", 32, 18, |b, at| b.half(0) * centred(b.plane(2, 4, 16, at), 8)),
@@ -57,22 +57,22 @@ fn doubled(code: usize) -> f32 {
     [0i8, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12][code].into()
 }
 
-fn five_bits(block: Block, offset: usize, at: usize) -> usize {
+fn five_bits(block: EncodedBlock, offset: usize, at: usize) -> usize {
     block.plane(offset + 4, 4, 16, at) | block.field(offset, 1, at) << 4
 }
 
-fn q2_k(block: Block, at: usize) -> f32 {
+fn q2_k(block: EncodedBlock, at: usize) -> f32 {
     let [scale, minimum] = [0, 1].map(|nibble| block.field(at / 16, 4, nibble) as f32);
     block.half(80) * scale * block.plane(16, 2, 32, at) as f32 - block.half(82) * minimum
 }
 
-fn q3_k(block: Block, at: usize) -> f32 {
+fn q3_k(block: EncodedBlock, at: usize) -> f32 {
     let scale = block.plane(96, 4, 8, at / 16) | block.plane(104, 2, 4, at / 16) << 4;
     block.half(108) * centred(scale, 32) * centred(block.plane(32, 2, 32, at) | block.plane(0, 1, 32, at) << 2, 4)
 }
 
 /// Eight groups with a 6-bit scale and minimum each. Those of the last four are split over two bytes.
-fn affine_k(block: Block, at: usize, code: usize) -> f32 {
+fn affine_k(block: EncodedBlock, at: usize, code: usize) -> f32 {
     let [scale, minimum] = [0, 1].map(|which| match at / 32 {
         group @ 0..4 => block.bits(4 + 4 * which + group, 0, 6),
         group => block.field(8 + group, 4, which) | block.bits(4 * which + group, 6, 2) << 4,
@@ -80,18 +80,18 @@ fn affine_k(block: Block, at: usize, code: usize) -> f32 {
     block.half(0) * scale as f32 * code as f32 - block.half(2) * minimum as f32
 }
 
-fn q6_k(block: Block, at: usize) -> f32 {
+fn q6_k(block: EncodedBlock, at: usize) -> f32 {
     let code = block.plane(0, 4, 64, at) | block.plane(128, 2, 32, at) << 4;
     block.half(208) * block.signed(192 + at / 16) * centred(code, 32)
 }
 
-fn iq4_xs(block: Block, at: usize) -> f32 {
+fn iq4_xs(block: EncodedBlock, at: usize) -> f32 {
     let scale = block.field(4, 4, at / 32) | block.field(2, 2, at / 32) << 4;
     block.half(0) * centred(scale, 32) * nonlinear(block.plane(8, 4, 16, at))
 }
 
 /// Each byte is a base-3 fraction of up to five digits.
-fn tq1_0(block: Block, at: usize) -> f32 {
+fn tq1_0(block: EncodedBlock, at: usize) -> f32 {
     let (offset, run, at) = match at {
         0..160 => (0, 32, at),
         160..240 => (32, 16, at - 160),
@@ -101,7 +101,7 @@ fn tq1_0(block: Block, at: usize) -> f32 {
     block.half(52) * centred(shifted * 3 / 256, 1)
 }
 
-fn nvfp4(block: Block, at: usize) -> f32 {
+fn nvfp4(block: EncodedBlock, at: usize) -> f32 {
     let (exponent, fraction) = (block.bits(at / 16, 3, 4), block.bits(at / 16, 0, 3));
     let significand = if block.0[at / 16] == 0x7f { 0 } else { fraction + 8 * exponent.min(1) };
     libm::ldexpf(significand as f32, exponent.max(1) as i32 - 11) * doubled(block.plane(4, 4, 8, at))

@@ -7,8 +7,8 @@ mod lattice;
 
 use surgec_ir::{Dim, ElemType};
 
-use self::block::Block;
-use self::formats::{FORMATS, Format};
+use self::block::EncodedBlock;
+use self::formats::{FORMATS, BlockFormat};
 use super::lanes::output;
 use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::costs::per_output;
@@ -18,7 +18,7 @@ pub(super) fn rows() -> Vec<Operator> {
     vec![Operator::new("DequantizePacked", shape).since(29).traits(Traits::QUANTIZATION).cost(per_output).eval(decode)]
 }
 
-fn format(cx: &Call) -> OpResult<&'static Format> {
+fn format(cx: &Call) -> OpResult<&'static BlockFormat> {
     let name = cx.text("format").unwrap_or_default();
     let format = FORMATS.iter().find(|format| name.strip_prefix("gguf:") == Some(format.name));
     format.ok_or_else(|| OpError::Invalid(format!("{name:?} is no packed format")))
@@ -39,6 +39,6 @@ fn decode(cx: &mut Eval) -> Outputs {
     let format = format(cx)?;
     let (bytes, count) = (cx.array(0)?.as_bytes(), cx.output_elements(0)?.as_size());
     require!(count == Some(bytes.len() / format.bytes * format.elements), "its input does not fill its shape");
-    let blocks = bytes.chunks_exact(format.bytes).map(Block);
+    let blocks = bytes.chunks_exact(format.bytes).map(EncodedBlock);
     output(cx, blocks.flat_map(|block| (0..format.elements).map(move |at| (format.element)(block, at))).collect())
 }
