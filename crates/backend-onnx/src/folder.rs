@@ -60,7 +60,8 @@ impl StagedFolder {
             if !self.path.exists() {
                 return Ok(fs::rename(self.scratch.path(), &self.path)?);
             }
-            let (mut new, mut old) = (names(self.scratch.path())?, names(&self.path)?);
+            let mut new = names(self.scratch.path())?;
+            let mut old = names(&self.path)?;
             old.retain(|name| Some(name.as_os_str()) != self.scratch.path().file_name());
             let (mut replaced, kept): (Vec<_>, Vec<_>) = old.into_iter().partition(|name| {
                 self.path.join(name).is_file() && (new.binary_search(name).is_ok() || is_stale(&name.to_string_lossy()))

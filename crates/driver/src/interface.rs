@@ -42,7 +42,8 @@ fn list(text: &str) -> Vec<String> {
 impl TypedInput {
     /// Makes the input a constant if it has values. If not, gives the shape that it is to be pinned to.
     pub(crate) fn apply(&self, module: &mut Module) -> anyhow::Result<Option<(String, Vec<i64>)>> {
-        let (input, shown) = (find_inputs(module, &[&self.name])?[0], Text::from(self.name.as_str()));
+        let input = find_inputs(module, &[&self.name])?[0];
+        let shown = Text::from(self.name.as_str());
         let own = module[input].declared().and_then(|declared| declared.elem());
         if let Some((own, given)) = own.zip(self.elem).filter(|(own, given)| own != given) {
             // onnx-tool knows only f32 and int32, so its command lines use them for every float and integer type.

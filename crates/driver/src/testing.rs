@@ -32,7 +32,8 @@ pub fn load_pipeline(name: &str, registry: &Registry) -> anyhow::Result<Pipeline
 
 /// The `main` of a test target with `harness = false`: runs each `.onnxtxt` file under `folder` as a test.
 pub fn run_file_tests(folder: impl AsRef<Path>, registry: fn() -> Registry) -> ExitCode {
-    let (folder, mut files) = (folder.as_ref(), Vec::new());
+    let folder = folder.as_ref();
+    let mut files = Vec::new();
     if let Err(cause) = find(folder, &mut files) {
         eprintln!("cannot list {}: {cause}", folder.display());
         return ExitCode::FAILURE;
@@ -95,7 +96,9 @@ fn compile(file: &Path, folder: &str, header: &Header, registry: &Registry) -> a
     let flags = header.all("args").flat_map(str::split_whitespace).map(|flag| flag.replace("%S", folder).into());
     let cli = Cli::try_parse_from(["surgec".into(), file.as_os_str().to_owned()].into_iter().chain(flags))?;
     let mut job = Job::new(&cli.compile, registry, header.pipeline(registry)?)?;
-    let (mut module, mut verifier, mut timing) = (job.load()?, Verifier::default(), Timing::default());
+    let mut module = job.load()?;
+    let mut verifier = Verifier::default();
+    let mut timing = Timing::default();
     job.manager().instrument(&mut verifier).instrument(&mut timing).run(&mut module)?;
     let fired = |rule: &str| timing.records().iter().any(|record| record.rules.contains_key(rule));
     for rule in header.names("fires") {

@@ -71,7 +71,9 @@ impl Amount {
     pub fn evaluate(&self, lookup: &dyn Fn(Symbol) -> Option<i64>) -> Option<i64> {
         match &self.0 {
             AmountRepr::Number(number) => Some(*number),
-            AmountRepr::Largest(sums) => sums.iter().try_fold(i64::MIN, |most, sum| Some(most.max(sum.evaluate(lookup)?))),
+            AmountRepr::Largest(sums) => {
+                sums.iter().try_fold(i64::MIN, |most, sum| Some(most.max(sum.evaluate(lookup)?)))
+            }
             AmountRepr::Unknown(_) => None,
         }
     }
@@ -237,7 +239,8 @@ impl RunningTotal {
 
     /// Of several unknown sizes, the one with the lowest key gives the cause.
     pub(crate) fn total(&self) -> Amount {
-        let number = self.number.try_into().map_or_else(|_| TOO_LARGE.clone(), |number| Amount(AmountRepr::Number(number)));
+        let number =
+            self.number.try_into().map_or_else(|_| TOO_LARGE.clone(), |number| Amount(AmountRepr::Number(number)));
         match self.unknown.first_key_value() {
             Some((_, unknown)) => unknown.clone(),
             None if self.terms.is_empty() => number,

@@ -40,9 +40,12 @@ impl Meter<'_> {
         is_fork: &SideTable<NodeId, bool>,
     ) -> (Vec<FusionGroup>, SideTable<NodeId, Option<usize>>) {
         let (module, view) = (self.module(), self.view());
-        let (mut groups, mut group_of) = (Vec::<FusionGroup>::new(), SideTable::<NodeId, Option<usize>>::default());
+        let mut groups = Vec::<FusionGroup>::new();
+        let mut group_of = SideTable::<NodeId, Option<usize>>::default();
         for node in module.nodes(graph).map(|node| view.node(node)) {
-            let (mut dependencies, mut reads_input, mut reads_fork) = (Vec::new(), false, false);
+            let mut dependencies = Vec::new();
+            let mut reads_input = false;
+            let mut reads_fork = false;
             for value in module.operands(node.id()).filter(|&value| self.stored(value).is_none()) {
                 let producer = module[value].producer();
                 dependencies.extend(producer.and_then(|producer| group_of[producer]));

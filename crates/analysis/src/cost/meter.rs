@@ -95,7 +95,8 @@ impl<'a> Meter<'a> {
         node: NodeId,
         measure: impl FnOnce(&mut Self, GraphId) -> T,
     ) -> Option<Result<T, Amount>> {
-        let (module, facts) = (self.module(), self.view().facts());
+        let module = self.module();
+        let facts = self.view().facts();
         let function = module.function(module[node].op())?;
         let arguments = function.arguments(self.bound_attributes(node).as_ref().unwrap_or(&module[node]));
         let fact = |input: &Option<_>| input.map_or_else(Fact::default, |input| facts[input].clone());

@@ -13,7 +13,8 @@ pub fn bytes_of(value: ValueRef) -> Amount {
         return tensor.byte_len().into();
     }
     bytes_of_fact(value.fact()).unwrap_or_else(|lack| {
-        let (view, module) = (value.view(), value.view().module());
+        let view = value.view();
+        let module = value.view().module();
         let origin = module[value.id()].producer().map(|node| view.node(node)).and_then(|node| {
             let is_known = node.operator().is_some() || module.function(node.node().op()).is_some();
             match view.facts().fault(node.id()) {
@@ -55,8 +56,10 @@ impl Meter<'_> {
     /// use. Their elements are not read.
     pub fn weights(&self, nodes: &[NodeId]) -> Vec<Weight> {
         let module = self.module();
-        let (mut weights, mut index_of) = (Vec::<Weight>::new(), FxHashMap::default());
-        let (mut called, mut pending) = (FxHashSet::default(), Vec::new());
+        let mut weights = Vec::<Weight>::new();
+        let mut index_of = FxHashMap::default();
+        let mut called = FxHashSet::default();
+        let mut pending = Vec::new();
         for &user in nodes {
             pending.push(user);
             while let Some(node) = pending.pop() {

@@ -68,7 +68,8 @@ impl Sum {
     /// Whether `self >= other` for all sizes, by the bounds of each product.
     pub(super) fn covers(&self, other: &Self) -> bool {
         let least = self.beside(other).map(|(product, a, b)| {
-            let (factor, (low, high)) = (i128::from(a) - i128::from(b), product.0.bounds());
+            let factor = i128::from(a) - i128::from(b);
+            let (low, high) = product.0.bounds();
             factor.checked_mul(if factor > 0 { low } else { high })
         });
         least.into_iter().try_fold(0i128, |sum, term| sum.checked_add(term?)).is_some_and(|least| least >= 0)

@@ -20,7 +20,9 @@ pub struct Traffic {
 impl Meter<'_> {
     /// The traffic of some nodes of one graph. Each value counts once, and a view such as Reshape is a copy.
     pub fn traffic(&self, nodes: &[NodeId]) -> Traffic {
-        let (module, view, mut traffic) = (self.module(), self.view(), Traffic::default());
+        let module = self.module();
+        let view = self.view();
+        let mut traffic = Traffic::default();
         let members: FxHashSet<_> = if nodes.len() > 1 { nodes.iter().copied().collect() } else { Default::default() };
         let is_member = |node: Option<NodeId>| node.is_some_and(|node| members.contains(&node));
         let mut seen = FxHashSet::default();

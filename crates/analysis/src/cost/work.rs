@@ -42,7 +42,8 @@ impl Meter<'_> {
         if let Some(called) = self.in_call(node, Self::work_of_run) {
             return called.unwrap_or_else(Work::unknown);
         }
-        let (bodies, node_ref) = (self.live_bodies(node), self.view().node(node));
+        let bodies = self.live_bodies(node);
+        let node_ref = self.view().node(node);
         if bodies.is_empty() || node_ref.operator().is_none() {
             return self.own_work(node);
         }
@@ -66,7 +67,8 @@ impl Meter<'_> {
     }
 
     fn own_work(&self, id: NodeId) -> Work {
-        let (node, bound) = (self.view().node(id), self.bound_attributes(id));
+        let node = self.view().node(id);
+        let bound = self.bound_attributes(id);
         let cost = match &bound {
             Some(attributes) => node.operator().and_then(|row| row.cost_of(&Call { attributes, ..node.call() })),
             None => node.cost(),
@@ -112,8 +114,10 @@ fn iterations(node: NodeRef, body: GraphId) -> Option<Dim> {
 
 /// Whether a Loop's body always gives back "go on", or the condition that it was given.
 fn never_breaks(node: NodeRef, body: GraphId) -> Option<bool> {
-    let (view, graph) = (node.view(), &node.view().module()[body]);
-    let (given, condition) = (graph.inputs().get(1)?.value, view.value(graph.outputs().first()?.value()));
+    let view = node.view();
+    let graph = &node.view().module()[body];
+    let given = graph.inputs().get(1)?.value;
+    let condition = view.value(graph.outputs().first()?.value());
     let mut copies = std::iter::successors(Some(condition), |value| value.made_by("Identity")?.input(0));
     Some(copies.any(|value| value.id() == given || value.fact().ints() == Some(vec![1])))
 }

@@ -90,7 +90,8 @@ impl<'a> Inference<'a> {
 
     pub(super) fn node(&mut self, id: NodeId) {
         let (module, operators) = (self.module, self.operators);
-        let (node, first_body) = (&module[id], self.visited.len());
+        let node = &module[id];
+        let first_body = self.visited.len();
         self.visits_left = self.visits_left.saturating_sub(1);
         if self.calls.is_empty() {
             self.at = Some(id);
@@ -151,7 +152,8 @@ impl<'a> Inference<'a> {
 
     /// Whether an unknown operator hides an input of a node, or a result of its bodies or its function.
     fn reads_blind(&self, node: NodeId, function: Option<&Function>) -> bool {
-        let (module, blind) = (self.module, &self.facts.blind);
+        let module = self.module;
+        let blind = &self.facts.blind;
         let graphs = module[node].bodies().chain(function.map(|function| function.graph));
         let results = graphs.flat_map(|graph| module[graph].outputs()).map(|output| output.value());
         !blind.is_empty() && module[node].inputs().iter().flatten().copied().chain(results).any(|v| blind.contains(&v))
@@ -221,7 +223,8 @@ impl<'a> Inference<'a> {
 
     /// Whether what a node implies about these dims holds for the whole model.
     fn observes(&self, dims: &[Dim]) -> bool {
-        let (module, mut symbols) = (self.module, dims.iter().flat_map(|dim| dim.symbols()));
+        let module = self.module;
+        let mut symbols = dims.iter().flat_map(|dim| dim.symbols());
         self.observes && symbols.all(|symbol| symbol.source().is_none_or(|v| module.graph_of(v) == Some(module.main())))
     }
 

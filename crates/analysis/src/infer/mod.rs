@@ -16,8 +16,8 @@ use surgec_ir::{Dim, Module, NodeId, SideTable, Symbol, Text, ValueId};
 use crate::fact::Fact;
 use crate::operator::Operators;
 pub use declared::is_anonymous_dim;
-use engine::Inference;
 pub(crate) use engine::Implied;
+use engine::Inference;
 pub use formula::parse_formula;
 use knowledge::Knowledge;
 pub use names::{SymbolNames, SymbolSource};
@@ -133,7 +133,8 @@ impl Facts {
     /// Notes that `new` replaces `old`, and keeps what was known of `old` but not of `new`.
     #[doc(hidden)]
     pub fn inherit(&mut self, old: ValueId, new: ValueId) {
-        let (known, own) = (self[old].clone(), &mut self.values[new]);
+        let known = self[old].clone();
+        let own = &mut self.values[new];
         let is_fresh = |dim: Dim| dim.as_symbol().is_some_and(|symbol| symbol.source() == Some(new));
         own.elem = own.elem.or(known.elem);
         for (own, known) in [(&mut own.shape, known.shape), (&mut own.contents, known.contents)] {

@@ -28,7 +28,8 @@ pub(super) fn propagate(operator: &Operator, call: &mut Call) {
 }
 
 fn reshape(call: &mut Call) -> Option<()> {
-    let (source, output) = (call.inputs.first()?.as_ref()?, call.outputs.first_mut()?.as_mut()?);
+    let source = call.inputs.first()?.as_ref()?;
+    let output = call.outputs.first_mut()?.as_mut()?;
     (output.contents, output.fractions) = (source.contents.clone(), source.fractions.clone());
     output.constant = Some(source.constant()?.reshaped(&output.sizes()?).ok()?);
     Some(())

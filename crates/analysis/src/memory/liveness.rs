@@ -154,7 +154,8 @@ fn workspace(meter: &mut Meter, node: NodeId) -> Amount {
 fn running_totals(activations: &[Activation], steps: usize) -> Vec<Amount> {
     let mut dying: Vec<usize> = (0..activations.len()).collect();
     dying.sort_by_key(|&index| activations[index].last);
-    let (mut born, mut dying) = (activations.iter().enumerate().peekable(), dying.into_iter().peekable());
+    let mut born = activations.iter().enumerate().peekable();
+    let mut dying = dying.into_iter().peekable();
     let mut running = RunningTotal::default();
     let totals = (0..steps).map(|step| {
         while let Some((index, activation)) = born.next_if(|(_, activation)| activation.first == step) {

@@ -17,8 +17,10 @@ pub fn leaner_order(meter: &mut Meter, graph: GraphId, present: &Liveness) -> Op
         return None;
     }
     let flow = Flow::of(meter.module(), graph, present);
-    let (as_given, surplus): (Vec<usize>, _) = ((0..flow.steps.len()).collect(), flow.surpluses());
-    let (on_demand, neediest_first) = (flow.depth_first(|_| 0), flow.depth_first(|step| -surplus[step]));
+    let as_given: Vec<usize> = (0..flow.steps.len()).collect();
+    let surplus = flow.surpluses();
+    let on_demand = flow.depth_first(|_| 0);
+    let neediest_first = flow.depth_first(|step| -surplus[step]);
     let freeing_first = |base: &[usize]| flow.list(base, |growth| growth.min(1));
     let mut proposals = vec![freeing_first(&as_given), freeing_first(&on_demand), freeing_first(&neediest_first)];
     proposals.extend([flow.list(&neediest_first, |growth| growth), on_demand, neediest_first]);
@@ -58,7 +60,8 @@ impl Flow {
         let mut steps: Vec<ScheduleNode> = liveness.nodes().iter().map(|_| ScheduleNode::default()).collect();
         let mut tensors = Vec::new();
         for activation in liveness.activations() {
-            let (value, bytes) = (&module[activation.value], i128::from(activation.bytes.typical()));
+            let value = &module[activation.value];
+            let bytes = i128::from(activation.bytes.typical());
             let is_output = value.uses().iter().any(|&site| matches!(site, Use::Output(own, _) if own == graph));
             tensors.push(Flowing { freed_bytes: if is_output { 0 } else { bytes }, readers: SmallVec::new() });
             if value.producer().is_some() {
@@ -88,7 +91,8 @@ impl Flow {
         for step in &self.steps {
             let mut producers = step.producers.clone();
             producers.sort_by_key(|&producer| Reverse(surplus[producer]));
-            let (mut held, mut need) = (0, 0);
+            let mut held = 0;
+            let mut need = 0;
             for producer in producers {
                 held += self.steps[producer].written_bytes;
                 need = need.max(held + surplus[producer]);

@@ -72,7 +72,8 @@ pub(super) fn expect_shape(cx: &mut Infer, index: usize, expected: &[Dim]) -> Op
 
 /// Requires an input, if it is given, to have this many elements.
 pub(super) fn expect_count(call: &Call, index: usize, expected: impl Into<Dim>) -> OpResult {
-    let (count, expected) = (call.count(index).unwrap_or(Dim::UNKNOWN), expected.into());
+    let count = call.count(index).unwrap_or(Dim::UNKNOWN);
+    let expected = expected.into();
     require!(!count.differs_from(expected), "input {index} has {count} elements, not {expected}");
     Ok(())
 }

@@ -74,7 +74,8 @@ fn dim(cx: &Infer, input: usize, axis: usize) -> Dim {
 
 /// For each image, how many boxes were kept, and those boxes with their scores and classes.
 fn detections(cx: &mut Infer, limit: &str, classes: Option<ElemType>) -> OpResult {
-    let (batch, kept) = (dim(cx, 0, 0), size(cx, limit).unwrap_or(Dim::UNKNOWN));
+    let batch = dim(cx, 0, 0);
+    let kept = size(cx, limit).unwrap_or(Dim::UNKNOWN);
     cx.set(0, Fact::tensor(ElemType::I32, [batch, Dim::ONE]));
     cx.set_shape(1, [batch, kept, 4.into()]);
     cx.set_shape(2, [batch, kept]);
@@ -120,7 +121,8 @@ fn deformable_attention(cx: &mut Infer) -> OpResult {
 }
 
 fn voxels(cx: &mut Infer) -> OpResult {
-    let (batch, pillars) = (dim(cx, 0, 0), size(cx, "max_voxels")?);
+    let batch = dim(cx, 0, 0);
+    let pillars = size(cx, "max_voxels")?;
     cx.set_shape(0, [batch, pillars, size(cx, "max_num_points_per_voxel")?, size(cx, "voxel_feature_num")?]);
     cx.set(1, Fact::tensor(cx.elem(1).ok(), [batch, pillars, 4.into()]));
     cx.set(2, Fact::tensor(cx.elem(1).ok(), [batch]));

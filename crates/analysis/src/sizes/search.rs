@@ -170,7 +170,8 @@ impl<'a> Search<'a> {
                 moves.extend(sizes.into_iter().map(|size| [&chosen[..], &[(symbol, size)]].concat()));
                 continue;
             }
-            let (current, range) = (self.sizes[&symbol], self.range(symbol));
+            let current = self.sizes[&symbol];
+            let range = self.range(symbol);
             let small = 1..=if count == 2 && chosen.is_empty() { 64 } else { 4 };
             let near = (-4..=4).map(|step| current.saturating_add(step));
             let mut sizes: Vec<i64> = small.chain(near).chain((3..13).map(|power| 1 << power)).collect();
@@ -188,7 +189,8 @@ impl<'a> Search<'a> {
 
     /// The nearest size above and below that meets the demand, and the kept ones that no later move could mend.
     fn sizes_that_meet(&mut self, demand: &Demand, symbol: Symbol, reach: i64) -> Vec<i64> {
-        let (current, range) = (self.sizes[&symbol], self.range(symbol));
+        let current = self.sizes[&symbol];
+        let range = self.range(symbol);
         let is_settled = |own: &Symbol| self.locked.contains(own) || demand.symbols.contains(own);
         let closed: Vec<&Demand> = self.kept_on(symbol).filter(|kept| kept.symbols.iter().all(is_settled)).collect();
         let mut found = Vec::new();

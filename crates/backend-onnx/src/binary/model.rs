@@ -21,8 +21,11 @@ pub(crate) struct Encoded {
 }
 
 pub(crate) fn model(layout: &Layout, weights: Weights) -> Encoded {
-    let (module, info) = (layout.module, layout.module.info());
-    let (mut out, mut tensors, writer) = (Message::default(), TensorEncoder::new(weights), BinaryWriter::new(layout));
+    let module = layout.module;
+    let info = layout.module.info();
+    let mut out = Message::default();
+    let mut tensors = TensorEncoder::new(weights);
+    let writer = BinaryWriter::new(layout);
     out.int(ModelProto::IR_VERSION, layout.ir_version);
     out.optional(ModelProto::PRODUCER_NAME, info.producer_name.as_bytes());
     out.optional(ModelProto::PRODUCER_VERSION, info.producer_version.as_bytes());
@@ -68,7 +71,8 @@ impl<'a> BinaryWriter<'a> {
     }
 
     fn function(&self, out: &mut Message, tensors: &mut TensorEncoder, function: &Function) {
-        let (layout, graph) = (self.layout, function.graph);
+        let layout = self.layout;
+        let graph = function.graph;
         out.bytes(FunctionProto::NAME, function.op.name().as_bytes());
         layout.inputs(graph).for_each(|input| out.bytes(FunctionProto::INPUT, input.name.as_bytes()));
         layout.outputs(graph).for_each(|output| out.bytes(FunctionProto::OUTPUT, output.name.as_bytes()));
@@ -117,7 +121,8 @@ impl<'a> BinaryWriter<'a> {
     }
 
     fn node(&self, out: &mut Message, tensors: &mut TensorEncoder, id: NodeId) {
-        let (layout, node) = (self.layout, &self.layout.module[id]);
+        let layout = self.layout;
+        let node = &self.layout.module[id];
         layout.names(node.graph(), node.inputs()).for_each(|name| out.bytes(NodeProto::INPUT, name));
         layout.names(node.graph(), node.outputs()).for_each(|name| out.bytes(NodeProto::OUTPUT, name));
         out.optional(NodeProto::NAME, layout.node_name(id).as_bytes());

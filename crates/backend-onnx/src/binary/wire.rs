@@ -66,14 +66,17 @@ impl Message {
     /// A message inside this one. Its length is filled in afterwards, which moves it if that takes more than a byte.
     pub(super) fn nested(&mut self, field: u32, fill: impl FnOnce(&mut Self)) {
         self.header(field, 0);
-        let (start, first_gap, before) = (self.bytes.len(), self.gaps.len(), self.len());
+        let start = self.bytes.len();
+        let first_gap = self.gaps.len();
+        let before = self.len();
         fill(self);
         let length = self.len() - before;
         if length < 0x80 {
             self.bytes[start - 1] = length as u8;
             return;
         }
-        let (end, shift) = (self.bytes.len(), encoded_len_varint(length) - 1);
+        let end = self.bytes.len();
+        let shift = encoded_len_varint(length) - 1;
         self.bytes.resize(end + shift, 0);
         self.bytes.copy_within(start..end, start + shift);
         encode_varint(length, &mut &mut self.bytes[start - 1..]);

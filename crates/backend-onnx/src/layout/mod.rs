@@ -196,10 +196,11 @@ impl<'a> Layout<'a> {
     fn constants(&self, graph: GraphId, as_nodes: bool) -> impl Iterator<Item = Constant<'_>> {
         let module = self.module;
         let root = std::iter::successors(Some(graph), |&graph| module.parent(graph)).last().unwrap_or(graph);
-        let (in_function, has_sparse_value) =
-            (module[root].owner() == Owner::Function, module.opset() >= SPARSE_VALUE_OPSET);
+        let in_function = module[root].owner() == Owner::Function;
+        let has_sparse_value = module.opset() >= SPARSE_VALUE_OPSET;
         self.constants[graph].iter().filter_map(move |&id| {
-            let (value, tensor) = (&module[id], module[id].constant()?);
+            let value = &module[id];
+            let tensor = module[id].constant()?;
             let has_sparse_type = || value.declared().is_some_and(|t| matches!(t.kind, TypeKind::SparseTensor { .. }));
             let is_node = in_function || (tensor.as_sparse().is_some() && has_sparse_value && !has_sparse_type());
             (is_node == as_nodes).then(|| Constant { name: self.name(graph, id), tensor, notes: value.notes() })

@@ -95,7 +95,8 @@ impl<'a> Namer<'a, '_> {
         let mut order: Vec<usize> = (0..outputs.len()).collect();
         order.sort_by_key(|&i| (outputs[i].name.is_empty(), outputs[i].name != *module[outputs[i].value()].name()));
         for index in order {
-            let (label, value) = (&outputs[index].name, outputs[index].value());
+            let label = &outputs[index].name;
+            let value = outputs[index].value();
             let first = *first_listed.entry((label, value)).or_insert(index);
             named[index] = if first != index && !label.is_empty() {
                 OutputName { name: named[first].name.clone(), needs_identity: false }

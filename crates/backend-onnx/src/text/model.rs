@@ -16,7 +16,9 @@ const BRACKETS: [&str; 2] = ["[", "]"];
 const COMMENT_BYTES: usize = 80;
 
 pub(crate) fn model(layout: &Layout, detail: Detail) -> Result<String> {
-    let (module, info, writer) = (layout.module, layout.module.info(), TextWriter(layout));
+    let module = layout.module;
+    let info = layout.module.info();
+    let writer = TextWriter(layout);
     let mut printer = TextPrinter::new(detail);
     let out = printer.put("<ir_version: ").put(layout.ir_version);
     opsets(out, &layout.opsets(module.main(), &info.opsets))?;
@@ -78,7 +80,8 @@ impl TextWriter<'_> {
     }
 
     fn function(&self, out: &mut TextPrinter, function: &Function) -> Result<()> {
-        let (layout, graph) = (self.0, function.graph);
+        let layout = self.0;
+        let graph = function.graph;
         out.put("<domain: ").string(function.op.domain().as_bytes())?;
         opsets(out, &layout.opsets(graph, &function.opsets))?;
         header_entry(out, "overload", function.op.overload())?;
@@ -129,7 +132,8 @@ impl TextWriter<'_> {
     }
 
     fn node(&self, out: &mut TextPrinter, id: NodeId) -> Result<()> {
-        let (layout, node) = (self.0, &self.0.module[id]);
+        let layout = self.0;
+        let node = &self.0.module[id];
         if !node.name().is_empty() {
             out.list(["[", "] "], [layout.node_name(id).as_bytes()], TextPrinter::name)?;
         }
@@ -137,7 +141,9 @@ impl TextWriter<'_> {
         match node.op().domain() {
             "" => {}
             domain if domain.starts_with('.') => out.list(["", "."], [domain.as_bytes()], TextPrinter::name)?,
-            domain => domain.split('.').try_for_each(|part| out.list(["", "."], [part.as_bytes()], TextPrinter::name))?,
+            domain => {
+                domain.split('.').try_for_each(|part| out.list(["", "."], [part.as_bytes()], TextPrinter::name))?
+            }
         }
         out.name(node.op().name().as_bytes())?;
         if !node.op().overload().is_empty() {

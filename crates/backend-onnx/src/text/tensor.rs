@@ -29,7 +29,8 @@ pub(super) fn elements(out: &mut TextPrinter, tensor: &Tensor) -> Result<()> {
     if tensor.byte_len().max(tensor.len() as u64) > COMPLETE_BYTES {
         return out.inexpressible(format_args!("a tensor as large as {tensor:?}"));
     }
-    let (elem, array) = (tensor.elem(), tensor.load()?);
+    let elem = tensor.elem();
+    let array = tensor.load()?;
     let bytes = array.as_bytes();
     match elem {
         ElemType::String => {

@@ -29,7 +29,8 @@ fn write(job: &mut Job, failure: &PassError) -> anyhow::Result<String> {
     let mut module = job.load()?;
     job.manager().pass_limit(failure.index).run(&mut module)?;
     let folder = tempfile::Builder::new().prefix("surgec-failure-").tempdir()?;
-    let (model, pipeline) = (folder.path().join("before.onnx"), folder.path().join("pipeline.json"));
+    let model = folder.path().join("before.onnx");
+    let pipeline = folder.path().join("pipeline.json");
     surgec_backend_onnx::save(&module, &model)?;
     std::fs::write(&pipeline, format!("{:#}\n", failure.pipeline))?;
     let _kept = folder.keep();

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use surgec_ir::{AttrValue, Attributes, Module, NewNode, OpName, Position, Tensor, Text, Type, Use, ValueId};
 use surgec_passes::surgery::{import_domain, parse_type};
 
-use super::inputs::{Input, IntoInputs, InputSource};
+use super::inputs::{Input, InputSource, IntoInputs};
 use super::model::{Model, Value};
 
 /// The version at which a domain is imported by its first node.

@@ -34,12 +34,14 @@ impl<'a> Split<'a> {
     }
 
     fn build(&self, index: usize, part: &Part) -> Result<Module, IrError> {
-        let (whole, mut info) = (self.module, self.module.info().clone());
+        let whole = self.module;
+        let mut info = self.module.info().clone();
         info.ir_version = info.ir_version.max(ModelInfo::FREE_INITIALIZERS);
         info.training_info.clear();
         info.notes.props.retain(|(key, _)| key != "io_used_memory");
         let mut module = Module::new(info);
-        let (main, mut renaming) = (module.main(), FxHashMap::default());
+        let main = module.main();
+        let mut renaming = FxHashMap::default();
         module.rename_graph(main, format!("subgraph_{index}"));
         import_functions(&mut module, whole, called_functions(whole, &part.nodes))?;
         for &input in &part.inputs {
@@ -72,7 +74,8 @@ impl<'a> Split<'a> {
 
 /// The local functions that some nodes call, also through others, in the module's order.
 fn called_functions<'m>(module: &'m Module, nodes: &[NodeId]) -> Vec<&'m Function> {
-    let (mut called, mut seen) = (Vec::new(), FxHashSet::default());
+    let mut called = Vec::new();
+    let mut seen = FxHashSet::default();
     let mut pending = if module.functions().is_empty() { Vec::new() } else { nodes.to_vec() };
     while let Some(node) = pending.pop() {
         let function = module.function(module[node].op()).filter(|function| seen.insert(function.graph));

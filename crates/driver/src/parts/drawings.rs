@@ -37,7 +37,8 @@ fn side(supported: bool) -> (&'static str, &'static str) {
 /// One vertex for each part, and one edge for each tensor that a part reads from another. As in the blacklist
 /// partitioner's files, `input` is the node that computes the tensor and `output` the first that reads it.
 pub(super) fn graphml(split: &Split) -> String {
-    let (module, places) = (split.module, places(split));
+    let module = split.module;
+    let places = places(split);
     let mut text = String::from(
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <graphml xmlns="http://graphml.graphdrawing.org/xmlns">
@@ -80,7 +81,8 @@ pub(super) fn graphml(split: &Split) -> String {
 
 /// Every node, in a box for its part.
 pub(super) fn nodes_dot(split: &Split) -> String {
-    let (module, main) = (split.module, &split.module[split.module.main()]);
+    let module = split.module;
+    let main = &split.module[split.module.main()];
     let mut text = String::from("digraph model {\n  node [shape=box, style=filled, fillcolor=white];\n");
     for (index, part) in split.partition.parts.iter().enumerate() {
         let (word, colour) = side(part.supported);

@@ -29,7 +29,8 @@ fn join(manifest: &Manifest, parts: &[Module]) -> anyhow::Result<Module> {
         values.insert(name, value);
     }
     for (part, entry) in parts.iter().zip(&manifest.parts) {
-        let (graph, mut renaming) = (&part[part.main()], FxHashMap::default());
+        let graph = &part[part.main()];
+        let mut renaming = FxHashMap::default();
         import_functions(&mut whole, part, part.functions())?;
         for input in graph.inputs() {
             let name = part[input.value].name();

@@ -34,12 +34,19 @@ fn endangered_source(module: &Module, folder: &Path, is_lost: impl Fn(&str) -> b
 
 /// Writes the parts, in the place of those of an earlier run. The drawings are called after `name`.
 pub(crate) fn write(split: &Split, folder: &Path, name: &str) -> anyhow::Result<()> {
-    let (mut staged, mut parts) = (StagedFolder::new(folder)?, Vec::new());
+    let mut staged = StagedFolder::new(folder)?;
+    let mut parts = Vec::new();
     for (index, (module, summary)) in split.modules().zip(&split.summary.parts).enumerate() {
-        let (file, module) = (format!("subgraph_{index}.onnx"), module?);
+        let file = format!("subgraph_{index}.onnx");
+        let module = module?;
         staged.model(&module, &file)?;
         let (inputs, outputs) = interface(&module);
-        parts.push(ListedPart { file, inputs, outputs, summary: serde_json::from_value(serde_json::to_value(summary)?)? });
+        parts.push(ListedPart {
+            file,
+            inputs,
+            outputs,
+            summary: serde_json::from_value(serde_json::to_value(summary)?)?,
+        });
     }
     let name = if manifest::is_file_name(name) { name } else { "model" };
     let drawn = [
@@ -49,8 +56,8 @@ pub(crate) fn write(split: &Split, folder: &Path, name: &str) -> anyhow::Result<
     ];
     drawn.iter().try_for_each(|(file, text)| staged.file(file, text.as_bytes()))?;
     let (inputs, outputs) = interface(split.module);
-    let (drawings, unsupported) =
-        (drawn.map(|(file, _)| file).into(), serde_json::to_value(&split.summary.unsupported)?);
+    let drawings = drawn.map(|(file, _)| file).into();
+    let unsupported = serde_json::to_value(&split.summary.unsupported)?;
     let manifest = Manifest { version: manifest::VERSION, inputs, outputs, parts, drawings, unsupported };
     staged.file(manifest::FILE, (serde_json::to_string_pretty(&manifest)? + "\n").as_bytes())?;
 

@@ -54,7 +54,8 @@ pub(super) struct Importer<'a> {
 impl<'a> Importer<'a> {
     pub(super) fn new(source: &'a Source, info: ModelInfo, sort_nodes: bool) -> Self {
         let (types, ops, scope, outer) = Default::default();
-        let (module, tensors) = (Module::new(info), TensorDecoder::new(source));
+        let module = Module::new(info);
+        let tensors = TensorDecoder::new(source);
         Self { source, module, tensors, types, ops, scope, outer, sort_nodes, has_metadata: false }
     }
 
@@ -102,7 +103,8 @@ impl<'a> Importer<'a> {
             defaults.push(read);
         }
         attribute::check_list(&defaults)?;
-        let (opsets, parameters) = (opsets(&proto.opset_import)?, proto.attribute.iter().map(text).collect());
+        let opsets = opsets(&proto.opset_import)?;
+        let parameters = proto.attribute.iter().map(text).collect();
         let graph = self.module.add_function(op, opsets, parameters, defaults.into_iter().collect())?;
         self.enter(graph, notes(&proto.doc_string, &proto.metadata_props, unmodelled));
         for name in &proto.input {
@@ -256,7 +258,8 @@ impl<'a> Importer<'a> {
 
     /// A node's attributes, and the messages of those that hold bodies.
     fn attributes(&mut self, encoded: &[Bytes]) -> Result<(Vec<Attribute>, Vec<AttributeProto>)> {
-        let (mut attributes, mut with_bodies) = (Vec::with_capacity(encoded.len()), Vec::new());
+        let mut attributes = Vec::with_capacity(encoded.len());
+        let mut with_bodies = Vec::new();
         for encoded in encoded {
             let (proto, _) = self.source.decode_one::<AttributeProto>(encoded)?;
             let read = attribute::read(&proto, encoded, &mut self.tensors, &mut self.types);
@@ -287,11 +290,7 @@ impl<'a> Importer<'a> {
         let name = text(&proto.name);
         let declared =
             self.types.read(&proto.r#type).map_err(|fault| fault.within(format_args!("the type of `{name}`")));
-        Ok(ValueInfo {
-            declared: declared?,
-            name,
-            notes: notes(&proto.doc_string, &proto.metadata_props, &unmodelled),
-        })
+        Ok(ValueInfo { declared: declared?, name, notes: notes(&proto.doc_string, &proto.metadata_props, &unmodelled) })
     }
 
     fn annotate(&mut self, value: ValueId, notes: Option<Notes>) {

@@ -47,7 +47,8 @@ pub(super) fn order(source: &Source, nodes: &[Bytes], is_known: impl Fn(&Text) -
         }
     }
     // Every node that is left waits for another, so following them leads into a cycle.
-    let (mut stuck, mut seen) = (waiting.iter().position(|&count| count > 0), FxHashSet::default());
+    let mut stuck = waiting.iter().position(|&count| count > 0);
+    let mut seen = FxHashSet::default();
     while let Some((name, producer)) = stuck.and_then(|index| awaited(index).find(|&(_, other)| waiting[other] > 0)) {
         if !seen.insert(producer) {
             refuse!("the graph has a cycle: the tensor `{name}` is computed from itself");

@@ -34,7 +34,8 @@ impl<'a> Cursor<'a> {
 
     pub(super) fn fault(&self, message: impl Display) -> Fault {
         let before = &self.text[..self.text.len() - self.rest.len()];
-        let (line, column) = (before.split('\n').count(), before.chars().rev().take_while(|&c| c != '\n').count() + 1);
+        let line = before.split('\n').count();
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
         Fault::new(format!("line {line}:{column}: {message}"))
     }
 
@@ -141,7 +142,8 @@ impl<'a> Cursor<'a> {
         if !self.at("\"") {
             return Err(self.expected("a string"));
         }
-        let (mut value, mut bytes) = (Vec::new(), self.rest.bytes().enumerate().skip(1));
+        let mut value = Vec::new();
+        let mut bytes = self.rest.bytes().enumerate().skip(1);
         while let Some((index, byte)) = bytes.next() {
             match byte {
                 b'"' => {

@@ -10,7 +10,8 @@ use crate::error::Result;
 use crate::proto::{FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TypeProto, ValueInfoProto};
 
 pub(super) fn model(cursor: &mut Cursor) -> Result<Bytes> {
-    let (start, mut model) = (*cursor, ModelProto::default());
+    let start = *cursor;
+    let mut model = ModelProto::default();
     header(cursor, |key, cursor| {
         match key {
             "ir_version" => model.ir_version = Some(cursor.number("an integer")?),
@@ -38,7 +39,8 @@ pub(super) fn model(cursor: &mut Cursor) -> Result<Bytes> {
 /// An optional `<key: value, ...>`. `entry` parses a value, or says that it does not know the key.
 fn header(cursor: &mut Cursor, mut entry: impl FnMut(&str, &mut Cursor) -> Result<bool>) -> Result<()> {
     in_angles(cursor, |cursor| {
-        let (start, key) = (*cursor, cursor.word());
+        let start = *cursor;
+        let key = cursor.word();
         if cursor.eat(":") && entry(key, cursor)? { Ok(()) } else { Err(start.expected("a key of the header and `:`")) }
     })
 }

@@ -1,7 +1,7 @@
 //! What can be proved about the range of a formula.
 
 use super::memo::{Operation, remembered_truth};
-use super::poly::{Atom, Poly, Monomial};
+use super::poly::{Atom, Monomial, Poly};
 use super::{Dim, Repr, Symbol};
 
 /// The least and the greatest value. The ends of `i128` stand for "unbounded".
@@ -105,8 +105,10 @@ impl Dim {
         compound.filter(|&(term, at)| !matches!(term.atoms[at], Atom::Symbol(..))).take(2).any(|(term, at)| {
             let mut others = term.clone();
             let atom = others.atoms.remove(at);
-            let (rest, scale) = (self - Poly::dim(vec![term.clone()]), Poly::dim(vec![others]));
-            let (rises, falls) = (scale.bounds().0 >= 0, scale.bounds().1 <= 0);
+            let rest = self - Poly::dim(vec![term.clone()]);
+            let scale = Poly::dim(vec![others]);
+            let rises = scale.bounds().0 >= 0;
+            let falls = scale.bounds().1 <= 0;
             let holds = |with: Repr| (rest + Dim(with) * scale).never_negative(depth - 1);
             match atom {
                 Atom::Min(a, b) if falls => holds(a) || holds(b),

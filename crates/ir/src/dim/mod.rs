@@ -10,7 +10,7 @@ mod simplify;
 use std::ops::{Add, Mul, Neg, RangeInclusive, Sub};
 
 use memo::{Operation, remembered};
-use poly::{Atom, Poly, Monomial};
+use poly::{Atom, Monomial, Poly};
 
 use crate::{ValueId, limits};
 

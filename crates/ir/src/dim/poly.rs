@@ -143,7 +143,8 @@ impl Poly {
         if let Some(&known) = polys.get(terms.as_slice()) {
             return Dim(Repr::Poly(known));
         }
-        let (mut size, mut ranges) = (0, Vec::new());
+        let mut size = 0;
+        let mut ranges = Vec::new();
         for &atom in terms.iter().flat_map(|term| &term.atoms) {
             size += 1;
             ranges.extend(if let Atom::Symbol(symbol, low, high) = atom { Some((symbol, low, high)) } else { None });
@@ -161,7 +162,9 @@ impl Poly {
         ranges.dedup();
         let mut symbols: Vec<Symbol> = ranges.iter().map(|range| range.0).collect();
         symbols.dedup();
-        let (terms, symbols, ranges) = (&*Box::leak(terms.into_boxed_slice()), symbols.into(), ranges.into());
+        let terms = &*Box::leak(terms.into_boxed_slice());
+        let symbols = symbols.into();
+        let ranges = ranges.into();
         let bounds = bounds_of(terms, &[]);
         let poly = Interned(Box::leak(Box::new(Self { terms, size, symbols, ranges, bounds })));
         polys.insert(terms, poly);
@@ -202,7 +205,9 @@ impl Dim {
 
     pub(super) fn as_atom(self) -> Option<Atom> {
         match self.0 {
-            Repr::Poly(Interned(Poly { terms: [Monomial { atoms, factor: 1 }], .. })) if atoms.len() == 1 => Some(atoms[0]),
+            Repr::Poly(Interned(Poly { terms: [Monomial { atoms, factor: 1 }], .. })) if atoms.len() == 1 => {
+                Some(atoms[0])
+            }
             _ => None,
         }
     }

@@ -1,7 +1,7 @@
 //! The operations that are not polynomial. Each makes a new atom only when no identity applies.
 
 use super::memo::{Operation, remembered};
-use super::poly::{Atom, Poly, Monomial};
+use super::poly::{Atom, Monomial, Poly};
 use super::{Dim, Repr};
 
 fn gcd(a: i64, b: i64) -> i64 {
@@ -22,7 +22,8 @@ impl Dim {
     pub fn exact_div(self, divisor: impl Into<Dim>) -> Option<Self> {
         let divisor = divisor.into();
         let lead = divisor.terms().first()?.clone();
-        let (mut quotient, mut rest) = (Self::ZERO, self);
+        let mut quotient = Self::ZERO;
+        let mut rest = self;
         // Terms are in a monomial order, so each step cancels the leading one.
         while rest != 0 {
             let step = Poly::dim(vec![rest.terms().first()?.over(&lead)?]);

@@ -40,7 +40,8 @@ impl Module {
 
     pub(super) fn insert_node(&mut self, at: Position, new: NewNode) -> NodeId {
         let NewNode { op, name, inputs, attributes, outputs } = new;
-        let (graph, use_slots) = (self.gap(at).0, SmallVec::from_elem(0, inputs.len()));
+        let graph = self.gap(at).0;
+        let use_slots = SmallVec::from_elem(0, inputs.len());
         let node = self.nodes.alloc(Node {
             op,
             name,

@@ -134,7 +134,8 @@ impl Splicer<'_> {
     }
 
     fn define(&mut self, fragment: &Fragment, old: ValueId, new: ValueId) {
-        let (from, to) = (&fragment.values[&old], &mut self.module.values[new]);
+        let from = &fragment.values[&old];
+        let to = &mut self.module.values[new];
         (to.name, to.declared, to.notes) = (from.name.clone(), from.declared.clone(), from.notes.clone());
         self.renaming.insert(old, Some(new));
     }

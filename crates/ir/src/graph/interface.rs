@@ -94,7 +94,8 @@ impl Module {
         for (_, output) in
             std::mem::take(&mut self.graphs[graph].outputs).into_iter().enumerate().filter(|(i, _)| keep(*i))
         {
-            let (index, value) = (self[graph].outputs.len() as u32, output.value);
+            let index = self[graph].outputs.len() as u32;
+            let value = output.value;
             self.graphs[graph].outputs.push(output);
             self.attach(Use::Output(graph, index), value);
         }

@@ -45,7 +45,10 @@ impl Module {
     pub fn new(info: ModelInfo) -> Self {
         let mut graphs = Arena::new();
         let main = graphs.alloc(Graph::new(Owner::Model));
-        let (nodes, values, functions, function_by_op) = (Arena::new(), Arena::new(), Vec::new(), FxHashMap::default());
+        let nodes = Arena::new();
+        let values = Arena::new();
+        let functions = Vec::new();
+        let function_by_op = FxHashMap::default();
         let (walked, op_of_node) = Default::default();
         Self {
             walked,
@@ -156,7 +159,8 @@ impl Module {
     /// The [walk](Module::walk) of the main graph, with only the operators that are `wanted`. It reads one node of each.
     #[doc(hidden)]
     pub fn walk_only(&self, wanted: impl Fn(&OpName) -> bool) -> Vec<NodeId> {
-        let (mut nodes, mut verdicts) = (self.walk(self.main), SideTable::<usize, Option<bool>>::default());
+        let mut nodes = self.walk(self.main);
+        let mut verdicts = SideTable::<usize, Option<bool>>::default();
         nodes.retain(|&node| *verdicts[self.op_number(node)].get_or_insert_with(|| wanted(&self[node].op)));
         nodes
     }
@@ -197,7 +201,8 @@ impl Module {
     /// The constants and outer values that a node's bodies read, each once.
     pub fn captures(&self, node: NodeId) -> Vec<ValueId> {
         let graphs: Vec<GraphId> = self[node].bodies().flat_map(|body| self.graphs_in(body)).collect();
-        let (inner, mut seen): (FxHashSet<_>, _) = (graphs.iter().copied().collect(), FxHashSet::default());
+        let inner: FxHashSet<_> = graphs.iter().copied().collect();
+        let mut seen = FxHashSet::default();
         let read = graphs.iter().flat_map(|&graph| {
             let inputs = self.nodes(graph).flat_map(|node| self[node].inputs.iter().flatten().copied());
             inputs.chain(self[graph].outputs.iter().map(|output| output.value))

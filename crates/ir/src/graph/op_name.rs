@@ -34,7 +34,9 @@ impl OpName {
         let number = interner.len() as u32;
         let intern = |(_, _, overload): &(Text, Text, Text)| {
             let kind: Box<str> = if domain.is_empty() { name.into() } else { format!("{domain}::{name}").into() };
-            let (domain_end, name_start, overload) = (domain.len(), kind.len() - name.len(), overload.clone());
+            let domain_end = domain.len();
+            let name_start = kind.len() - name.len();
+            let overload = overload.clone();
             Self(Box::leak(Box::new(InternedName { kind, domain_end, name_start, overload, number })))
         };
         interner.entry(key).or_insert_with_key(intern).clone()

@@ -80,7 +80,8 @@ impl Module {
     #[doc(hidden)]
     pub fn sources_from(&self, anchor: NodeId, value: ValueId) -> rustc_hash::FxHashSet<NodeId> {
         let is_late = |&node: &NodeId| self[node].graph == self[anchor].graph && !self.precedes(node, anchor);
-        let (mut sources, mut pending) = (rustc_hash::FxHashSet::default(), vec![value]);
+        let mut sources = rustc_hash::FxHashSet::default();
+        let mut pending = vec![value];
         while let Some(value) = pending.pop() {
             let source = self[value].producer().filter(is_late).filter(|&node| sources.insert(node));
             pending.extend(source.into_iter().flat_map(|node| self.operands(node)));
@@ -96,7 +97,8 @@ impl Module {
         }
         let mut late = Vec::from_iter(self.sources_from(reader, value));
         if late.contains(&reader) {
-            let (value, reader) = (self.describe_value(value), self.describe_node(reader));
+            let value = self.describe_value(value);
+            let reader = self.describe_node(reader);
             return Err(IrError::Misuse(format!("{reader} cannot read {value}: that would make a cycle")));
         }
         late.sort_unstable_by_key(|&node| self[node].rank);
@@ -124,12 +126,14 @@ impl Module {
     /// Spreads the shortest run from `start` that leaves gaps as wide as the run is long, which keeps the amortized
     /// cost of an insertion logarithmic.
     fn spread_ranks(&mut self, start: NodeId, low: u64) {
-        let (mut count, mut end) = (1, self[start].next);
+        let mut count = 1;
+        let mut end = self[start].next;
         while let Some(node) = end.filter(|&node| self[node].rank - low <= (count + 1) * (count + 1)) {
             (count, end) = (count + 1, self[node].next);
         }
         let step = end.map_or(APPEND_STEP, |end| (self[end].rank - low) / (count + 1));
-        let (mut rank, mut current) = (low, Some(start));
+        let mut rank = low;
+        let mut current = Some(start);
         while let Some(node) = current.filter(|_| current != end) {
             rank += step;
             self.nodes[node].rank = rank;

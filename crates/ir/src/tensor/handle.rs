@@ -222,7 +222,8 @@ impl Tensor {
     /// The one element that the tensor repeats, as a scalar. Large deferred tensors are not looked into.
     pub fn uniform(&self) -> Option<Array> {
         let repeats = |array: &Array| {
-            let (bytes, width) = (array.as_bytes(), array.elem().bits().div_ceil(8));
+            let bytes = array.as_bytes();
+            let width = array.elem().bits().div_ceil(8);
             (!bytes.is_empty() && bytes[width..] == bytes[..bytes.len() - width])
                 .then(|| array.gathered(&[], &[0], 1).ok())?
         };
@@ -259,7 +260,8 @@ impl Tensor {
 
     /// The tensor with its axes permuted, deferred if it is large.
     pub fn transposed(&self, perm: &[usize]) -> Result<Self, TensorError> {
-        let (shape, perm) = (permuted(self.shape(), perm)?, perm.to_vec());
+        let shape = permuted(self.shape(), perm)?;
+        let perm = perm.to_vec();
         Self::deferred(self.elem(), &shape, vec![self.clone()], move |arrays| arrays[0].transposed(&perm))
     }
 

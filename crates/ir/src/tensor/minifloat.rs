@@ -57,7 +57,8 @@ impl Minifloat {
 
     pub(super) fn decode(self, bits: u16) -> f64 {
         let magnitude = bits & (self.sign_bit() - 1);
-        let (exponent, fraction) = (i32::from(magnitude >> self.mantissa), magnitude & ((1 << self.mantissa) - 1));
+        let exponent = i32::from(magnitude >> self.mantissa);
+        let fraction = magnitude & ((1 << self.mantissa) - 1);
         let value = if self.specials == Specials::UnsignedZero && bits == self.sign_bit() {
             f64::NAN
         } else if magnitude > self.largest_finite() {

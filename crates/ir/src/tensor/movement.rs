@@ -86,7 +86,8 @@ impl Array {
 
     /// Permutes the axes: axis `i` of the result is axis `perm[i]` of this array.
     pub fn transposed(&self, perm: &[usize]) -> Result<Self, TensorError> {
-        let (shape, own) = (permuted(self.shape(), perm)?, strides_of(self.shape()));
+        let shape = permuted(self.shape(), perm)?;
+        let own = strides_of(self.shape());
         let strides: Vec<isize> = perm.iter().map(|&axis| own[axis] as isize).collect();
         self.strided(0, &shape, &strides)
     }
@@ -186,7 +187,8 @@ mod tests {
     fn moves_elements() {
         assert_eq!(grid().transposed(&[1, 0]).unwrap(), Array::new(&[3, 2], vec![0i32, 3, 1, 4, 2, 5]));
         assert_eq!(grid().strided(5, &[6], &[-1]).unwrap(), Array::vector(&[5i32, 4, 3, 2, 1, 0]));
-        let (left, right) = (grid().sliced(1, 0..1).unwrap(), grid().sliced(1, 1..3).unwrap());
+        let left = grid().sliced(1, 0..1).unwrap();
+        let right = grid().sliced(1, 1..3).unwrap();
         assert_eq!(Array::concat(&[&left, &right], 1).unwrap(), grid());
         assert_eq!(left.broadcast_to(&[2, 2]).unwrap(), Array::new(&[2, 2], vec![0i32, 0, 3, 3]));
     }

@@ -39,7 +39,8 @@ impl Array {
         shape: &[usize],
         fill: impl FnOnce(&mut [u8]) -> Result<(), TensorError>,
     ) -> Result<Self, TensorError> {
-        let (count, bits) = (element_count(shape).unwrap_or(0), elem.bits());
+        let count = element_count(shape).unwrap_or(0);
+        let bits = elem.bits();
         let mut cells = Cells::zeroed(elem, count);
         if bits >= 8 {
             fill(cells.bytes_mut())?;

@@ -189,7 +189,8 @@ impl<'a> Block<'a> {
         let first = product.operands[0].shape()?.iter().map(|&size| factors.new_axis(size)).collect();
         let around_scores = product.layouts(&mut factors, 0, first)?;
         let layout = around_scores.result.clone();
-        let mut scores = ScoreFormula { layout, scale: 1.0, softcap: None, steps: Vec::new(), elem, doubtful: Axis::new() };
+        let mut scores =
+            ScoreFormula { layout, scale: 1.0, softcap: None, steps: Vec::new(), elem, doubtful: Axis::new() };
         stages.into_iter().try_for_each(|stage| scores.follow(&mut factors, stage))?;
         softmax.require(scores.softcap.is_none_or(|cap| cap > 0.0), "its cap is negative")?;
 

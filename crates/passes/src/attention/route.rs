@@ -68,7 +68,10 @@ impl Route {
     }
 
     pub(super) fn weight(&self) -> i32 {
-        self.moves.iter().map(|each| if let RouteMove::Reshape { .. } = each { RESHAPE_WEIGHT } else { COPY_WEIGHT }).sum()
+        self.moves
+            .iter()
+            .map(|each| if let RouteMove::Reshape { .. } = each { RESHAPE_WEIGHT } else { COPY_WEIGHT })
+            .sum()
     }
 
     pub(super) fn emit(&self, patch: &mut Patch, sizes: &Sizes, input: Operand) -> Option<Operand> {

@@ -26,7 +26,8 @@ impl Pass for DeadCode {
     }
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
-        let (main, protected) = (cx.module().main(), cx.protected());
+        let main = cx.module().main();
+        let protected = cx.protected();
         cx.keeping_facts(|cx| remove_dead_nodes(cx, main, &protected))?;
         for graph in cx.module().graphs_in(main) {
             let any = !cx.module()[graph].unused_constants().is_empty();
@@ -77,7 +78,8 @@ fn partly_read_if(module: &Module, node: NodeId) -> Option<Vec<bool>> {
 }
 
 fn called_functions(module: &Module) -> FxHashSet<OpName> {
-    let (mut called, mut graphs) = (FxHashSet::default(), vec![module.main()]);
+    let mut called = FxHashSet::default();
+    let mut graphs = vec![module.main()];
     while let Some(graph) = graphs.pop() {
         let functions = module.walk(graph).into_iter().filter_map(|node| module.function(module[node].op()));
         graphs.extend(functions.filter(|function| called.insert(function.op.clone())).map(|function| function.graph));

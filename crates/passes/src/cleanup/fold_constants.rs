@@ -132,8 +132,10 @@ fn evaluated(node: NodeRef, work: &mut u64) -> Option<Vec<Tensor>> {
 
 /// The result of a node that only moves or converts a weight, without reading the weight now.
 fn deferred(node: NodeRef) -> Option<Tensor> {
-    let (operator, output) = (node.operator()?.clone(), node.output(0).filter(|_| node.node().outputs().len() == 1)?);
-    let (elem, sizes) = (output.elem()?, output.fact().sizes()?);
+    let operator = node.operator()?.clone();
+    let output = node.output(0).filter(|_| node.node().outputs().len() == 1)?;
+    let elem = output.elem()?;
+    let sizes = output.fact().sizes()?;
     if operator.is(Traits::RESHAPES) {
         return node.input(0)?.stored()?.reshaped(&sizes).ok();
     }
@@ -145,7 +147,8 @@ fn deferred(node: NodeRef) -> Option<Tensor> {
     if !large || !cannot_fail {
         return None;
     }
-    let (attributes, opset) = (node.node().attributes().clone(), node.call().opset());
+    let attributes = node.node().attributes().clone();
+    let opset = node.call().opset();
     let given: Vec<bool> = node.node().inputs().iter().map(Option::is_some).collect();
     let inputs = node.inputs().filter_map(ValueRef::stored).cloned().collect();
     let tensor = Tensor::deferred(elem, &sizes, inputs, move |arrays| {

@@ -29,7 +29,8 @@ impl Pass for SimplifyControlFlow {
 
 /// Inlining copies a body's nodes, and the copy of one that the user protects would not be protected.
 fn inlinable(node: NodeRef, name: &str) -> Option<GraphId> {
-    let (body, view) = (node.body(name)?, node.view());
+    let body = node.body(name)?;
+    let view = node.view();
     let is_free = |inner| view.node(inner).is_rewritable() || view.facts().fault(inner).is_some();
     node.require(view.module().walk(body).into_iter().all(is_free), "a node of the body is protected").map(|()| body)
 }
@@ -80,7 +81,9 @@ pub(crate) fn unrolled(node: NodeRef, trips: usize) -> Option<Patch> {
         trips > 0 && node.input(1).is_none_or(|condition| condition.uniform() == Some(1.0)),
         "it may end before its first trip",
     )?;
-    let (body, module, initial) = (inlinable(node, "body")?, node.view().module(), carried(node));
+    let body = inlinable(node, "body")?;
+    let module = node.view().module();
+    let initial = carried(node);
     // The counter and the condition may be declared as vectors of one element.
     let is_scalar = |input: &surgec_ir::Input| {
         let value = &module[input.value];
@@ -89,12 +92,13 @@ pub(crate) fn unrolled(node: NodeRef, trips: usize) -> Option<Patch> {
     let plain =
         module[body].inputs().iter().take(2).all(is_scalar) && node.input(1).is_none_or(|c| c.rank() == Some(0));
     node.require(plain, "its counter or condition is no scalar")?;
-    let (before, after) =
-        (module[body].inputs().get(1)?.value, node.view().value(module[body].outputs().first()?.value()));
+    let before = module[body].inputs().get(1)?.value;
+    let after = node.view().value(module[body].outputs().first()?.value());
     let passed_on = after.made_by("Identity").and_then(|copy| copy.input(0)).unwrap_or(after).id() == before;
     node.require(trips == 1 || passed_on || after.uniform() == Some(1.0), "its condition may end it")?;
 
-    let (mut patch, mut state) = (Patch::new(node), initial);
+    let mut patch = Patch::new(node);
+    let mut state = initial;
     let mut scans = vec![Vec::new(); module[body].outputs().len().checked_sub(1 + state.len())?];
     for trip in 0..trips {
         let first = [patch.operand(Tensor::scalar(trip as i64)), patch.operand(Array::of_bools(&[], [true]))];

@@ -59,10 +59,12 @@ fn position(operand: ValueRef, length: usize) -> Option<usize> {
 
 fn split(node: NodeRef) -> Option<Patch> {
     node.output(0)?.users().find(|&user| is_reader(user) || is_edit(user))?;
-    let (call, input) = (node.call(), node.input(0)?);
+    let call = node.call();
+    let input = node.input(0)?;
     let drops_axis = node.int("keepdims") == Some(0) && node.input(1).is_none_or(|sizes| sizes.rank() == Some(0));
     node.require(!drops_axis || node.input(1).is_none(), "runtimes disagree on whether its pieces keep the axis")?;
-    let (axis, sizes) = (call.axis(0).ok()?, call.piece_sizes(LONGEST).ok().filter(|sizes| !sizes.is_empty())?);
+    let axis = call.axis(0).ok()?;
+    let sizes = call.piece_sizes(LONGEST).ok().filter(|sizes| !sizes.is_empty())?;
     let mut patch = Patch::new(node);
     let split = patch.node("Split", [input]).attr("axis", axis);
     let split = match sizes.iter().copied().map(Dim::as_int).collect::<Option<Vec<_>>>() {
@@ -119,7 +121,8 @@ fn length(node: NodeRef) -> Option<Patch> {
 }
 
 fn concat(node: NodeRef) -> Option<Patch> {
-    let (mut patch, axis) = (Patch::new(node), node.int("axis")?);
+    let mut patch = Patch::new(node);
+    let axis = node.int("axis")?;
     let mut elements: Vec<Operand> = constructor(node)?.inputs().map(Operand::from).collect();
     for element in elements.iter_mut().filter(|_| node.flag("new_axis")) {
         *element = patch.node("Unsqueeze", [*element]).list("axes", &[axis]).one();

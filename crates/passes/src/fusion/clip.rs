@@ -36,10 +36,13 @@ impl<'a> Clamp<'a> {
 
 pub(super) fn clamp_chain(node: NodeRef) -> Option<Patch> {
     let inner = node.inputs().find_map(|input| Clamp::of(node.feeder(input)?).zip(Some(input)));
-    let ((inner, between), outer) = (inner?, Clamp::of(node)?);
+    let (inner, between) = inner?;
+    let outer = Clamp::of(node)?;
     node.require(outer.input == between, "the inner clamp computes a bound, not the data")?;
     let [low, high] = [inner.low, inner.high].map(|bound| bound.clamp(outer.low, outer.high));
-    let (x, elem, opset) = (inner.input, inner.input.elem()?, node.opset());
+    let x = inner.input;
+    let elem = inner.input.elem()?;
+    let opset = node.opset();
     let is_exact = |bound: f64| bound.is_infinite() || bound.abs() < EXACT_INTEGERS;
     let has_clip = match elem {
         ElemType::F32 | ElemType::F16 => true,

@@ -59,7 +59,8 @@ pub(super) fn reciprocal_operand(node: NodeRef) -> Option<Patch> {
 
 pub(super) fn or_equal(node: NodeRef) -> Option<Patch> {
     node.either_order(|strict, equal| {
-        let (strict, [c, d]) = (node.feeder(strict)?, equal.made_by("Equal")?.operands()?);
+        let strict = node.feeder(strict)?;
+        let [c, d] = equal.made_by("Equal")?.operands()?;
         let [a, b] = strict.operands().filter(|&pair| pair == [c, d] || pair == [d, c])?;
         (node.opset() >= 12 && matches!(strict.kind(), "Less" | "Greater") && a.elem()? != ElemType::BF16)
             .then(|| Patch::single(node, &format!("{}OrEqual", strict.kind()), [a, b]))?

@@ -111,7 +111,8 @@ impl<'a> Composition<'a> {
             let mut reader = FormulaReader { x, t, nodes: vec![core.id()] };
             let inner = reader.read(argument, 0)?;
             ends.iter().rev().find_map(|end| {
-                let (mut reader, output) = (FormulaReader { x, t, nodes: reader.nodes.clone() }, end.output(0)?);
+                let mut reader = FormulaReader { x, t, nodes: reader.nodes.clone() };
+                let output = end.output(0)?;
                 let found = Self { x, output, inner, outer: reader.read(output, 0)?, nodes: reader.nodes };
                 accept(&found).map(|accepted| (found, accepted))
             })

@@ -56,14 +56,16 @@ impl<'a> Norm<'a> {
         let axis = Some(mean.axes[0]).filter(|_| !is_inner || (mean.axes == [1] && mean.rank == 4))?;
         let deviation = squared(mean.input.producer()?)?;
 
-        let (next, divisor) = (root.follower()?, root.output(0)?);
+        let next = root.follower()?;
+        let divisor = root.output(0)?;
         let (last, numerator) = match (inverted(next), next.operands()) {
             (Some(_), _) => (next.follower()?, partner(next.follower()?, "Mul", next.output(0)?)?),
             (None, Some([numerator, by])) if next.kind() == "Div" && by == divisor => (next, numerator),
             _ => return None,
         };
         let center = centered(deviation, &mean.axes);
-        let (x, nodes) = (center.map_or(deviation, |[x, _]| x), vec![add.id(), next.id(), last.id()]);
+        let x = center.map_or(deviation, |[x, _]| x);
+        let nodes = vec![add.id(), next.id(), last.id()];
         let mut norm =
             Self { x, axis, is_inner, epsilon, centers: center.is_some(), gain: None, bias: None, last, nodes };
         if narrow(numerator) == narrow(deviation) || (center.is_some() && centered(numerator, &mean.axes) == center) {
@@ -96,7 +98,8 @@ impl<'a> Norm<'a> {
 
     /// Whether a gain or bias has one element for each that is normalized together. A constant may have leading 1s.
     fn fits(&self, parameter: ValueRef) -> Option<()> {
-        let (dims, mut shape) = (self.dims()?, parameter.shape()?);
+        let dims = self.dims()?;
+        let mut shape = parameter.shape()?;
         if self.is_inner {
             let (own, later) = shape.split_at(shape.len().checked_sub(self.x.rank()? - self.axis - 1)?);
             parameter.stored().filter(|_| later.iter().all(|&dim| dim == 1))?;
@@ -130,8 +133,10 @@ impl<'a> Norm<'a> {
     fn take_distributed(&mut self, gain: ValueRef<'a>, mean: ValueRef<'a>) -> Option<()> {
         let k = self.last.output(0).filter(|k| k.use_count() == 2)?;
         let times = |factor| k.users().find(|&user| partner(user, "Mul", k) == Some(factor) && user.is_rewritable());
-        let (scaled, scaled_mean) = (times(self.x)?, times(mean)?);
-        let (shift, sum) = (scaled_mean.follower().filter(|shift| shift.kind() == "Sub")?, scaled.follower()?);
+        let scaled = times(self.x)?;
+        let scaled_mean = times(mean)?;
+        let shift = scaled_mean.follower().filter(|shift| shift.kind() == "Sub")?;
+        let sum = scaled.follower()?;
         let bias = shift.input(0).filter(|_| partner(sum, "Add", scaled.output(0).unwrap_or(k)) == shift.output(0))?;
         self.fits(gain).and(self.fits(bias)).filter(|()| shift.input(1) == scaled_mean.output(0))?;
         (self.gain, self.bias) = (Some(gain), Some(bias));
@@ -204,7 +209,8 @@ pub(super) fn instance_norm(root: NodeRef) -> Option<Patch> {
     let norm = Norm::around(root).filter(|norm| norm.centers && norm.axis == 2 && norm.gain.or(norm.bias).is_none())?;
     let over_features = matches!(norm.dims()?, [size] if size.as_int().is_some());
     root.require(!over_features, "over one axis of fixed size it is a layer normalization")?;
-    let (mut patch, channels) = (norm.patch(root)?, &norm.x.shape()?[1..2]);
+    let mut patch = norm.patch(root)?;
+    let channels = &norm.x.shape()?[1..2];
     let has_kernel = match norm.x.elem()? {
         ElemType::F16 => norm.is_never_empty(),
         elem => elem == ElemType::F32,

@@ -61,7 +61,8 @@ pub(super) struct Reduction<'a> {
 impl<'a> Reduction<'a> {
     pub(super) fn of(node: NodeRef<'a>) -> Option<Self> {
         let input = node.input(0)?;
-        let (rank, axes) = (input.rank()?, node.call().reduced_axes().ok()?);
+        let rank = input.rank()?;
+        let axes = node.call().reduced_axes().ok()?;
         (!axes.is_empty()).then(|| Self { input, axes, rank, keeps_dims: node.int("keepdims") != Some(0) })
     }
 

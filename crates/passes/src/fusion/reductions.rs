@@ -52,7 +52,8 @@ pub(super) fn mean(node: NodeRef) -> Option<Patch> {
 }
 
 pub(super) fn reduce_twice(node: NodeRef) -> Option<Patch> {
-    let (mut first, second) = (Reduction::of(fed_by(node, node.input(0)?, node.kind())?)?, Reduction::of(node)?);
+    let mut first = Reduction::of(fed_by(node, node.input(0)?, node.kind())?)?;
+    let second = Reduction::of(node)?;
     let remaining: Vec<usize> = (0..first.rank).filter(|axis| first.keeps_dims || !first.axes.contains(axis)).collect();
     node.require(
         first.keeps_dims == second.keeps_dims && remaining.len() == second.rank,

@@ -39,7 +39,8 @@ fn same_target(node: NodeRef, source: ValueRef) -> Option<Patch> {
     let mut patch = Patch::new(node);
     let mut copy = patch.copy(node).input(0, source);
     if !node.flag("allowzero") {
-        let (entries, facts) = (target.fact().contents()?, node.view().facts());
+        let entries = target.fact().contents()?;
+        let facts = node.view().facts();
         let dim = |value: ValueRef, axis: usize| value.shape()?.get(axis).copied();
         let harmless = |(axis, &entry): (usize, &Dim)| {
             let same_dim = dim(source, axis).is_some() && dim(source, axis) == node.input(0).and_then(|x| dim(x, axis));
@@ -56,7 +57,8 @@ fn same_target(node: NodeRef, source: ValueRef) -> Option<Patch> {
 }
 
 fn transposes(node: NodeRef) -> Option<Patch> {
-    let (input, outer) = (node.input(0)?, node.call().permutation().ok()?);
+    let input = node.input(0)?;
+    let outer = node.call().permutation().ok()?;
     if is_identity(&outer) {
         return Patch::forward(node, input);
     }

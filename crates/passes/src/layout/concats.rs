@@ -49,7 +49,8 @@ fn nested<'a>(node: NodeRef<'a>) -> Option<Patch> {
     node.require(node.follower().filter(alike).is_none(), "the Concat that reads it takes it in")?;
     let inner = |value: ValueRef<'a>| value.producer().filter(|inner| alike(inner) && inner.follower().is_some());
     node.inputs().find_map(inner)?;
-    let (mut pending, mut leaves) = (node.inputs().collect::<Vec<_>>(), Vec::new());
+    let mut pending = node.inputs().collect::<Vec<_>>();
+    let mut leaves = Vec::new();
     while let Some(value) = pending.pop() {
         match inner(value) {
             Some(concat) => pending.extend(concat.inputs()),
@@ -78,7 +79,8 @@ struct InputRun<'a> {
 impl<'a> InputRun<'a> {
     /// Takes in the next input, if it is a piece of the same tensor.
     fn extend(&mut self, input: ValueRef<'a>, next: Option<&Piece<'a>>) -> Option<()> {
-        let (own, next) = (self.piece.as_mut()?, next?);
+        let own = self.piece.as_mut()?;
+        let next = next?;
         own.entries = (own.source == next.source).then(|| own.entries.joined(&next.entries))??;
         self.inputs.push(input);
         Some(())
@@ -94,7 +96,8 @@ impl<'a> InputRun<'a> {
 
 fn of_pieces(node: NodeRef) -> Option<Patch> {
     node.inputs().find_map(Piece::of)?;
-    let (axis, mut groups) = (axis_of(node)?, Vec::<InputRun>::new());
+    let axis = axis_of(node)?;
+    let mut groups = Vec::<InputRun>::new();
     for input in node.inputs() {
         let piece = Piece::of(input).filter(|piece| piece.axis == axis);
         if groups.last_mut().and_then(|group| group.extend(input, piece.as_ref())).is_none() {
@@ -102,7 +105,8 @@ fn of_pieces(node: NodeRef) -> Option<Patch> {
         }
     }
     groups.iter().find_map(|group| group.gain(groups.len() == 1))?;
-    let (mut patch, mut inputs) = (Patch::new(node), Vec::new());
+    let mut patch = Patch::new(node);
+    let mut inputs = Vec::new();
     for group in &groups {
         match group.gain(groups.len() == 1) {
             Some(piece) => inputs.push(piece.emit(&mut patch)),
@@ -117,7 +121,8 @@ fn of_reshapes(node: NodeRef) -> Option<Patch> {
     let sources = node.inputs().map(|input| reshaper(input).filter(|_| input.use_count() == 1)?.input(0));
     let sources: Vec<ValueRef> = sources.collect::<Option<_>>()?;
     let shapes: Vec<&[Dim]> = sources.iter().map(|source| source.shape()).collect::<Option<_>>()?;
-    let (first, to) = (shapes[0], node.output(0)?.shape()?);
+    let first = shapes[0];
+    let to = node.output(0)?.shape()?;
     node.require(sources.len() > 1, "it would save no node")?;
     node.require(node.output(0)?.fact().contents().is_none(), "entries of a shape are left to `simplify-shapes`")?;
     let count = |dims: &[Dim]| dims.iter().copied().product::<Dim>();
@@ -154,7 +159,8 @@ fn piece_of_concat(node: NodeRef) -> Option<Patch> {
     };
     let mut offset = Dim::ZERO;
     for source in concat.inputs() {
-        let (size, within) = (length_in(concat, source)?, start - offset);
+        let size = length_in(concat, source)?;
+        let within = start - offset;
         if within == 0 && count == size {
             return Patch::forward(node, source);
         }

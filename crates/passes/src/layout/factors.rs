@@ -65,7 +65,8 @@ impl Arrangement {
         let mut pending: Vec<SubAxis> = self.axes.into_iter().flatten().rev().collect();
         let mut axes = Vec::new();
         for &dim in shape {
-            let (mut missing, mut factors) = (dim, Vec::new());
+            let mut missing = dim;
+            let mut factors = Vec::new();
             while missing != 1 {
                 let next = pending.pop().filter(|next| next.size != 0 && missing != 0)?;
                 if let Some(rest) = missing.exact_div(next.size) {
@@ -138,9 +139,11 @@ impl ShuffleSteps {
             if fits { like.to_vec() } else { [&vec![Dim::ONE; count], plain].concat() }
         };
         let with_ones = |count: usize| {
-            let (from, to) = (padded(middle, source, count), padded(&permuted(middle, perm), target, count));
+            let from = padded(middle, source, count);
+            let to = padded(&permuted(middle, perm), target, count);
             let (unit, sized): (Vec<usize>, Vec<usize>) = (0..from.len()).partition(|&axis| from[axis] == 1);
-            let (mut unit, mut sized) = (unit.into_iter(), permuted(&sized, perm).into_iter());
+            let mut unit = unit.into_iter();
+            let mut sized = permuted(&sized, perm).into_iter();
             route(
                 &from,
                 to.iter().map(|&dim| if dim == 1 { unit.next() } else { sized.next() }).collect::<Option<_>>()?,

@@ -30,7 +30,8 @@ pub(super) fn rules() -> Vec<Rule<'static>> {
 }
 
 fn of_all(node: NodeRef) -> Option<Patch> {
-    let (source, count) = (node.input(0)?, node.input(1)?.constant()?.len());
+    let source = node.input(0)?;
+    let count = node.input(1)?.constant()?.len();
     let (axis, entries) = source.shape()?.contains(&count.into()).then(|| gathered(node))??;
     node.require(Piece { source, axis, entries }.is_whole(), "it does not take every index in order")?;
     Reshaping::to_output(node, source)?.replace(node, source)
@@ -48,7 +49,8 @@ fn gather(node: NodeRef, source: ValueRef, axis: usize, indices: Vec<usize>, siz
 fn of_piece(node: NodeRef) -> Option<Patch> {
     let input = node.input(0).filter(|input| input.use_count() == 1)?;
     input.producer().filter(|producer| producer.kind() != "Split")?;
-    let (piece, (axis, entries)) = (Piece::of(input)?, gathered(node)?);
+    let piece = Piece::of(input)?;
+    let (axis, entries) = gathered(node)?;
     let outer = piece.entries.list().filter(|_| piece.axis == axis)?;
     let indices = entries.list()?.into_iter().map(|index| outer.get(index).copied()).collect::<Option<_>>()?;
     gather(node, piece.source, axis, indices, &node.input(1)?.fact().sizes()?)
@@ -57,7 +59,8 @@ fn of_piece(node: NodeRef) -> Option<Patch> {
 fn into_indices(node: NodeRef) -> Option<Patch> {
     let input = node.input(0)?;
     let inner = node.feeder(input).filter(|inner| matches!(inner.kind(), "Gather" | "Slice"))?;
-    let (source, shape) = (inner.input(0)?, node.output(0)?.shape()?);
+    let source = inner.input(0)?;
+    let shape = node.output(0)?.shape()?;
     let (axis, indices) = if inner.kind() == "Gather" {
         (inner.call().axis(0).ok()?, inner.input(1)?.constant().filter(|list| list.len() <= MOST_INDICES)?.clone())
     } else {
@@ -78,9 +81,11 @@ fn repeat(node: NodeRef) -> Option<Patch> {
     let expanded = node.input(0)?;
     let unsqueezed = fed_by(node, expanded, "Expand")?.input(0)?;
     let source = reshaper(unsqueezed)?.input(0)?;
-    let (from, to) = (source.shape()?, node.output(0)?.shape()?);
+    let from = source.shape()?;
+    let to = node.output(0)?.shape()?;
     let axis = from.iter().zip(to).position(|(a, b)| a != b)?;
-    let (size, total) = (from[axis].as_size()?, to[axis].as_size().filter(|&total| total <= MOST_INDICES)?);
+    let size = from[axis].as_size()?;
+    let total = to[axis].as_size().filter(|&total| total <= MOST_INDICES)?;
     let times = total.checked_div(size).filter(|&times| times > 0 && times * size == total)?;
     let with = |middle: [usize; 2]| [&from[..axis], &middle.map(Dim::from), &from[axis + 1..]].concat();
     let repeats = unsqueezed.shape()? == with([size, 1]) && expanded.shape()? == with([size, times]);
@@ -95,10 +100,13 @@ fn shuffle(node: NodeRef) -> Option<Patch> {
     let grouped = swap.input(0)?;
     let source =
         reshaper(grouped)?.input(0).filter(|source| Some(source.shape()) == node.output(0).map(ValueRef::shape))?;
-    let (shape, parts, mut perm) = (source.shape()?, grouped.shape()?, swap.call().permutation().ok()?);
+    let shape = source.shape()?;
+    let parts = grouped.shape()?;
+    let mut perm = swap.call().permutation().ok()?;
     let axis = perm.iter().enumerate().position(|(new, &old)| new != old)?;
     perm.swap(axis, axis + 1);
-    let (groups, members) = (parts[axis].as_size()?, parts[axis + 1].as_size()?);
+    let groups = parts[axis].as_size()?;
+    let members = parts[axis + 1].as_size()?;
     let total = shape.get(axis)?.as_size().filter(|&total| total <= MOST_INDICES)?;
     node.require(
         perm.is_sorted() && shape[..axis] == parts[..axis] && groups.checked_mul(members) == Some(total),
@@ -111,7 +119,8 @@ fn shuffle(node: NodeRef) -> Option<Patch> {
 
 /// The axis, and for each of its indices the Gather that takes it, if the node is one of those and nothing else reads.
 fn gathered_entries(node: NodeRef<'_>) -> Option<(usize, Vec<NodeRef<'_>>)> {
-    let (source, (axis, _)) = (node.input(0)?, gathered(node)?);
+    let source = node.input(0)?;
+    let (axis, _) = gathered(node)?;
     let count = source.shape()?[axis].as_size().filter(|&count| count == source.use_count())?;
     let takes = |user: &NodeRef, index: usize| {
         let scalar = user.kind() == "Gather" && user.input(1).and_then(ValueRef::rank) == Some(0);
@@ -122,7 +131,8 @@ fn gathered_entries(node: NodeRef<'_>) -> Option<(usize, Vec<NodeRef<'_>>)> {
 
 /// The axis of a Split into single entries, and for each of them the reshape that drops the axis.
 fn squeezed_entries(split: NodeRef<'_>) -> Option<(usize, Vec<NodeRef<'_>>)> {
-    let (shape, axis) = (split.input(0).filter(|source| source.use_count() == 1)?.shape()?, split.call().axis(0).ok()?);
+    let shape = split.input(0).filter(|source| source.use_count() == 1)?.shape()?;
+    let axis = split.call().axis(0).ok()?;
     let entry = [&shape[..axis], &shape[axis + 1..]].concat();
     let squeezes = split.outputs().map(|part| {
         let squeeze = part.sole_user().filter(|user| RESHAPES.contains(&user.kind()) && user.input(0) == Some(part))?;
@@ -138,10 +148,13 @@ fn squeezed_entries(split: NodeRef<'_>) -> Option<(usize, Vec<NodeRef<'_>>)> {
 fn unbind(node: NodeRef) -> Option<Patch> {
     let permute = node.input(0)?.made_by("Transpose")?;
     let stacked = permute.input(0).filter(|stacked| stacked.use_count() == 1)?;
-    let (source, perm) = (reshaper(stacked)?.input(0)?, permute.call().permutation().ok()?);
+    let source = reshaper(stacked)?.input(0)?;
+    let perm = permute.call().permutation().ok()?;
     let (axis, users) = if node.kind() == "Split" { squeezed_entries(node)? } else { gathered_entries(node)? };
-    let (outer, shape) = (perm[axis], stacked.shape()?);
-    let (count, part) = (users.len(), shape.get(outer + 1)?.as_int().filter(|&part| part > 0)?);
+    let outer = perm[axis];
+    let shape = stacked.shape()?;
+    let count = users.len();
+    let part = shape.get(outer + 1)?.as_int().filter(|&part| part > 0)?;
 
     let merged = [&shape[..outer], &[shape[outer] * part], &shape[outer + 2..]].concat();
     let perm: Vec<usize> =

@@ -34,14 +34,18 @@ fn variable_input(node: NodeRef<'_>) -> Option<(usize, ValueRef<'_>)> {
 }
 
 fn around_elementwise(node: NodeRef) -> Option<Patch> {
-    let (mut run, mut reader, mut value) = (Vec::new(), node, node.input(0)?);
+    let mut run = Vec::new();
+    let mut reader = node;
+    let mut value = node.input(0)?;
     while reshaper(value).is_none() {
         reader = reader.feeder(value).filter(|step| step.is(Traits::ELEMENTWISE) && run.len() < LONGEST_RUN)?;
         let (index, input) = variable_input(reader)?;
         run.push((reader, index));
         value = input;
     }
-    let (inner, from, to) = (reshaper(value).filter(|_| !run.is_empty())?, value.shape()?, node.output(0)?.shape()?);
+    let inner = reshaper(value).filter(|_| !run.is_empty())?;
+    let from = value.shape()?;
+    let to = node.output(0)?.shape()?;
     let shared_axes = from.iter().rev().zip(to.iter().rev()).take_while(|(a, b)| a == b).count();
     let fits = |sizes: &[usize]| sizes.len() <= to.len() && sizes.iter().rev().skip(shared_axes).all(|&size| size == 1);
     let mut constants = run.iter().flat_map(|(step, _)| step.inputs()).filter_map(ValueRef::constant);
@@ -58,9 +62,12 @@ fn around_elementwise(node: NodeRef) -> Option<Patch> {
 fn around_product(node: NodeRef) -> Option<Patch> {
     let result = node.input(0)?;
     let product = node.feeder(result).filter(|product| matches!(product.kind(), "Gemm" | "MatMul"))?;
-    let (rows, weight, bias) = (product.input(0)?, product.input(1)?, product.input(2));
+    let rows = product.input(0)?;
+    let weight = product.input(1)?;
+    let bias = product.input(2);
     let source = reshaper(rows)?.input(0)?;
-    let ((&columns, leading), &inner) = (node.output(0)?.shape()?.split_last()?, rows.shape()?.last()?);
+    let (&columns, leading) = node.output(0)?.shape()?.split_last()?;
+    let &inner = rows.shape()?.last()?;
     node.require(
         weight.rank()? == 2 && result.shape()?.last() == Some(&columns) && !leading.is_empty(),
         "the Reshape does not only restore the leading axes",
@@ -89,7 +96,8 @@ fn around_product(node: NodeRef) -> Option<Patch> {
 
 fn into_keepdims(node: NodeRef) -> Option<Patch> {
     let reduction = node.feeder(node.input(0)?).filter(|node| node.is(Traits::REDUCTION))?;
-    let (axes, keep) = (reduction.call().reduced_axes().ok()?, reduction.int("keepdims") == Some(0));
+    let axes = reduction.call().reduced_axes().ok()?;
+    let keep = reduction.int("keepdims") == Some(0);
     let dims = reduction.input(0)?.shape()?.iter().enumerate();
     let flipped =
         dims.filter_map(|(axis, &dim)| if axes.contains(&axis) { keep.then_some(Dim::ONE) } else { Some(dim) });

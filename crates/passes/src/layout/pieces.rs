@@ -61,7 +61,8 @@ impl<'a> Piece<'a> {
     pub(super) fn of(value: ValueRef<'a>) -> Option<Self> {
         let keeps_axis = |node: &NodeRef| node.kind() != "Gather" || node.input(1).and_then(ValueRef::rank) == Some(1);
         let node = value.producer().filter(keeps_axis)?;
-        let (source, (axis, entries)) = (node.input(0)?, taken(node, value)?);
+        let source = node.input(0)?;
+        let (axis, entries) = taken(node, value)?;
         source.shape()?.get(axis)?.as_size().map(|_| Self { source, axis, entries })
     }
 

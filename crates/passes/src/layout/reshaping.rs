@@ -76,7 +76,8 @@ pub(super) fn reshaper(value: ValueRef<'_>) -> Option<NodeRef<'_>> {
 
 /// The axes of size 1 without which `long` is `short`.
 fn added_ones(short: &[Dim], long: &[Dim]) -> Option<Vec<i64>> {
-    let (mut rest, mut axes) = (short.iter().peekable(), Vec::new());
+    let mut rest = short.iter().peekable();
+    let mut axes = Vec::new();
     for (dim, axis) in long.iter().zip(0..) {
         if rest.next_if_eq(&dim).is_none() {
             (*dim == 1).then(|| axes.push(axis))?;

@@ -42,7 +42,8 @@ impl Frame {
 
     /// Applies a node to the row numbers of one batch.
     fn follow(self, rows: Array, node: NodeRef) -> Option<Array> {
-        let (grid, last) = (self.grid(node.output(0)?)?, rows.rank());
+        let grid = self.grid(node.output(0)?)?;
+        let last = rows.rank();
         match node.kind() {
             "Transpose" => {
                 let perm = node.call().permutation().ok().filter(|perm| perm[0] == 0 && perm[last] == last)?;
@@ -72,7 +73,8 @@ fn to_gather(node: NodeRef) -> Option<Patch> {
 
 fn shorten(node: NodeRef, chain: &[NodeRef]) -> Option<Patch> {
     chain.iter().find(|link| link.kind() == "Gather")?;
-    let (source, output) = (chain.last()?.input(0)?, node.output(0)?);
+    let source = chain.last()?.input(0)?;
+    let output = node.output(0)?;
     let (from, to) = (source.shape()?, output.shape()?);
     let batch = if to.first()?.at_most(*from.first()?) { to[0] } else { from[0] };
     let frame = Frame { batch, row: *to.last()? };

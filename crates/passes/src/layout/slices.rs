@@ -87,7 +87,8 @@ fn to_split(node: NodeRef) -> Option<Patch> {
         _ => None,
     };
     let runs: Vec<_> = siblings(node).filter_map(|user| Some((user, run_of(user)?))).collect();
-    let (size, mut tiles) = (source.shape()?[axis].as_size()?, vec![(node, own)]);
+    let size = source.shape()?[axis].as_size()?;
+    let mut tiles = vec![(node, own)];
     while let Some(end) = tiles.last().map(|(_, run)| run.end).filter(|&end| end < size) {
         tiles.push(runs.iter().filter(|(_, run)| run.start == end).min_by_key(|(user, _)| user.id())?.clone());
     }

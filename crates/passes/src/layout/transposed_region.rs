@@ -62,7 +62,8 @@ impl Respelling {
 
     /// `None` for a node that cannot follow. An old axis is found at `moved[axis]` afterwards.
     fn of(node: NodeRef, moved: &[usize], reductions: bool) -> Option<Self> {
-        let (rank, last) = (moved.len(), moved.len().checked_sub(1)?);
+        let rank = moved.len();
+        let last = moved.len().checked_sub(1)?;
         let axis = |default| normal_axis(node.int("axis").unwrap_or(default), rank).ok();
         if node.is(Traits::ELEMENTWISE) {
             return Some(Self::Same);
@@ -125,7 +126,9 @@ impl<'a> TransposedRegion<'a> {
     fn best(last: NodeRef<'a>, perm: Vec<usize>, reductions: bool) -> Option<(Self, isize)> {
         let moved = argsort(&perm);
         let mut next = Some((last, Respelling::of(last, &moved, reductions)?));
-        let (mut region, mut edge, mut best) = (Self { perm, nodes: Vec::new() }, Edge::new(), None);
+        let mut region = Self { perm, nodes: Vec::new() };
+        let mut edge = Edge::new();
+        let mut best = None;
         while let Some((node, respelling)) = next.filter(|(node, _)| node.node().inputs().len() <= MOST_INPUTS) {
             edge.retain(|(value, _)| Some(*value) != node.output(0));
             for (_, input) in data_inputs(node) {
@@ -197,7 +200,8 @@ impl<'a> TransposedRegion<'a> {
 
     /// Adds the region in the new order, and gives its exit.
     fn emit(&self, patch: &mut Patch) -> Option<Operand> {
-        let (mut rebuilt, mut exit) = (FxHashMap::<ValueId, Operand>::default(), None);
+        let mut rebuilt = FxHashMap::<ValueId, Operand>::default();
+        let mut exit = None;
         for (node, respelling) in self.nodes.iter().rev() {
             for (_, input) in data_inputs(*node) {
                 if let Entry::Vacant(slot) = rebuilt.entry(input.id()) {

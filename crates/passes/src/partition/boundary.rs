@@ -92,7 +92,9 @@ pub(super) fn parts(view: View, nodes: &[NodeId], placement: &Placement, keeps_k
 
 impl Partition {
     pub(super) fn new(view: View, names: &SymbolNames, parts: Vec<Part>) -> Self {
-        let (module, declarer, mut types) = (view.module(), Declarer::new(view.facts(), names), SideTable::default());
+        let module = view.module();
+        let declarer = Declarer::new(view.facts(), names);
+        let mut types = SideTable::default();
         let outputs = module[module.main()].outputs().iter().map(|output| output.value());
         for value in parts.iter().flat_map(|part| part.results.iter().copied()).chain(outputs) {
             types[value] = declarer.type_of(view.value(value).fact()).or_else(|| module[value].declared().cloned());

@@ -34,7 +34,8 @@ pub(super) struct Dag {
 impl Dag {
     /// The graph of `nodes`. `shunned` tells the values through which no cut should go.
     pub(super) fn of(view: View, nodes: &[NodeId], shunned: impl Fn(ValueId) -> bool) -> Self {
-        let (module, mut dag) = (view.module(), Self::default());
+        let module = view.module();
+        let mut dag = Self::default();
         let mut wire_of: SideTable<ValueId, Option<u32>> = SideTable::default();
         let price = |value: ValueId| if shunned(value) { LAST_RESORT_BYTES } else { typical_bytes(view.value(value)) };
         for input in module[module.main()].inputs() {
@@ -50,7 +51,8 @@ impl Dag {
     }
 
     pub(super) fn add_node(&mut self, inputs: impl IntoIterator<Item = u32>) -> u32 {
-        let (position, mut pins) = (self.nodes.len() as u32, NodeWires::default());
+        let position = self.nodes.len() as u32;
+        let mut pins = NodeWires::default();
         for wire in inputs {
             let readers = &mut self.wires[wire as usize].readers;
             if readers.last() != Some(&position) {

@@ -21,7 +21,8 @@ mod tests {
     use super::*;
 
     fn random_graph(random: &mut fastrand::Rng) -> (Dag, Vec<Side>) {
-        let (mut dag, mut sides) = (Dag::default(), Vec::new());
+        let mut dag = Dag::default();
+        let mut sides = Vec::new();
         dag.add_wire(None, 8);
         for _ in 0..random.usize(1..=7) {
             let wires = dag.wires.len() as u32;
@@ -65,7 +66,8 @@ mod tests {
 
     #[test]
     fn a_side_chain_is_cut_at_its_smallest_tensor() {
-        let (mut dag, mut sides) = (Dag::default(), Vec::new());
+        let mut dag = Dag::default();
+        let mut sides = Vec::new();
         let mut chain = |dag: &mut Dag, links: &[(Side, u64)]| {
             links.iter().fold(dag.add_wire(None, 500), |wire, &(side, bytes)| {
                 sides.push(side);

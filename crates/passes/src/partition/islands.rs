@@ -19,7 +19,8 @@ pub(super) fn islands(dag: &Dag, placement: &Placement) -> Vec<Island> {
         if std::mem::replace(&mut seen[start], true) {
             continue;
         }
-        let (mut island, mut pending) = (Island { nodes: Vec::new(), transfers: 0 }, vec![start]);
+        let mut island = Island { nodes: Vec::new(), transfers: 0 };
+        let mut pending = vec![start];
         let is_inside = |node: usize| part_of[node] == part_of[start];
         while let Some(node) = pending.pop() {
             let neighbours = dag.predecessors(node).chain(dag.successors(node));

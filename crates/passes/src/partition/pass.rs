@@ -81,7 +81,8 @@ impl Pass for PartitionPass {
 
     fn run(&self, cx: &mut Context) -> anyhow::Result<()> {
         let names = OperatorNames::new(cx.operators()).and_those_of(cx.module());
-        let (target, neutral) = (self.target(cx, &names)?, names.resolve(&self.neutral)?);
+        let target = self.target(cx, &names)?;
+        let neutral = names.resolve(&self.neutral)?;
         let across_devices = self.across_devices(cx)?;
         let facts = cx.fresh_facts();
         let view = View::new(cx.module(), &facts, cx.operators());

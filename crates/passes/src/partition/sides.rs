@@ -86,10 +86,12 @@ impl<'a> SideAssignment<'a> {
 
     /// An input of a part needs a type, so the cut comes where types are known again.
     fn hold_back_untyped(&mut self) {
-        let (view, module) = (self.view, self.view.module());
+        let view = self.view;
+        let module = self.view.module();
         for index in 0..self.nodes.len() {
             let untyped = module.operands(self.nodes[index]).find(|&value| {
-                let (fact, producer) = (view.value(value).fact(), module[value].producer());
+                let fact = view.value(value).fact();
+                let producer = module[value].producer();
                 let from_fallback = producer.is_some_and(|node| self.sides[self.position[node]] == Side::Fallback);
                 from_fallback && fact.elem().is_none() && fact.container().is_none()
             });
@@ -104,7 +106,8 @@ impl<'a> SideAssignment<'a> {
     pub(super) fn place(&mut self, worth: Worth) -> Placement {
         let dag = Dag::of(self.view, &self.nodes, |value| self.sizes.as_ref().is_some_and(|s| s.may_not_enter(value)));
         for _ in 0..ROUNDS {
-            let (placement, before) = (fewest_parts(&dag, &self.sides), self.reasons.len());
+            let placement = fewest_parts(&dag, &self.sides);
+            let before = self.reasons.len();
             self.refuse_float_sizes(|index| {
                 Some(placement.part_of[index]).filter(|&part| placement.is_supported(part))
             });
@@ -128,7 +131,8 @@ impl<'a> SideAssignment<'a> {
 
     /// Sends back the nodes on both ends of each value that crosses a cut although its rank or type is not known.
     fn refuse_vague_cuts(&mut self, part_of: impl Fn(usize) -> u32) {
-        let (view, module) = (self.view, self.view.module());
+        let view = self.view;
+        let module = self.view.module();
         if !self.needs_ranks {
             return;
         }

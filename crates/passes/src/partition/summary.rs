@@ -64,7 +64,8 @@ pub(super) fn summarize(
     parts: &[Part],
     reasons: Vec<(NodeId, String)>,
 ) -> PartitionSummary {
-    let (module, mut meter) = (view.module(), Meter::new(view));
+    let module = view.module();
+    let mut meter = Meter::new(view);
     let figure = |amount: &Amount| amount.figure(&|symbol| names.name(symbol));
     let bytes = |values: &[ValueId]| values.iter().map(|&value| bytes_of(view.value(value))).sum::<Amount>();
     let mut part_of: SideTable<NodeId, usize> = SideTable::default();

@@ -75,7 +75,9 @@ impl<'a> TrafficSearch<'a> {
     /// Leaves a node where it is, or puts it into its first or last open part if that is cheaper. `discount` may give
     /// a lower price for bringing a wire into a part.
     fn settle(&mut self, node: usize, discount: impl Fn(usize, u32) -> Option<u128>) {
-        let (dag, side, now) = (self.dag, self.sides[node], self.placement.part_of[node]);
+        let dag = self.dag;
+        let side = self.sides[node];
+        let now = self.placement.part_of[node];
         let (first, last) = (self.placement.first_open(dag, node, side), self.placement.last_open(dag, node, side));
         if first == last {
             return;

@@ -97,7 +97,9 @@ fn linear_of(egraph: &mut EGraph, term: &Term) -> Option<Linear> {
         return Some(form(egraph, a).negated(&mut egraph.analysis.constants));
     }
     let (op, a, b) = term.binary()?;
-    let (known, a, b) = ([a, b].map(|operand| egraph[operand].data.constant), form(egraph, a), form(egraph, b));
+    let known = [a, b].map(|operand| egraph[operand].data.constant);
+    let a = form(egraph, a);
+    let b = form(egraph, b);
     let constants = &mut egraph.analysis.constants;
     match (op, known) {
         (Op::Add, _) => a.plus(b, constants),
@@ -126,7 +128,8 @@ fn gathered(egraph: &mut EGraph, id: Id) -> Option<(Law, Id)> {
     if let Some(linear) = egraph[id].data.linear.clone() {
         return Some((Law::GatherConstants, spell(egraph, &linear)?));
     }
-    let (term, allowed) = (egraph[id].nodes.first()?.clone(), egraph.analysis.allowed);
+    let term = egraph[id].nodes.first()?.clone();
+    let allowed = egraph.analysis.allowed;
     match (term.binary(), term) {
         (Some((op @ (Op::Mul | Op::Div), a, b)), _) if allowed.has(Law::GatherFactors) => {
             Some((Law::GatherFactors, gathered_product(egraph, op, a, b)?))
@@ -192,7 +195,8 @@ fn gathered_move(egraph: &mut EGraph, index: usize, inner: Id) -> Option<Id> {
     let mut linear = form(egraph, inner);
     let from = &egraph.analysis.moves[index].as_ref()?.from;
     linear.summands.iter().find(|summand| egraph[summand.base].data.shape.as_ref() == Some(from))?;
-    let (offset, (scale, negated)) = (linear.offset.take(), linear.take_common_factor());
+    let offset = linear.offset.take();
+    let (scale, negated) = linear.take_common_factor();
     let Algebra { constants, moves, .. } = &mut egraph.analysis;
     let by = moves[index].as_ref()?;
     let mut moved = |handle: Option<Handle>| handle.map_or(Some(None), |handle| constants.moved(handle, by).map(Some));

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use surgec_analysis::View;
 use surgec_ir::{Array, ElemType, Lane};
 
-use super::constants::{ConstantPool, Handle, ConstantExpr, padded};
+use super::constants::{ConstantExpr, ConstantPool, Handle, padded};
 use super::term::Op;
 
 type OrDeclined<T> = Result<T, &'static str>;

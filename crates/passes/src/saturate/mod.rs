@@ -99,7 +99,8 @@ impl Pass for Saturate {
             }
             let tree = forest.borrow_mut().tree_at(node, &patterns).filter(tree::Tree::is_promising)?;
             let regroups = attempt != Reach::Exact || node.output(0)?.elem()?.is_int();
-            let scope = SearchScope { laws: if regroups { all } else { exact }, keeps_shifts: attempt == Reach::Factors };
+            let scope =
+                SearchScope { laws: if regroups { all } else { exact }, keeps_shifts: attempt == Reach::Factors };
             let smaller = search::search(&tree, scope, &rewrites)?;
             hopeless.set(None);
             smaller.patch()

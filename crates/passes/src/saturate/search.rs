@@ -7,7 +7,7 @@ use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::Tensor;
 
 use super::algebra::{Algebra, EGraph};
-use super::constants::{ConstantPool, Rearrangement, ConstantExpr};
+use super::constants::{ConstantExpr, ConstantPool, Rearrangement};
 use super::evaluate::ConstantEvaluator;
 use super::laws::{Law, Laws};
 use super::term::{Op, Term};
@@ -119,7 +119,9 @@ impl<'a> TermSources<'a> {
 
     fn export(&self, best: &RecExpr<Term>, constants: &ConstantPool, root: NodeRef<'a>) -> Option<Patch> {
         let mut evaluator = ConstantEvaluator::new(constants, root.view(), root.output(0)?.elem()?);
-        let (mut patch, mut operands, mut bytes) = (Patch::new(root), Vec::<Operand>::new(), 0);
+        let mut patch = Patch::new(root);
+        let mut operands = Vec::<Operand>::new();
+        let mut bytes = 0;
         for term in best.iter() {
             let at = |id: Id| operands[usize::from(id)];
             operands.push(match *term {

@@ -17,7 +17,8 @@ pub(super) fn sign_into_shared_factor(node: NodeRef) -> Option<Patch> {
         concat.inputs().find_map(negated)?;
         node.require(factor.use_count() > 1 || factor.stored().is_some(), "no other product shares the factor")?;
 
-        let (axis, shape) = (concat.call().axis(0).ok()?, joined.shape()?);
+        let axis = concat.call().axis(0).ok()?;
+        let shape = joined.shape()?;
         let length = shape[axis].as_size().filter(|&length| length <= LARGEST_AXIS)?;
         let trailing = shape.len() - axis;
         factor.shape()?.iter().rev().nth(trailing - 1).filter(|&&dim| dim == shape[axis])?;

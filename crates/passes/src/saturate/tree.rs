@@ -112,7 +112,8 @@ impl Forest {
             return None;
         }
 
-        let (mut nodes, mut pending) = (vec![root.id()], vec![root]);
+        let mut nodes = vec![root.id()];
+        let mut pending = vec![root];
         while let Some(node) = pending.pop().filter(|_| nodes.len() < 4 * usize::from(PIECE)) {
             for path in operands(node).filter_map(|operand| self.branch(node, operand)) {
                 nodes.extend(path.iter().map(|node| node.id()));

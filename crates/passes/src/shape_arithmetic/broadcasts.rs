@@ -17,7 +17,8 @@ const LARGEST_TABLE: usize = 1 << 16;
 
 pub(super) fn rules() -> Vec<Rule<'static>> {
     let fills = Rc::new(RefCell::new(Fills::default()));
-    let (states, indices) = (fills.clone(), fills.clone());
+    let states = fills.clone();
+    let indices = fills.clone();
     vec![
         Rule::new("filled-operand", "f(x, a tensor filled with c) = f(x, c), if x has the shape", move |node| {
             fills.borrow_mut().note(node);
@@ -127,7 +128,8 @@ fn with_smaller(
     shape: &[Dim],
     smaller: impl FnOnce(&mut Patch) -> Operand,
 ) -> Option<Patch> {
-    let (operands, result) = (broadcast_operands(node)?, node.output(0)?.shape()?);
+    let operands = broadcast_operands(node)?;
+    let result = node.output(0)?.shape()?;
     let shapes =
         operands.iter().enumerate().map(|(at, operand)| if at == index { Some(shape) } else { operand.shape() });
     let shapes: Vec<&[Dim]> = shapes.collect::<Option<_>>()?;
@@ -200,7 +202,8 @@ fn repeated_lookup(node: NodeRef, fills: &Fills) -> Option<Patch> {
 
 fn expanded_matrices(node: NodeRef) -> Option<Patch> {
     (0..2).find_map(|index| {
-        let (expanded, other) = (node.input(index)?, node.input(1 - index)?);
+        let expanded = node.input(index)?;
+        let other = node.input(1 - index)?;
         let source = expanded.made_by("Expand")?.input(0)?;
         let [small, large, other, result] =
             [source, expanded, other, node.output(0)?].map(|value| value.shape()?.split_last_chunk::<2>());

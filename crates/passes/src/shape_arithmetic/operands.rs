@@ -39,7 +39,8 @@ fn reshape_target(node: NodeRef) -> Option<Patch> {
 }
 
 fn expand_target(node: NodeRef) -> Option<Patch> {
-    let (input, to) = (node.input(0)?, node.output(0)?.shape()?);
+    let input = node.input(0)?;
+    let to = node.output(0)?.shape()?;
     let added = to.len().checked_sub(input.rank()?)?;
     let from = std::iter::repeat_n(Dim::ONE, added).chain(input.shape()?.iter().copied());
     let target: Vec<i64> =

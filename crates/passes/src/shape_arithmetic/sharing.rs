@@ -49,7 +49,9 @@ struct Cone<'a> {
 
 impl<'a> Cone<'a> {
     fn behind(root: NodeRef<'a>, kept: &[ValueRef<'a>]) -> Self {
-        let (mut nodes, mut reads, mut next) = (vec![root], Vec::<(ValueRef, usize)>::new(), 0);
+        let mut nodes = vec![root];
+        let mut reads = Vec::<(ValueRef, usize)>::new();
+        let mut next = 0;
         while let Some(&node) = nodes.get(next) {
             next += 1;
             for input in node.inputs().take(MOST_INPUTS).filter(|input| input.constant().is_none()) {
@@ -78,13 +80,15 @@ fn is_earlier(first: ValueRef, second: ValueRef) -> bool {
 fn cheaper(node: NodeRef, sources: &Sources) -> Option<Patch> {
     let output =
         node.output(0).filter(|output| output.elem() == Some(ElemType::I64) && node.node().outputs().len() == 1)?;
-    let (entries, rank) = (symbolic_contents(output)?, output.rank().filter(|&rank| rank <= 1)?);
+    let entries = symbolic_contents(output)?;
+    let rank = output.rank().filter(|&rank| rank <= 1)?;
     let cone = Cone::behind(node, &[]);
     let inside = cone.nodes[1..].iter().filter_map(|inner| inner.output(0));
     let saved_by = |value| (value, cone.nodes.len().saturating_sub(Cone::behind(node, &[value]).nodes.len()));
     let alive: Vec<(ValueRef, usize)> = inside.map(saved_by).collect();
     let kept_alive = |value: ValueRef| alive.iter().find(|(own, _)| own.id() == value.id()).map_or(0, |own| own.1);
-    let recipe = RecipeSearch { at: node, sources, tensors: &cone.edge, kept_alive: &kept_alive }.find(entries, rank == 0)?;
+    let recipe =
+        RecipeSearch { at: node, sources, tensors: &cone.edge, kept_alive: &kept_alive }.find(entries, rank == 0)?;
 
     let reads = recipe.reads();
     let dying = Cone::behind(node, &reads);
@@ -92,7 +96,8 @@ fn cheaper(node: NodeRef, sources: &Sources) -> Option<Patch> {
     let earlier = || dying.edge.iter().any(|&old| reads.iter().all(|&new| is_earlier(new, old)));
     let spares_tensor =
         || dying.nodes.iter().flat_map(|node| node.outputs()).any(|out| out.fact().contents().is_none());
-    let (added, removed) = (recipe.nodes(), dying.nodes.len());
+    let added = recipe.nodes();
+    let removed = dying.nodes.len();
     node.require(
         added < removed || (added == removed && (earlier() || spares_tensor())),
         "no other source takes fewer nodes",

@@ -21,7 +21,8 @@ impl<K> Default for Holders<K> {
 
 impl<K: Hash + Eq> Holders<K> {
     fn add(&mut self, key: K, value: ValueId, at: NodeRef) {
-        let (holders, module) = (self.0.entry(key).or_default(), at.view().module());
+        let holders = self.0.entry(key).or_default();
+        let module = at.view().module();
         if !holders.contains(&value) {
             let in_scope =
                 |held: ValueId| module.graph_of(held).is_some_and(|home| module.is_within(at.node().graph(), home));
@@ -56,7 +57,8 @@ pub(super) struct Sources {
 
 impl Sources {
     pub(super) fn note(&mut self, node: NodeRef) {
-        let (view, module) = (node.view(), node.view().module());
+        let view = node.view();
+        let module = node.view().module();
         if !std::mem::replace(&mut self.has_inputs, true) {
             for input in module[module.main()].inputs().iter().map(|input| view.value(input.value)) {
                 self.note_tensor(input, node);

@@ -71,7 +71,8 @@ fn inferred_values(module: &Module, operators: &Operators, graph: GraphId) -> Ve
 fn sources_of_faulty_bodies(module: &Module, facts: &Facts) -> FxHashSet<ValueId> {
     let mut pending: Vec<NodeId> = facts.faults().map(|(node, _)| node).collect();
     pending.retain(|&node| module[node].graph() != module.main());
-    let (mut sources, mut seen) = (FxHashSet::default(), FxHashSet::default());
+    let mut sources = FxHashSet::default();
+    let mut seen = FxHashSet::default();
     while let Some(node) = pending.pop() {
         let results = module[node].bodies().flat_map(|body| module[body].outputs()).map(|output| output.value());
         for value in

@@ -26,7 +26,8 @@ pub fn pin_inputs(
         return Ok(());
     }
     let before = Facts::infer(module, operators);
-    let (mut sizes, mut contradiction) = (PinnedSizes::new(), None);
+    let mut sizes = PinnedSizes::new();
+    let mut contradiction = None;
     for (name, size) in dims {
         ensure!(*size >= 0, "the dim `{}` cannot have the size {size}", Text::from(name.as_str()));
         pin_name(&mut sizes, &find_dim(module, name)?, *size)?;
@@ -213,7 +214,8 @@ fn substitute(module: &mut Module, extents: &Extents) {
 
 fn misfit_default(module: &Module, facts: &Facts) -> Option<String> {
     module[module.main()].inputs().iter().find_map(|input| {
-        let (default, sizes) = (input.default.as_ref()?.shape(), facts[input.value].sizes()?);
+        let default = input.default.as_ref()?.shape();
+        let sizes = facts[input.value].sizes()?;
         let name = module[input.value].name();
         (default != sizes).then(|| format!("the input `{name}` has a default of shape {default:?}, not {sizes:?}"))
     })

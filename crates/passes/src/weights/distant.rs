@@ -3,7 +3,7 @@
 use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::{ElemType, Position};
 
-use super::affine::{Affine, ChannelAxis, AffineNode};
+use super::affine::{Affine, AffineNode, ChannelAxis};
 use super::layer::{Layer, is_quantized};
 use super::part::AxisRange;
 use super::scaling::{Channels, scaled};
@@ -90,7 +90,9 @@ impl<'a> WeightSearch<'a, '_> {
 
     /// Tries one way, and forgets it if it fails.
     fn attempt(&mut self, way: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
-        let (reached, splits, sink) = (self.reached.len(), self.splits.len(), self.sink.clone());
+        let reached = self.reached.len();
+        let splits = self.splits.len();
+        let sink = self.sink.clone();
         let wholes = self.wholes.len();
         way(self).or_else(|| {
             self.wholes.truncate(wholes);

@@ -154,7 +154,8 @@ impl<'a> Layer<'a> {
             patch.cancels(affine.largest_term(channel), affine.spread(channel));
         }
         let Some(shift) = shift else { return self.rebuilt(patch, input, weight, None) };
-        let (mut bias, alpha) = (self.bias()?, f64::from(self.node.float("alpha").unwrap_or(1.0)));
+        let mut bias = self.bias()?;
+        let alpha = f64::from(self.node.float("alpha").unwrap_or(1.0));
         let (sums, largest_term) =
             self.outputs.in_weight.weighted_sums(self.weight.stored()?, inputs.in_weight, shift)?;
         // A scale may have gone into the weights before, and makes the shift larger too.
@@ -181,7 +182,8 @@ impl<'a> Layer<'a> {
         weight: Option<Tensor>,
         bias: Option<Vec<f64>>,
     ) -> Option<Operand> {
-        let (node, old_bias) = (self.node, self.stored_bias());
+        let node = self.node;
+        let old_bias = self.stored_bias();
         let weight = weight.map_or(self.weight.into(), |weight| patch.weight(self.weight, weight));
         let changes_bias = bias.is_some();
         let bias = match bias {

@@ -3,7 +3,7 @@
 use surgec_analysis::NodeRef;
 use surgec_ir::{Dim, Tensor};
 
-use super::affine::{ChannelAxis, AffineNode};
+use super::affine::{AffineNode, ChannelAxis};
 use super::layer::{Layer, is_quantized};
 use super::scaling::{Channels, finite_tensor, scaled};
 use crate::framework::Patch;
@@ -64,7 +64,9 @@ pub(super) fn into_next_layer(step: AffineNode, node: NodeRef) -> Option<Patch> 
 pub(super) fn into_next_batchnorm(step: AffineNode, node: NodeRef) -> Option<Patch> {
     let channels = Layer::starting_at(node)?.outputs.channels;
     node.require(channels.rank >= 2 && has_channels(step, channels), "the constant may broadcast the input")?;
-    let (affine, gain, mean) = (step.along(channels)?, node.input(1)?, node.input(3)?);
+    let affine = step.along(channels)?;
+    let gain = node.input(1)?;
+    let mean = node.input(3)?;
     let mut means: Vec<f64> = mean.stored().filter(|mean| mean.shape() == [channels.count])?.to_vec()?;
     let mut patch = Patch::new(node);
     // Runtimes multiply the mean out, so a larger one cancels against the input.

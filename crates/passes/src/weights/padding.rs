@@ -23,14 +23,18 @@ fn filling_pad(node: NodeRef<'_>) -> Option<(NodeRef<'_>, f64)> {
 /// Ports of TensorFlow models compute its SAME padding from the image's size.
 pub(super) fn same_padding(node: NodeRef) -> Option<Patch> {
     let (pad, _) = filling_pad(node).filter(|&(pad, fill)| fill == 0.0 && !is_quantized(pad))?;
-    let (x, amounts, window) = (pad.input(0)?, pad.call().pad_amounts().ok()?, node.call().window().ok()?);
+    let x = pad.input(0)?;
+    let amounts = pad.call().pad_amounts().ok()?;
+    let window = node.call().window().ok()?;
     let (outer, spatial) = amounts.split_at_checked(2)?;
     node.require(
         outer == [(Dim::ZERO, Dim::ZERO); 2] && window.pads()?.iter().all(|&own| own == 0),
         "it has pads of its own, or the Pad reaches the batch or the channels",
     )?;
     let is_same = |(axis, &amount): (usize, &(Dim, Dim))| {
-        let (size, kernel, stride) = (*x.shape()?.get(axis + 2)?, window.kernel()[axis], window.strides()[axis]);
+        let size = *x.shape()?.get(axis + 2)?;
+        let kernel = window.kernel()[axis];
+        let stride = window.strides()[axis];
         let total = ((size.ceil_div(stride) - 1) * stride + kernel - size).max(0);
         // Runtimes differ about SAME padding with gaps between the windows or within them.
         let is_dense = kernel >= stride && window.dilations()[axis] == 1;
@@ -44,7 +48,8 @@ pub(super) fn same_padding(node: NodeRef) -> Option<Patch> {
 
 pub(super) fn pad_into_window(node: NodeRef) -> Option<Patch> {
     let (pad, fill) = filling_pad(node)?;
-    let (x, call) = (pad.input(0)?, pad.call());
+    let x = pad.input(0)?;
+    let call = pad.call();
     let amounts = call.pad_amounts().ok()?.into_iter().map(|(begin, end)| Some([begin.as_int()?, end.as_int()?]));
     let amounts: Vec<[i64; 2]> = amounts.collect::<Option<_>>()?;
     let (outer, spatial) = amounts.split_at_checked(2)?;
@@ -54,7 +59,8 @@ pub(super) fn pad_into_window(node: NodeRef) -> Option<Patch> {
     node.require(node.text("auto_pad").is_none_or(|mode| matches!(mode, "NOTSET" | "VALID")), "it has auto_pad")?;
 
     let window = node.call().window().ok()?;
-    let (own, axes) = (window.pads().filter(|own| own.len() == 2 * spatial.len())?, spatial.len());
+    let own = window.pads().filter(|own| own.len() == 2 * spatial.len())?;
+    let axes = spatial.len();
     let sum = |(at, own): (usize, &i64)| own.checked_add(spatial[at % axes][at / axes]);
     let pads: Vec<i64> = own.iter().enumerate().map(sum).collect::<Option<_>>()?;
     let alike = match node.kind() {

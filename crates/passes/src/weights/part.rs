@@ -43,8 +43,8 @@ impl AxisRange {
         if node.is(Traits::RESHAPES) {
             return Some(self);
         }
-        let (before, after) =
-            (node.input(0)?.shape()?, node.output(0)?.shape().filter(|_| node.kind() == "Transpose")?);
+        let before = node.input(0)?.shape()?;
+        let after = node.output(0)?.shape().filter(|_| node.kind() == "Transpose")?;
         let axis =
             (0..after.len()).find(|&axis| after[axis] == self.size as i64 && stride(after, axis) == self.stride)?;
         let source = *node.call().permutation().ok()?.get(axis)?;

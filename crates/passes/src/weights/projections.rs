@@ -23,7 +23,8 @@ struct HeadSplit<'a> {
 
 impl<'a> HeadSplit<'a> {
     fn of(value: ValueRef<'a>) -> Option<Self> {
-        let (reader, (_, leading)) = (value.sole_user()?, value.shape()?.split_last()?);
+        let reader = value.sole_user()?;
+        let (_, leading) = value.shape()?.split_last()?;
         let transposed = reader.kind() == "Transpose" && reader.ints("perm").is_some_and(|perm| perm == [0, 2, 1]);
         let reshape = if transposed { reader.follower()? } else { reader };
         let data = if transposed { reader.output(0)? } else { value };
@@ -86,7 +87,8 @@ pub(super) fn join_projections(node: NodeRef) -> Option<Patch> {
     let weights = weights.or_else(|| node.decline("a weight is shared"))?;
     node.require(weights.iter().map(Tensor::byte_len).sum::<u64>() <= JOINED_BYTES, "the weights are too large")?;
 
-    let (elem, shape) = (weights[0].elem(), [weights[0].shape()[0], weights.iter().map(|w| w.shape()[1]).sum()]);
+    let elem = weights[0].elem();
+    let shape = [weights[0].shape()[0], weights.iter().map(|w| w.shape()[1]).sum()];
     node.require(
         weights.iter().all(|weight| weight.elem() == elem && weight.shape()[0] == shape[0]),
         "the weights differ in type or depth",
@@ -116,7 +118,8 @@ fn parts(split: NodeRef<'_>) -> Option<impl Iterator<Item = ValueRef<'_>>> {
 pub(super) fn heads_before_split(split: NodeRef) -> Option<Patch> {
     let heads = HeadSplit::of_all(parts(split)?.map(Some))?;
     let packed = split.input(0)?;
-    (split.call().axis(0).ok()? + 1 == packed.rank()?).then(|| HeadSplit::cut(&heads, packed.into(), Patch::new(split)))?
+    (split.call().axis(0).ok()? + 1 == packed.rank()?)
+        .then(|| HeadSplit::cut(&heads, packed.into(), Patch::new(split)))?
 }
 
 pub(super) fn transpose_before_split(split: NodeRef) -> Option<Patch> {

@@ -61,7 +61,8 @@ impl Channels {
     }
 
     fn scale(self, mut weight: Array, factors: &[f64]) -> Result<Array, TensorError> {
-        let (elem, shape) = (weight.elem(), weight.shape().to_vec());
+        let elem = weight.elem();
+        let shape = weight.shape().to_vec();
         if let Some(values) = weight.as_mut_slice::<f64>() {
             self.multiply(&shape, values, factors.to_vec());
         } else if let Some(values) = weight.as_mut_slice::<f32>() {
@@ -75,7 +76,8 @@ impl Channels {
     /// For each of these channels, the sum of its weights, each times the factor of its channel on the `other` side;
     /// and the size of the largest term in those sums.
     pub(super) fn weighted_sums(self, weight: &Tensor, other: Self, factors: &[f64]) -> Option<(Vec<f64>, f64)> {
-        let (shape, mut values) = (weight.shape(), weight.to_vec::<f64>()?);
+        let shape = weight.shape();
+        let mut values = weight.to_vec::<f64>()?;
         other.multiply(shape, &mut values, factors.to_vec());
         let mut sums = vec![0.0; self.count(shape)?];
         self.rows(shape, &mut values, &mut sums, |row, sums| {

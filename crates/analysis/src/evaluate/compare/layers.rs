@@ -111,7 +111,8 @@ impl Layers {
 
     /// The first tensor that is off as a whole, or else the first with a slice that is.
     pub(super) fn first_difference(&self, tolerance: f64) -> Option<String> {
-        let sliced = |layer: &ComparedTensor| layer.difference.as_ref().map_or(f64::INFINITY, |difference| difference.error);
+        let sliced =
+            |layer: &ComparedTensor| layer.difference.as_ref().map_or(f64::INFINITY, |difference| difference.error);
         let first = |error: &dyn Fn(&ComparedTensor) -> f64| self.list.iter().find(|layer| error(layer) > tolerance);
         let layer = first(&ComparedTensor::error).or_else(|| first(&sliced))?;
         let how =

@@ -96,7 +96,9 @@ mod tests {
     fn random_buffers(rng: &mut fastrand::Rng) -> Vec<Buffer> {
         let steps = rng.usize(1..40);
         let buffer = |_| {
-            let (first, longest, largest) = (rng.usize(..steps), [2, 4, 40][rng.usize(..3)], 1 << rng.u32(..24));
+            let first = rng.usize(..steps);
+            let longest = [2, 4, 40][rng.usize(..3)];
+            let largest = 1 << rng.u32(..24);
             Buffer::new(rng.u64(..largest), first..=first + rng.usize(..longest))
         };
         (0..steps * 3 / 2).map(buffer).collect()
@@ -116,7 +118,8 @@ mod tests {
     fn live_buffers_never_overlap_and_are_aligned() {
         for seed in 0..400 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let (buffers, alignment) = (random_buffers(&mut rng), 1 << rng.u32(..9));
+            let buffers = random_buffers(&mut rng);
+            let alignment = 1 << rng.u32(..9);
             let arena = Arena::plan(&buffers, alignment);
             assert_no_overlap(&buffers, arena.offsets(), seed);
             assert_no_overlap(&buffers, &sweep::place(&buffers, &events(&buffers)), seed);

@@ -26,7 +26,8 @@ const PREFERENCES: [fn(&Buffer) -> u64; 4] = [
 pub(super) fn improve(buffers: &[Buffer], events: &[Event], target: u64, best: &mut Vec<u64>) {
     let Some(neighbours) = Neighbours::of(buffers.len(), events) else { return };
     let (mut orders, mut rank) = (PREFERENCES.map(|_| Vec::new()), vec![0; buffers.len()]);
-    let (mut lowest, mut rng) = (height(buffers, best), fastrand::Rng::with_seed(0));
+    let mut lowest = height(buffers, best);
+    let mut rng = fastrand::Rng::with_seed(0);
     let rounds = (MAX_VISITS / (neighbours.all.len() + buffers.len())).clamp(1, MAX_ROUNDS);
     for turn in (0..PREFERENCES.len()).cycle().take(rounds) {
         let order = &mut orders[turn];

@@ -48,7 +48,9 @@ impl<'a> Term<'a> {
         if self.dim(1)? == queries.dim(1)? {
             return Ok(self);
         }
-        let (own, heads, e) = (self.fixed(1)?, queries.fixed(1)?, self.expansion);
+        let own = self.fixed(1)?;
+        let heads = queries.fixed(1)?;
+        let e = self.expansion;
         require!(own > 0 && heads % own == 0, "{heads} heads cannot share {own}");
         let repeated = self.unsqueeze(&[2]).binary("Expand", e.vector(&[1, 1, heads / own, 1, 1]));
         Ok(repeated.binary("Reshape", e.vector(&[0, heads]).concat(&[self.size(2), self.size(3)], 0)))
@@ -99,14 +101,18 @@ impl<'a> Term<'a> {
 
     /// The rotary embedding of the first features of each head. `cos` and `sin` are `[batch, positions, pairs]`.
     pub fn rotated(self, cos: Self, sin: Self, interleaved: bool) -> OpResult<Self> {
-        let (pairs, size) = (cos.fixed(-1)?, self.fixed(3)?);
+        let pairs = cos.fixed(-1)?;
+        let size = self.fixed(3)?;
         require!(pairs > 0 && pairs <= size / 2, "{pairs} pairs do not fit a head of {size}");
-        let (cos, sin, end) = (cos.unsqueeze(&[1]), sin.unsqueeze(&[1]), 2 * pairs);
+        let cos = cos.unsqueeze(&[1]);
+        let sin = sin.unsqueeze(&[1]);
+        let end = 2 * pairs;
         let [a, b] = [0, 1].map(|half| match interleaved {
             true => self.strided(3, half, end, 2),
             false => self.slice(3, half * pairs, (half + 1) * pairs),
         });
-        let (real, imaginary) = (a * cos - b * sin, a * sin + b * cos);
+        let real = a * cos - b * sin;
+        let imaginary = a * sin + b * cos;
         let turned = match interleaved {
             true => real.unsqueeze(&[4]).concat(&[imaginary.unsqueeze(&[4])], 4).reshape(&[0, 0, 0, end]),
             false => real.concat(&[imaginary], 3),

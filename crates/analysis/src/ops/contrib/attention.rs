@@ -36,7 +36,8 @@ fn unpadded<'a>(e: &'a Expansion, mask: Term<'a>, keys: Term<'a>) -> OpResult<Te
         3 => return Ok(mask.binary("Greater", 0.0).unsqueeze(&[1])),
         rank => e.only_if(rank == 1, "its mask has rank 4")?,
     }
-    let (bounds, places) = (mask.cast(ElemType::I64), keys.size(2).count_up());
+    let bounds = mask.cast(ElemType::I64);
+    let places = keys.size(2).count_up();
     if mask.dim(0)? == keys.dim(0)? {
         return Ok(places.binary("Less", bounds.unsqueeze(&[1, 2, 3])));
     }
@@ -80,7 +81,8 @@ fn after<'a>(past: Option<Term<'a>>, new: Term<'a>) -> Term<'a> {
 
 fn projected(e: &Expansion) -> OpResult {
     e.only_if(!e.flag("do_rotary") && !e.flag("past_present_share_buffer"), "it rotates, or shares its cache")?;
-    let (weights, heads) = (e.term(1)?, e.required_int("num_heads")?);
+    let weights = e.term(1)?;
+    let heads = e.required_int("num_heads")?;
     let (query_end, key_end) = match e.ints("qkv_hidden_sizes") {
         Some(&[query, key, _]) => (query, query.saturating_add(key)),
         _ => (weights.fixed(1)? / 3, weights.fixed(1)? / 3 * 2),
@@ -88,7 +90,8 @@ fn projected(e: &Expansion) -> OpResult {
     let all = e.term(0)?.binary("MatMul", weights).plus(e.optional(2));
     let part = |start, end| all.slice(2, start, end).split_heads(heads);
     let [past_keys, past_values] = [0i64, 1].map(|row| Some(e.optional(4)?.gather(e.tensor(Tensor::scalar(row)), 0)));
-    let (keys, values) = (after(past_keys, part(query_end, key_end)?), after(past_values, part(key_end, i64::MAX)?));
+    let keys = after(past_keys, part(query_end, key_end)?);
+    let values = after(past_values, part(key_end, i64::MAX)?);
     if e.has_output(1) {
         e.give(1, keys.unsqueeze(&[0]).concat(&[values.unsqueeze(&[0])], 0))?;
     }
@@ -98,7 +101,9 @@ fn projected(e: &Expansion) -> OpResult {
 fn multi_head(e: &Expansion) -> OpResult {
     e.only_if(!e.has_input(8) && !e.has_input(9), "it shares its cache")?;
     e.only_if(e.has_input(2) && e.rank(0)? == 3 && e.rank(1)? == e.rank(2)?, "its inputs are packed")?;
-    let (width, heads, by_head) = (e.term(0)?.fixed(2)?, e.required_int("num_heads")?, e.rank(1)? == 4);
+    let width = e.term(0)?.fixed(2)?;
+    let heads = e.required_int("num_heads")?;
+    let by_head = e.rank(1)? == 4;
     // Keys and values that come by head are a cache of their own, and have had their bias.
     e.only_if(!(by_head && e.has_input(6)), "it has two caches")?;
     let gives_cache = e.has_output(1) && e.has_output(2);
@@ -111,7 +116,8 @@ fn multi_head(e: &Expansion) -> OpResult {
     };
     let (queries, keys) = (part(0)?, part(1)?);
     e.only_if(!e.flag("unidirectional") || queries.dim(2)? == keys.dim(2)?, "it is causal across sequences")?;
-    let (keys, values) = (after(e.optional(6), keys), after(e.optional(7), part(2)?));
+    let keys = after(e.optional(6), keys);
+    let values = after(e.optional(7), part(2)?);
     e.give(1, keys)?;
     e.give(2, values)?;
     attend(e, [queries, keys, values], e.optional(6), 4, 5)

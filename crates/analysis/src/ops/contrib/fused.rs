@@ -49,7 +49,8 @@ fn matmul(e: &Expansion) -> OpResult {
         if !e.flag(trans) && !e.flag(trans_batch) || term.rank()? < 2 {
             return Ok(term);
         }
-        let (mut perm, last) = ((0..term.rank()?).collect::<Vec<_>>(), term.rank()? - 1);
+        let mut perm = (0..term.rank()?).collect::<Vec<_>>();
+        let last = term.rank()? - 1;
         perm[..last].rotate_left(e.flag(trans_batch).into());
         perm[last - 1..].rotate_left(e.flag(trans).into());
         Ok(term.transpose(&perm))

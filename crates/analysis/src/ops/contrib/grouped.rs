@@ -49,7 +49,9 @@ fn rotary(e: &Expansion) -> OpResult {
         !e.flag("is_packed_batching") && e.float("scale").is_none_or(|scale| scale == 1.0),
         "it is packed or scaled",
     )?;
-    let (x, given, rotated) = (e.term(0)?, e.term(1)?, e.term(2)?.fixed(1)?.saturating_mul(2));
+    let x = e.term(0)?;
+    let given = e.term(1)?;
+    let rotated = e.term(2)?.fixed(1)?.saturating_mul(2);
     let part = e.int("rotary_embedding_dim").unwrap_or(0);
     let heads = match e.int("num_heads").filter(|&heads| heads > 0) {
         Some(heads) => heads,
@@ -103,7 +105,8 @@ fn grouped(e: &Expansion) -> OpResult {
         queries = rotate(e, queries, COS, positions, "rotary_interleaved")?;
         keys = rotate(e, keys, COS, positions, "rotary_interleaved")?;
     }
-    let (keys, values) = (cached(e, PAST_KEY, keys, kept)?, cached(e, PAST_VALUE, values, kept)?);
+    let keys = cached(e, PAST_KEY, keys, kept)?;
+    let values = cached(e, PAST_VALUE, values, kept)?;
     let back = e.int("local_window_size").filter(|&size| size > 0).map(|size| size - 1);
     let in_sequence = keys.size(2).count_up().binary("Less", lengths);
     let widened = |bias: Term<'_>| bias.dim(-1).is_ok_and(|width| keys.dim(2).is_ok_and(|length| length == width));

@@ -26,7 +26,8 @@ fn cost(cx: &Call) -> OpResult<Cost> {
 
 fn determinants(cx: &mut Eval) -> Outputs {
     let array = cx.array(0)?;
-    let (mut values, order) = (array.values::<f64>()?.into_owned(), array.shape()[array.rank() - 1]);
+    let mut values = array.values::<f64>()?.into_owned();
+    let order = array.shape()[array.rank() - 1];
     if values.is_empty() {
         return output(cx, vec![1.0f64; element_count(&cx.output_sizes(0)?).unwrap_or(0)]);
     }

@@ -61,7 +61,8 @@ fn samples(values: &[f64], parts: usize) -> impl Iterator<Item = Complex64> {
 
 fn dft_axis(cx: &Call) -> OpResult<usize> {
     let default = if cx.opset() < 20 { 1 } else { -2 };
-    let (given, rank) = (cx.ints_from("axis", 2)?.unwrap_or(vec![default]), cx.rank(0)?);
+    let given = cx.ints_from("axis", 2)?.unwrap_or(vec![default]);
+    let rank = cx.rank(0)?;
     require!(given.len() == 1, "`axis` must hold one element");
     let axis = normal_axis(given[0], rank)?;
     require!(axis + 1 < rank, "the last axis holds the parts of a number, and cannot be transformed");
@@ -92,12 +93,17 @@ fn dft_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn dft(cx: &mut Eval) -> Outputs {
-    let (array, axis, shape) = (cx.array(0)?, dft_axis(cx)?, cx.output_sizes(0)?);
+    let array = cx.array(0)?;
+    let axis = dft_axis(cx)?;
+    let shape = cx.output_sizes(0)?;
     if array.is_empty() {
         return Ok(vec![Array::zeros(array.elem(), &shape).into()]);
     }
-    let (last, inverse, length) = (shape.len() - 1, cx.flag("inverse"), dft_length(cx)?.as_size().unwrap_or(1));
-    let (parts, lines) = (array.shape()[last], axes_last(array, &[axis, last])?);
+    let last = shape.len() - 1;
+    let inverse = cx.flag("inverse");
+    let length = dft_length(cx)?.as_size().unwrap_or(1);
+    let parts = array.shape()[last];
+    let lines = axes_last(array, &[axis, last])?;
     let line_length = array.shape()[axis] * parts;
     let mut transform = Transform::new(cx, length, array.len() / line_length, inverse)?;
     let divisor = if inverse { length as f64 } else { 1.0 };
@@ -127,7 +133,8 @@ fn stft_shape(cx: &mut Infer) -> OpResult {
     // ONNX Runtime takes a real signal without its last axis too.
     let shape =
         if cx.rank(0)? == 2 { cx.shape(0)? } else { cx.shape_of_rank::<3>(0).and_then(|_| signal_shape(cx))? };
-    let (mut length, step) = (frame_length(cx)?, single_entry(cx, 1)?);
+    let mut length = frame_length(cx)?;
+    let step = single_entry(cx, 1)?;
     if cx.has_input(2) {
         let [window] = cx.shape_of_rank(2)?;
         length = cx.unify(window, length)?;
@@ -144,8 +151,10 @@ fn stft(cx: &mut Eval) -> Outputs {
     if array.is_empty() {
         return output::<f64>(cx, Vec::new());
     }
-    let (length, step) = (frame_length(cx)?.as_size().unwrap_or(1), cx.input_ints(1)?[0] as usize);
-    let (parts, window) = (array.shape().get(2).copied().unwrap_or(1), cx.optional(2)?);
+    let length = frame_length(cx)?.as_size().unwrap_or(1);
+    let step = cx.input_ints(1)?[0] as usize;
+    let parts = array.shape().get(2).copied().unwrap_or(1);
+    let window = cx.optional(2)?;
     let window = window.map_or(Ok(vec![1.0; length].into()), Array::values::<f64>)?;
     let mut transform = Transform::new(cx, length, shape[0] * shape[1], false)?;
     let mut results = Vec::new();

@@ -125,7 +125,8 @@ fn shifts_left(cx: &Call) -> OpResult<bool> {
 }
 
 fn bit_shift(cx: &mut Eval) -> Outputs {
-    let (elem, left) = (cx.elem(0)?, shifts_left(cx)?);
+    let elem = cx.elem(0)?;
+    let left = shifts_left(cx)?;
     let amounts = 0..elem.bits() as i64;
     if cx.opset() < 28 && !cx.array(1)?.values::<i64>()?.iter().all(|amount| amounts.contains(amount)) {
         return Err(OpError::Unsupported("a shift by the type's width or more is undefined before opset 28".into()));
@@ -142,7 +143,9 @@ fn bit_shift(cx: &mut Eval) -> Outputs {
 
 fn select(cx: &mut Eval) -> Outputs {
     let shape = cx.output_sizes(0)?;
-    let (condition, x, y) = (cx.array(0)?.broadcast_to(&shape)?, cx.array(1)?, cx.array(2)?);
+    let condition = cx.array(0)?.broadcast_to(&shape)?;
+    let x = cx.array(1)?;
+    let y = cx.array(2)?;
     let condition = condition.as_bytes();
     if x.elem() == ElemType::F32 {
         let (x, y) = (x.broadcast_to(&shape)?, y.broadcast_to(&shape)?);

@@ -50,7 +50,8 @@ fn class_lines(cx: &Eval) -> OpResult<Vec<f64>> {
 }
 
 fn cross_entropy(cx: &mut Eval) -> Outputs {
-    let (scores, mut lines) = (cx.array(0)?, class_lines(cx)?);
+    let scores = cx.array(0)?;
+    let mut lines = class_lines(cx)?;
     lines.chunks_exact_mut(scores.shape()[1].max(1)).for_each(log_softmax);
     Ok(vec![loss(cx, &lines)?.into(), from_lines(scores.elem(), scores.shape(), &[1], lines)?.into()])
 }

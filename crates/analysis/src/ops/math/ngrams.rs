@@ -36,7 +36,8 @@ fn shape(cx: &mut Infer) -> OpResult {
 fn index_pool<'a, T: Hash + Eq>(cx: &Call, pool: &'a [T]) -> OpResult<FxHashMap<Vec<&'a T>, usize>> {
     let invalid = || OpError::Invalid("`ngram_counts` and `ngram_indexes` do not describe the pool".into());
     let starts = cx.ints("ngram_counts").unwrap_or_default().iter().map(|&start| start as usize);
-    let (mut index, mut columns) = (FxHashMap::default(), columns(cx).iter());
+    let mut index = FxHashMap::default();
+    let mut columns = columns(cx).iter();
     for (length, (start, end)) in (1..).zip(starts.clone().zip(starts.skip(1).chain([pool.len()]))) {
         for gram in pool.get(start..end).ok_or_else(invalid)?.chunks_exact(length) {
             index.insert(gram.iter().collect(), *columns.next().ok_or_else(invalid)? as usize);
@@ -47,7 +48,8 @@ fn index_pool<'a, T: Hash + Eq>(cx: &Call, pool: &'a [T]) -> OpResult<FxHashMap<
 
 /// How often each n-gram of the pool occurs in each row of tokens.
 fn count<T: Hash + Eq>(cx: &mut Eval, tokens: &[T], pool: &[T]) -> OpResult<Vec<f32>> {
-    let (index, shape) = (index_pool(cx, pool)?, cx.output_sizes(0)?);
+    let index = index_pool(cx, pool)?;
+    let shape = cx.output_sizes(0)?;
     let (shortest, longest) = (cx.required_int("min_gram_length")?, cx.required_int("max_gram_length")?);
     let skips = cx.required_int("max_skip_count")?;
     require!(1 <= shortest && shortest <= longest && skips >= 0, "its lengths or its skip count are out of range");
@@ -68,7 +70,8 @@ fn count<T: Hash + Eq>(cx: &mut Eval, tokens: &[T], pool: &[T]) -> OpResult<Vec<
 }
 
 fn vectorize(cx: &mut Eval) -> Outputs {
-    let (array, attributes) = (cx.array(0)?, cx.attributes);
+    let array = cx.array(0)?;
+    let attributes = cx.attributes;
     let mut counts = match attributes.texts("pool_strings") {
         Some(pool) => count(cx, texts(array)?, pool)?,
         None => count(cx, &array.values()?, attributes.ints("pool_int64s").unwrap_or_default())?,

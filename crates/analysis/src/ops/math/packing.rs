@@ -45,7 +45,8 @@ impl PackingScheme {
 fn pack_shape(cx: &mut Infer) -> OpResult {
     let word = cx.elem_attr("output_type")?.unwrap_or(ElemType::U8);
     cx.set_elem(0, word);
-    let (mut shape, axis) = (cx.shape(0)?, cx.axis(-1)?);
+    let mut shape = cx.shape(0)?;
+    let axis = cx.axis(-1)?;
     shape[axis] = PackingScheme::of(cx)?.words(shape[axis], word)?;
     cx.set_shape(0, shape);
     Ok(())
@@ -53,7 +54,8 @@ fn pack_shape(cx: &mut Infer) -> OpResult {
 
 fn unpack_shape(cx: &mut Infer) -> OpResult {
     cx.set_elem(0, ElemType::U8);
-    let (mut shape, axis) = (cx.shape(0)?, cx.axis(-1)?);
+    let mut shape = cx.shape(0)?;
+    let axis = cx.axis(-1)?;
     let count = single_entry(cx, 1)?;
     let words = std::mem::replace(&mut shape[axis], count);
     cx.set_shape(0, shape);
@@ -64,7 +66,10 @@ fn unpack_shape(cx: &mut Infer) -> OpResult {
 
 /// Runs `convert` on each line of the input, with the line of the output that it fills.
 fn convert_lines(cx: &Eval, convert: &dyn Fn(&[u64], &mut [u64]) -> OpResult) -> Outputs {
-    let (array, axis, elem, shape) = (cx.array(0)?, cx.axis(-1)?, cx.output_elem(0)?, cx.output_sizes(0)?);
+    let array = cx.array(0)?;
+    let axis = cx.axis(-1)?;
+    let elem = cx.output_elem(0)?;
+    let shape = cx.output_sizes(0)?;
     if array.is_empty() || shape.contains(&0) {
         return Ok(vec![Array::zeros(elem, &shape).into()]);
     }
@@ -76,7 +81,8 @@ fn convert_lines(cx: &Eval, convert: &dyn Fn(&[u64], &mut [u64]) -> OpResult) ->
 }
 
 fn pack(cx: &mut Eval) -> Outputs {
-    let (PackingScheme { radix, group, width, .. }, word) = (PackingScheme::of(cx)?, cx.output_elem(0)?.bits());
+    let PackingScheme { radix, group, width, .. } = PackingScheme::of(cx)?;
+    let word = cx.output_elem(0)?.bits();
     convert_lines(cx, &|codes, words| {
         require!(codes.iter().all(|&code| code < radix), "a code is not below {radix}");
         for (index, digits) in codes.chunks(group).enumerate() {
@@ -90,7 +96,8 @@ fn pack(cx: &mut Eval) -> Outputs {
 }
 
 fn unpack(cx: &mut Eval) -> Outputs {
-    let (PackingScheme { radix, group, limit, width }, word) = (PackingScheme::of(cx)?, cx.elem(0)?.bits());
+    let PackingScheme { radix, group, limit, width } = PackingScheme::of(cx)?;
+    let word = cx.elem(0)?.bits();
     convert_lines(cx, &|words, codes| {
         for (index, digits) in codes.chunks_mut(group).enumerate() {
             let bits = (index * width..).take(width).map(|at| words[at / word] >> (at % word) & 1);

@@ -64,18 +64,21 @@ fn dropout_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn draw(cx: &mut Eval, sample: &dyn Fn(&mut Rng) -> f64) -> Outputs {
-    let (mut generator, count) = (cx.machine.generator()?, element_count(&cx.output_sizes(0)?).unwrap_or(0));
+    let mut generator = cx.machine.generator()?;
+    let count = element_count(&cx.output_sizes(0)?).unwrap_or(0);
     output(cx, (0..count).map(|_| sample(&mut generator)).collect())
 }
 
 fn uniform(cx: &mut Eval) -> Outputs {
-    let (low, high) = (f64::from(cx.float("low").unwrap_or(0.0)), f64::from(cx.float("high").unwrap_or(1.0)));
+    let low = f64::from(cx.float("low").unwrap_or(0.0));
+    let high = f64::from(cx.float("high").unwrap_or(1.0));
     draw(cx, &|generator| low + (high - low) * f64::from(generator.f32()))
 }
 
 /// The Box-Muller transform.
 fn normal(cx: &mut Eval) -> Outputs {
-    let (mean, scale) = (f64::from(cx.float("mean").unwrap_or(0.0)), f64::from(cx.float("scale").unwrap_or(1.0)));
+    let mean = f64::from(cx.float("mean").unwrap_or(0.0));
+    let scale = f64::from(cx.float("scale").unwrap_or(1.0));
     draw(cx, &|generator| {
         let radius = (-2.0 * libm::log(1.0 - generator.f64())).sqrt();
         mean + scale * radius * libm::cos(TAU * generator.f64())
@@ -88,12 +91,15 @@ fn bernoulli(cx: &mut Eval) -> Outputs {
 }
 
 fn multinomial(cx: &mut Eval) -> Outputs {
-    let (mut generator, logits, samples) = (cx.machine.generator()?, cx.array(0)?, cx.output_sizes(0)?[1]);
+    let mut generator = cx.machine.generator()?;
+    let logits = cx.array(0)?;
+    let samples = cx.output_sizes(0)?[1];
     let classes = logits.shape()[1];
     require!(classes > 0, "there is no class to draw");
     let mut drawn = Vec::new();
     for line in logits.values::<f64>()?.chunks_exact(classes) {
-        let (top, mut total) = (maximum(line, line[0]), 0.0);
+        let top = maximum(line, line[0]);
+        let mut total = 0.0;
         let running = line.iter().map(|logit| {
             total += libm::exp(logit - top);
             total
@@ -108,7 +114,8 @@ fn multinomial(cx: &mut Eval) -> Outputs {
 }
 
 fn dropout(cx: &mut Eval) -> Outputs {
-    let (data, ratio) = (cx.array(0)?, cx.scalar::<f64>(1)?.unwrap_or(0.5));
+    let data = cx.array(0)?;
+    let ratio = cx.scalar::<f64>(1)?.unwrap_or(0.5);
     if cx.scalar::<i64>(2)?.unwrap_or(0) == 0 || ratio == 0.0 {
         // Before opset 12 the spec does not say what the mask is outside training. ONNX Runtime gives zeros.
         let kept = Array::scalar(i64::from(cx.opset() >= 12));

@@ -40,7 +40,8 @@ fn arg_shape(cx: &mut Infer) -> OpResult {
 fn top_shape(cx: &mut Infer) -> OpResult {
     cx.set_elem(1, ElemType::I64);
     let k = optional_entry(cx, 1)?.map_or_else(|| cx.required_int("k").map(Dim::from), Ok)?;
-    let (mut shape, axis) = (cx.shape(0)?, cx.axis(-1)?);
+    let mut shape = cx.shape(0)?;
+    let axis = cx.axis(-1)?;
     require!(!(k - shape[axis]).at_least(1), "it asks for {k} of {} elements", shape[axis]);
     shape[axis] = k;
     cx.set_shape(0, shape.clone());
@@ -65,16 +66,21 @@ pub(super) fn best<T: Number>(line: &[T], better: Ordering, last: bool) -> usize
 }
 
 fn arg<T: Number>(cx: &Eval, better: Ordering) -> Outputs {
-    let ((values, length), last) = (ordered_lines::<T>(cx, cx.axis(0)?)?, cx.flag("select_last_index"));
+    let (values, length) = ordered_lines::<T>(cx, cx.axis(0)?)?;
+    let last = cx.flag("select_last_index");
     require!(length > 0 || cx.output_elements(0)? == 0, "its axis is empty");
     output(cx, values.chunks_exact(length.max(1)).map(|line| best(line, better, last) as i64).collect())
 }
 
 fn top<T: Number>(cx: &Eval) -> Outputs {
-    let (axis, largest) = (cx.axis(-1)?, cx.int("largest") != Some(0));
+    let axis = cx.axis(-1)?;
+    let largest = cx.int("largest") != Some(0);
     let shape = cx.output_sizes(0).or_else(|_| cx.output_sizes(1))?;
-    let ((values, length), k) = (ordered_lines::<T>(cx, axis)?, shape[axis]);
-    let (mut chosen, mut positions, mut order) = (Vec::new(), Vec::new(), Vec::new());
+    let (values, length) = ordered_lines::<T>(cx, axis)?;
+    let k = shape[axis];
+    let mut chosen = Vec::new();
+    let mut positions = Vec::new();
+    let mut order = Vec::new();
     for line in values.chunks_exact(length.max(1)).filter(|_| k > 0) {
         let compare = |&a: &usize, &b: &usize| {
             let ascending = line[a].partial_cmp(&line[b]).unwrap_or(Ordering::Equal);

@@ -126,7 +126,8 @@ fn followed(cx: &mut Infer, join: fn(Dim, Dim) -> Dim) -> OpResult {
 
 fn reduce<T: Lane>(cx: &Eval, reduce_line: &dyn Fn(&[T]) -> T) -> Outputs {
     let lines = axes_last(cx.array(0)?, &cx.reduced_axes()?)?;
-    let (values, count) = (lines.values()?, element_count(&cx.output_sizes(0)?).unwrap_or(0));
+    let values = lines.values()?;
+    let count = element_count(&cx.output_sizes(0)?).unwrap_or(0);
     let length = values.len().checked_div(count).unwrap_or(0);
     output(cx, (0..count).map(|line| reduce_line(&values[line * length..][..length])).collect())
 }

@@ -31,7 +31,8 @@ fn normalize<T: Real>(cx: &Eval, edit: &dyn Fn(&mut [T])) -> Outputs {
 
 /// Before opset 13, a line spans all the axes from `axis` on.
 fn normalize_all<T: Real>(cx: &Eval, edit: &dyn Fn(&mut [T], usize)) -> Outputs {
-    let (array, axis) = (cx.array(0)?, axis(cx)?);
+    let array = cx.array(0)?;
+    let axis = axis(cx)?;
     if cx.opset() >= 13 || array.is_empty() {
         return edit_all_lines(cx, axis, edit);
     }

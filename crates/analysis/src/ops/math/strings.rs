@@ -45,7 +45,8 @@ fn concat(cx: &mut Eval) -> Outputs {
 
 fn full_match(cx: &mut Eval) -> Outputs {
     let array = cx.array(0)?;
-    let (pattern, strings) = (cx.text("pattern").unwrap_or_default().to_owned(), utf8(array)?);
+    let pattern = cx.text("pattern").unwrap_or_default().to_owned();
+    let strings = utf8(array)?;
     cx.spend((total_bytes(array)? as u64).saturating_mul(pattern.len() as u64))?;
     let has_flags = pattern.match_indices("(?").any(|(at, _)| !pattern[at + 2..].starts_with([':', 'P']));
     if has_flags && !(pattern.is_ascii() && strings.iter().all(|string| string.is_ascii())) {
@@ -68,7 +69,8 @@ fn split_shape(cx: &mut Infer) -> OpResult {
 
 /// At most `most` words, the last of which is the rest of the string. Only spaces part them, as in ONNX Runtime.
 fn words(string: &str, most: usize) -> Vec<&str> {
-    let (mut rest, mut words) = (string.trim_matches(' '), Vec::new());
+    let mut rest = string.trim_matches(' ');
+    let mut words = Vec::new();
     while !rest.is_empty() {
         let (word, after) = rest.split_once(' ').filter(|_| words.len() + 1 < most).unwrap_or((rest, ""));
         words.push(word);
@@ -78,7 +80,8 @@ fn words(string: &str, most: usize) -> Vec<&str> {
 }
 
 fn split(cx: &mut Eval) -> Outputs {
-    let (array, delimiter) = (cx.array(0)?, cx.text("delimiter").unwrap_or_default());
+    let array = cx.array(0)?;
+    let delimiter = cx.text("delimiter").unwrap_or_default();
     let most = cx.int("maxsplit").and_then(|splits| usize::try_from(splits).ok()).map_or(usize::MAX, |n| n + 1);
     let strings = utf8(array)?;
     // ONNX Runtime and ONNX's reference disagree on these.
@@ -113,8 +116,10 @@ fn normalizer_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn normalize(cx: &mut Eval) -> Outputs {
-    let (array, stopwords) = (cx.array(0)?, cx.texts("stopwords").unwrap_or_default());
-    let (action, sensitive) = (cx.text("case_change_action").unwrap_or("NONE"), cx.flag("is_case_sensitive"));
+    let array = cx.array(0)?;
+    let stopwords = cx.texts("stopwords").unwrap_or_default();
+    let action = cx.text("case_change_action").unwrap_or("NONE");
+    let sensitive = cx.flag("is_case_sensitive");
     let change: fn(&[u8]) -> Vec<u8> = match action {
         "LOWER" => <[u8]>::to_ascii_lowercase,
         "UPPER" => <[u8]>::to_ascii_uppercase,

@@ -107,7 +107,8 @@ fn sizes_pass_through_floats_only_where_that_is_exact() {
 
 #[test]
 fn both_operands_broadcast() {
-    let (a, b) = (Array::new(&[2, 1, 2], vec![1i32, 2, 3, 4]), Array::new(&[2, 1], vec![10i32, 20]));
+    let a = Array::new(&[2, 1, 2], vec![1i32, 2, 3, 4]);
+    let b = Array::new(&[2, 1], vec![10i32, 20]);
     assert_eq!(run("Add", 14, &[], &[a, b]).unwrap(), Array::new(&[2, 2, 2], vec![11i32, 12, 21, 22, 13, 14, 23, 24]));
 }
 

@@ -58,7 +58,10 @@ fn mel_weights(cx: &mut Eval) -> Outputs {
     require!(bins > 0, "`dft_length` is negative");
     let scalar = |index| cx.scalar::<f64>(index).map(Option::unwrap_or_default);
     let mel = |hertz: f64| 2595.0 * libm::log10(1.0 + hertz / 700.0);
-    let (length, rate, low, high) = (scalar(1)?, scalar(2)?, mel(scalar(3)?), mel(scalar(4)?));
+    let length = scalar(1)?;
+    let rate = scalar(2)?;
+    let low = mel(scalar(3)?);
+    let high = mel(scalar(4)?);
     let corner = |at: usize| {
         let hertz = 700.0 * (libm::exp10((low + at as f64 * (high - low) / (bands + 2) as f64) / 2595.0) - 1.0);
         ((length + 1.0) * hertz / rate).floor()

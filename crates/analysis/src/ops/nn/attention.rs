@@ -57,7 +57,8 @@ fn by_head(cx: &Eval, index: usize, heads: &str) -> OpResult<Array> {
 
 /// Output 0, from values with the axes of [`head_dims`].
 fn from_heads<T: Real>(cx: &Eval, shape: [usize; 4], values: Vec<T>) -> OpResult<Datum> {
-    let (y, output) = (Array::from_values(cx.elem(0)?, &shape, values)?, cx.output_sizes(0)?);
+    let y = Array::from_values(cx.elem(0)?, &shape, values)?;
+    let output = cx.output_sizes(0)?;
     Ok(if output.len() == 3 { y.transposed(&[0, 2, 1, 3])?.reshaped(&output)? } else { y }.into())
 }
 
@@ -185,7 +186,9 @@ fn cached(cx: &Eval, index: usize, past: usize) -> OpResult<Array> {
 }
 
 fn attention<T: Real>(cx: &mut Eval) -> Outputs {
-    let (query, key, value) = (by_head(cx, 0, "q_num_heads")?, cached(cx, 1, PAST_KEY)?, cached(cx, 2, PAST_VALUE)?);
+    let query = by_head(cx, 0, "q_num_heads")?;
+    let key = cached(cx, 1, PAST_KEY)?;
+    let value = cached(cx, 2, PAST_VALUE)?;
     let ([batch, heads, queries, size], [_, shared, keys, value_size]) = (sizes(query.shape())?, sizes(value.shape())?);
     let (q, k, v) = (query.values::<T>()?, key.values::<T>()?, value.values::<T>()?);
     let scale = T::of(cx.float("scale").map_or((size as f64).sqrt().recip(), f64::from));
@@ -193,9 +196,11 @@ fn attention<T: Real>(cx: &mut Eval) -> Outputs {
     let stage = cx.has_output(SCORES).then(|| cx.int("qk_matmul_output_mode").unwrap_or(0));
     require!(stage.is_none_or(|stage| (0..4).contains(&stage)), "`qk_matmul_output_mode` must be from 0 to 3");
     let shape = [batch, heads, queries, value_size];
-    let (mut y, mut shown) = (scratch::<T>(cx, &shape)?, Vec::new());
+    let mut y = scratch::<T>(cx, &shape)?;
+    let mut shown = Vec::new();
     if ![batch, heads, queries, keys].contains(&0) {
-        let (bias, mut scores) = (Bias::of(cx, [batch, heads, queries, keys])?, scratch::<T>(cx, &[queries, keys])?);
+        let bias = Bias::of(cx, [batch, heads, queries, keys])?;
+        let mut scores = scratch::<T>(cx, &[queries, keys])?;
         for head in 0..batch * heads {
             let source = head / (heads / shared);
             scores.fill(T::zero());
@@ -254,14 +259,16 @@ fn rotary<T: Real>(cx: &mut Eval) -> Outputs {
     let x = by_head(cx, 0, "num_heads")?;
     let shape @ [batch, heads, positions, size] = sizes(x.shape())?;
     let pairs = rotated(cx, size.into()).as_size().unwrap_or(0) / 2;
-    let (cosines, sines) = (angles::<T>(cx, 1, [batch, positions, pairs])?, angles(cx, 2, [batch, positions, pairs])?);
+    let cosines = angles::<T>(cx, 1, [batch, positions, pairs])?;
+    let sines = angles(cx, 2, [batch, positions, pairs])?;
     let (step, gap) = if cx.flag("interleaved") { (2, 1) } else { (1, pairs) };
     let mut y = x.values::<T>()?.into_owned();
     for (row, head) in y.chunks_mut(size).enumerate() {
         let first = (row / positions / heads * positions + row % positions) * pairs;
         for pair in 0..pairs {
             let (cos, sin): (T, T) = (cosines[first + pair], sines[first + pair]);
-            let (real, imaginary) = (head[pair * step], head[pair * step + gap]);
+            let real = head[pair * step];
+            let imaginary = head[pair * step + gap];
             (head[pair * step], head[pair * step + gap]) = (cos * real - sin * imaginary, sin * real + cos * imaginary);
         }
     }

@@ -90,7 +90,8 @@ pub(super) struct ChannelGroups {
 
 impl ChannelGroups {
     pub(super) fn of(cx: &Eval) -> OpResult<Self> {
-        let (count, output) = (positive(cx, "group", Some(1))? as usize, cx.output_sizes(0)?);
+        let count = positive(cx, "group", Some(1))? as usize;
+        let output = cx.output_sizes(0)?;
         let channels = cx.array(0)?.shape()[1] / count;
         Ok(Self { count, in_batch: output[0] * count, channels, filters: output[1] / count })
     }
@@ -117,7 +118,8 @@ pub(super) fn biased<T: Real>(cx: &Eval, bias: Option<usize>) -> OpResult<Vec<T>
 /// Conv in `f32`, by the fast kernels if they take its window.
 fn single_conv(cx: &mut Eval) -> Outputs {
     let (x, w) = (operand::<f32>(cx, 0)?, operand::<f32>(cx, 1)?);
-    let (window, groups) = (cx.window()?, ChannelGroups::of(cx)?);
+    let window = cx.window()?;
+    let groups = ChannelGroups::of(cx)?;
     let sweep = Sweep::forward(cx, &window)?;
     let Some(phases) = sweep.phases().filter(|_| groups.channels > 0) else { return conv::<f32>(cx) };
     if groups.is_depthwise() {
@@ -136,14 +138,17 @@ fn single_conv(cx: &mut Eval) -> Outputs {
 }
 
 fn conv<T: Real>(cx: &mut Eval) -> Outputs {
-    let (x, w) = (operand::<T>(cx, 0)?, operand(cx, 1)?);
+    let x = operand::<T>(cx, 0)?;
+    let w = operand(cx, 1)?;
     let y = convolve(cx, &x, &w, Some(2))?;
     results(cx, [y])
 }
 
 /// Convolves data with weights, both shaped as the node's.
 pub(super) fn convolve<T: Real>(cx: &mut Eval, x: &[T], w: &[T], bias: Option<usize>) -> OpResult<Vec<T>> {
-    let (window, groups, mut y) = (cx.window()?, ChannelGroups::of(cx)?, biased(cx, bias)?);
+    let window = cx.window()?;
+    let groups = ChannelGroups::of(cx)?;
+    let mut y = biased(cx, bias)?;
     let sweep = Sweep::forward(cx, &window)?;
     if sweep.is_pointwise() {
         for group in 0..groups.in_batch {
@@ -179,7 +184,8 @@ fn unfolded<T: Real>(cx: &mut Eval, sweep: &Sweep, groups: &ChannelGroups, x: &[
     let depth = groups.channels * sweep.taps;
     for tile in sweep.tiles(depth) {
         // Every group overwrites the same entries, so those of the padding stay 0.
-        let (mut columns, runs) = (scratch::<T>(cx, &[depth, tile.len()])?, sweep.runs(&tile));
+        let mut columns = scratch::<T>(cx, &[depth, tile.len()])?;
+        let runs = sweep.runs(&tile);
         for group in 0..groups.in_batch {
             for (channel, patches) in columns.chunks_mut(sweep.taps * tile.len()).enumerate() {
                 let image = &x[(group * groups.channels + channel) * sweep.image..];
@@ -197,11 +203,14 @@ fn unfolded<T: Real>(cx: &mut Eval, sweep: &Sweep, groups: &ChannelGroups, x: &[
 
 fn conv_transpose<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, w) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?);
-    let (window, groups, mut y) = (cx.window()?, ChannelGroups::of(cx)?, biased::<T>(cx, Some(2))?);
+    let window = cx.window()?;
+    let groups = ChannelGroups::of(cx)?;
+    let mut y = biased::<T>(cx, Some(2))?;
     let sweep = Sweep::backward(cx, &window)?;
     let depth = groups.filters * sweep.taps;
     for tile in sweep.tiles(depth) {
-        let (mut columns, runs) = (scratch::<T>(cx, &[depth, tile.len()])?, sweep.runs(&tile));
+        let mut columns = scratch::<T>(cx, &[depth, tile.len()])?;
+        let runs = sweep.runs(&tile);
         for (group, images) in y.chunks_mut(groups.filters * sweep.image).enumerate() {
             columns.fill(T::zero());
             T::add_product(
@@ -219,7 +228,8 @@ fn conv_transpose<T: Real>(cx: &mut Eval) -> Outputs {
 
 /// The window that would unfold the output of a Col2Im to its input.
 fn col2im_window(call: &Call) -> OpResult<Window> {
-    let (image, block) = (call.contents(1)?, call.input_ints(2)?);
+    let image = call.contents(1)?;
+    let block = call.input_ints(2)?;
     require!(image.len() == block.len(), "its image and its block differ in rank");
     Window::unplaced(call, block, image)?.sliding(call)
 }
@@ -236,7 +246,9 @@ fn col2im_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn col2im<T: Real>(cx: &mut Eval) -> Outputs {
-    let (x, window, mut y) = (operand::<T>(cx, 0)?, col2im_window(cx)?, biased::<T>(cx, None)?);
+    let x = operand::<T>(cx, 0)?;
+    let window = col2im_window(cx)?;
+    let mut y = biased::<T>(cx, None)?;
     let sweep = Sweep::forward(cx, &window)?;
     require!(sweep.places == cx.array(0)?.shape()[2], "its input does not have one column for each block");
     for tile in sweep.tiles(sweep.taps) {

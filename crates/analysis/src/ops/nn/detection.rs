@@ -70,7 +70,8 @@ struct Bins<T> {
 
 impl<T: Real> Bins<T> {
     fn of(call: &Call, [start, end]: [T; 2], count: usize) -> OpResult<Self> {
-        let (scale, shifted) = (T::of(call.float("spatial_scale").unwrap_or(1.0)), shifts_half_pixel(call)?);
+        let scale = T::of(call.float("spatial_scale").unwrap_or(1.0));
+        let shifted = shifts_half_pixel(call)?;
         let [start, end] = [start, end].map(|at| at * scale - T::of(if shifted { 0.5 } else { 0.0 }));
         let size = if shifted { end - start } else { (end - start).max(T::one()) } / T::of(count as f64);
         let fixed = call.int("sampling_ratio").filter(|&ratio| ratio > 0);
@@ -88,15 +89,20 @@ impl<T: Real> Bins<T> {
 }
 
 fn align<T: Real>(cx: &mut Eval) -> Outputs {
-    let (x, boxes, items, shape) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?, operand(cx, 2)?, cx.output_sizes(0)?);
+    let x = operand::<T>(cx, 0)?;
+    let boxes = operand::<T>(cx, 1)?;
+    let items = operand(cx, 2)?;
+    let shape = cx.output_sizes(0)?;
     require!(!x.is_empty(), "it cannot sample an empty image");
-    let ([batch, channels, height, width], [_, _, rows, columns]) = (sizes(cx.array(0)?.shape())?, sizes(&shape)?);
+    let [batch, channels, height, width] = sizes(cx.array(0)?.shape())?;
+    let [_, _, rows, columns] = sizes(&shape)?;
     let (maximum, mut y, mut stencil) = (takes_maximum(cx)?, vec![T::zero(); volume(&shape)], Stencil::default());
     for ((&[left, top, right, bottom], &item), y) in
         boxes.as_chunks().0.iter().zip(items.iter()).zip(y.chunks_mut(channels * rows * columns))
     {
         let images = x[index_below(item, batch)? * channels * height * width..].chunks(height * width);
-        let (down, across) = (Bins::of(cx, [top, bottom], rows)?, Bins::of(cx, [left, right], columns)?);
+        let down = Bins::of(cx, [top, bottom], rows)?;
+        let across = Bins::of(cx, [left, right], columns)?;
         cx.reserve(&[down.samples, across.samples, y.len()])?;
         let samples = down.samples * across.samples;
         for (bin, sample) in (0..rows * columns).flat_map(|bin| (0..samples).map(move |sample| (bin, sample))) {
@@ -129,9 +135,12 @@ fn pool_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn pool<T: Real>(cx: &mut Eval) -> Outputs {
-    let (x, shape, scale) = (operand::<T>(cx, 0)?, cx.output_sizes(0)?, cx.float("spatial_scale").unwrap_or(1.0));
+    let x = operand::<T>(cx, 0)?;
+    let shape = cx.output_sizes(0)?;
+    let scale = cx.float("spatial_scale").unwrap_or(1.0);
     require!(!x.is_empty(), "it cannot pool an empty image");
-    let ([batch, channels, height, width], [_, _, rows, columns]) = (sizes(cx.array(0)?.shape())?, sizes(&shape)?);
+    let [batch, channels, height, width] = sizes(cx.array(0)?.shape())?;
+    let [_, _, rows, columns] = sizes(&shape)?;
     let span = |[start, end]: [f32; 2], bin: usize, bins: usize, length: usize| {
         let [start, end] = [start, end].map(|at| (at * scale).round());
         let size = (end - start + 1.0).max(1.0) / bins as f32;
@@ -184,8 +193,11 @@ impl Rectangle {
 }
 
 fn suppression(cx: &mut Eval) -> Outputs {
-    let (corners, scores, centered) = (operand::<f32>(cx, 0)?, operand::<f32>(cx, 1)?, cx.flag("center_point_box"));
-    let (most, least_score) = (cx.scalar::<i64>(2)?.unwrap_or(0).max(0) as usize, cx.scalar::<f32>(4)?);
+    let corners = operand::<f32>(cx, 0)?;
+    let scores = operand::<f32>(cx, 1)?;
+    let centered = cx.flag("center_point_box");
+    let most = cx.scalar::<i64>(2)?.unwrap_or(0).max(0) as usize;
+    let least_score = cx.scalar::<f32>(4)?;
     let threshold = cx.scalar::<f32>(3)?.unwrap_or(0.0);
     require!(most == 0 || (0.0..=1.0).contains(&threshold), "its threshold of overlap is {threshold}, not from 0 to 1");
     let [_, classes, count] = sizes(cx.array(1)?.shape())?;

@@ -59,7 +59,8 @@ impl Equation {
         let text: String = text.split_whitespace().collect();
         let (left, right) = text.split_once("->").map_or((&*text, None), |(left, right)| (left, Some(right)));
         require!(left.split(',').count() == call.input_count(), "{text:?} does not have a term for each input");
-        let (mut inputs, mut ellipsis) = (Vec::new(), 0);
+        let mut inputs = Vec::new();
+        let mut ellipsis = 0;
         for (index, term) in left.split(',').enumerate() {
             let (head, tail) = letters(term)?;
             let named = head.len() + tail.map_or(0, <[u8]>::len);
@@ -69,7 +70,8 @@ impl Equation {
             ellipsis = ellipsis.max(rank - named);
             inputs.push(spelled(head, rank - named, tail.unwrap_or_default()));
         }
-        let note = |(seen, twice): (Subscripts, Subscripts), label: &Subscript| (seen | 1 << label, twice | seen & 1 << label);
+        let note =
+            |(seen, twice): (Subscripts, Subscripts), label: &Subscript| (seen | 1 << label, twice | seen & 1 << label);
         let (seen, twice) = inputs.iter().flatten().fold((0, 0), note);
         let output = match right.map(letters).transpose()? {
             Some((head, Some(tail))) => spelled(head, ellipsis, tail),
@@ -97,7 +99,8 @@ impl Equation {
 
     /// For each input, the labels that the output or a later input has.
     fn needed_later(&self) -> Vec<Subscripts> {
-        let before = |later: &mut Subscripts, term: &Vec<Subscript>| Some(std::mem::replace(later, *later | set_of(term)));
+        let before =
+            |later: &mut Subscripts, term: &Vec<Subscript>| Some(std::mem::replace(later, *later | set_of(term)));
         let mut needed: Vec<_> = self.inputs.iter().rev().scan(set_of(&self.output), before).collect();
         needed.reverse();
         needed
@@ -106,7 +109,8 @@ impl Equation {
 
 fn shape(cx: &mut Infer) -> OpResult {
     common_elem(cx, 0..cx.input_count())?;
-    let (call, equation) = (Call::clone(cx), Equation::of(cx)?);
+    let call = Call::clone(cx);
+    let equation = Equation::of(cx)?;
     let sizes = equation.sizes(&call, |a, b| Ok(cx.broadcast(&[a], &[b])?[0]))?;
     cx.set_shape(0, equation.output.iter().map(|&label| sizes[usize::from(label)]).collect::<Vec<_>>());
     Ok(())
@@ -117,9 +121,11 @@ fn cost(call: &Call) -> OpResult<Cost> {
     let equation = Equation::of(call)?;
     let sizes = equation.sizes(call, |a, b| Ok(a.broadcast(b)))?;
     let count = |set| members(set).map(|label| sizes[usize::from(label)]).product::<Dim>();
-    let (mut cost, mut held) = (Cost::FREE, 0);
+    let mut cost = Cost::FREE;
+    let mut held = 0;
     for (index, (term, later)) in equation.inputs.iter().zip(equation.needed_later()).enumerate() {
-        let (own, kept) = (set_of(term), held | later);
+        let own = set_of(term);
+        let kept = held | later;
         if own & !kept != 0 {
             cost = cost + Cost::flops(count(own));
         }
@@ -152,15 +158,24 @@ impl LabelledTensor {
     }
 
     /// The product of two terms, summed over all labels but `kept`.
-    fn contract<T: ProductLane>(&self, cx: &mut Eval, other: &Self, kept: Subscripts, sizes: &[usize]) -> OpResult<Self> {
+    fn contract<T: ProductLane>(
+        &self,
+        cx: &mut Eval,
+        other: &Self,
+        kept: Subscripts,
+        sizes: &[usize],
+    ) -> OpResult<Self> {
         let (left, right) = (set_of(&self.labels), set_of(&other.labels));
         let [batch, rows, inner, columns] =
             [left & right & kept, left & !right & kept, (left | right) & !kept, right & !left & kept];
         let order = |sets: [Subscripts; 3]| sets.into_iter().flat_map(members).collect::<Vec<_>>();
         let shape = |labels: &[Subscript]| labels.iter().map(|&label| sizes[usize::from(label)]).collect::<Vec<_>>();
         let folded = |sets: [Subscripts; 3]| sets.map(|set| volume(&shape(&order([set, 0, 0]))));
-        let (a_axes, b_axes, y_axes) = ([batch, rows, inner], [batch, inner, columns], [batch, rows, columns]);
-        let (a, b) = (self.arranged(cx, &order(a_axes), sizes)?, other.arranged(cx, &order(b_axes), sizes)?);
+        let a_axes = [batch, rows, inner];
+        let b_axes = [batch, inner, columns];
+        let y_axes = [batch, rows, columns];
+        let a = self.arranged(cx, &order(a_axes), sizes)?;
+        let b = other.arranged(cx, &order(b_axes), sizes)?;
         cx.reserve(&folded(y_axes))?;
         let y =
             stacked_product::<T>((&a.values()?, &folded(a_axes)), (&b.values()?, &folded(b_axes)), &folded(y_axes))?;
@@ -170,7 +185,8 @@ impl LabelledTensor {
 }
 
 fn einsum<T: ProductLane>(cx: &mut Eval) -> Outputs {
-    let (equation, inputs) = (Equation::of(cx)?, cx.arrays()?);
+    let equation = Equation::of(cx)?;
+    let inputs = cx.arrays()?;
     if inputs.iter().any(|input| input.is_empty()) {
         return Ok(vec![Array::zeros(inputs[0].elem(), &cx.output_sizes(0)?).into()]);
     }

@@ -27,7 +27,8 @@ impl Interpolation {
 
     /// The weight of a sample at this distance. `sharpness` is the coefficient `a` of the cubic filter.
     pub(super) fn weight(self, distance: f64, sharpness: f64) -> f64 {
-        let (x, a) = (distance.abs(), sharpness);
+        let x = distance.abs();
+        let a = sharpness;
         match self {
             Self::Cubic if x <= 1.0 => ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0,
             Self::Cubic if x < 2.0 => ((a * x - 5.0 * a) * x + 8.0 * a) * x - 4.0 * a,
@@ -136,7 +137,9 @@ impl Resampling {
 
     /// Where an output lies on the input. It is computed in `f32`, so that ties fall as they do in runtimes.
     fn source(&self, stretch: &AxisScaling, position: usize) -> f32 {
-        let (x, input, output) = (position as f32, stretch.input as f32, stretch.output as f32);
+        let x = position as f32;
+        let input = stretch.input as f32;
+        let output = stretch.output as f32;
         let (scale, [start, end]) = (stretch.scale, stretch.region);
         let half_pixel = (x + 0.5) / scale - 0.5;
         match self.mapping {
@@ -169,9 +172,11 @@ impl Resampling {
         let squeeze = if self.antialias { f64::from(stretch.scale).min(1.0) } else { 1.0 };
         let reach = f64::from(self.filter.width()) / 2.0 / squeeze;
         cx.reserve(&[stretch.output, (2.0 * reach) as usize])?;
-        let (mut taps, last) = (Taps::default(), stretch.input as i64 - 1);
+        let mut taps = Taps::default();
+        let last = stretch.input as i64 - 1;
         for position in 0..stretch.output {
-            let (source, first) = (self.source(stretch, position), taps.weights.len());
+            let source = self.source(stretch, position);
+            let first = taps.weights.len();
             if self.crops() && !(0.0..=last as f32).contains(&source) {
                 taps.outputs.push(None);
                 continue;
@@ -195,15 +200,22 @@ impl Resampling {
 }
 
 /// Resizes a tensor that is not empty.
-pub(super) fn resample(cx: &mut Eval, x: &Array, method: &Resampling, mut stretches: Vec<AxisScaling>) -> OpResult<Array> {
+pub(super) fn resample(
+    cx: &mut Eval,
+    x: &Array,
+    method: &Resampling,
+    mut stretches: Vec<AxisScaling>,
+) -> OpResult<Array> {
     stretches.retain(|stretch| (stretch.input, stretch.scale, stretch.region) != (stretch.output, 1.0, [0.0, 1.0]));
     // Shrinking first keeps the steps between small. Inner axes are the slow ones, so they go while the tensor is.
     stretches.sort_by_key(|stretch| (stretch.output > stretch.input, std::cmp::Reverse(stretch.axis)));
     let copies = method.filter == Interpolation::Nearest && !method.crops();
-    let (elem, single) = (x.elem(), x.elem().is_float() && x.elem() != ElemType::F64);
+    let elem = x.elem();
+    let single = x.elem().is_float() && x.elem() != ElemType::F64;
     let mut y = if copies { x.clone() } else { x.cast(if single { ElemType::F32 } else { ElemType::F64 })? };
     for stretch in &stretches {
-        let (taps, mut shape) = (method.taps(cx, stretch)?, y.shape().to_vec());
+        let taps = method.taps(cx, stretch)?;
+        let mut shape = y.shape().to_vec();
         shape[stretch.axis] = stretch.output;
         cx.reserve(&shape)?;
         let run = volume(&shape[stretch.axis + 1..]);

@@ -82,7 +82,8 @@ fn right_dims(call: &Call, [first, second]: [Dim; 2]) -> (Dim, Dim) {
 
 fn gemm_shape(cx: &mut Infer) -> OpResult {
     common_elem(cx, 0..3)?;
-    let ((mut shape, a_inner), (b_inner, columns)) = (gemm_left(cx)?, right_dims(cx, dims(cx, 1)?));
+    let (mut shape, a_inner) = gemm_left(cx)?;
+    let (b_inner, columns) = right_dims(cx, dims(cx, 1)?);
     unify_inner(cx, a_inner, b_inner)?;
     shape.push(columns);
     if let Ok(addend) = cx.shape(2) {
@@ -93,9 +94,11 @@ fn gemm_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn gemm_cost(call: &Call) -> OpResult<Cost> {
-    let (outputs, scales) = (call.output_elements(0)?, |name| call.float(name).is_some_and(|factor| factor != 1.0));
+    let outputs = call.output_elements(0)?;
+    let scales = |name| call.float(name).is_some_and(|factor| factor != 1.0);
     let steps = i64::from(scales("alpha")) + if call.has_input(2) { 1 + i64::from(scales("beta")) } else { 0 };
-    let (a_inner, b_inner) = (gemm_left(call)?.1, right_dims(call, dims(call, 1)?).0);
+    let a_inner = gemm_left(call)?.1;
+    let b_inner = right_dims(call, dims(call, 1)?).0;
     let inner = if b_inner.as_int().is_some() { b_inner } else { a_inner };
     Ok(Cost::macs(outputs * inner) + Cost::flops(outputs * steps))
 }
@@ -105,7 +108,9 @@ fn gemm<T: ProductLane>(cx: &mut Eval) -> Outputs {
     if T::ELEM.is_int() && (alpha.fract() != 0.0 || beta.fract() != 0.0) {
         return Err(OpError::Unsupported("the rounding of integers that are scaled by a fraction is undefined".into()));
     }
-    let (a, b, shape) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?, cx.output_sizes(0)?);
+    let a = operand::<T>(cx, 0)?;
+    let b = operand::<T>(cx, 1)?;
+    let shape = cx.output_sizes(0)?;
     let [b_rows, b_columns] = sizes(cx.array(1)?.shape())?;
     let b = matrix(&b, 0, b_rows, b_columns)?;
     let b = if cx.flag("transB") { b.reversed_axes() } else { b };
@@ -137,9 +142,11 @@ fn grouped_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn grouped<T: ProductLane>(cx: &mut Eval) -> Outputs {
-    let (x, weights, bias) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?, optional::<T>(cx, 3)?);
-    let ([groups, first, second], [tokens, picks, columns]) =
-        (sizes(cx.array(1)?.shape())?, sizes(&cx.output_sizes(0)?)?);
+    let x = operand::<T>(cx, 0)?;
+    let weights = operand::<T>(cx, 1)?;
+    let bias = optional::<T>(cx, 3)?;
+    let [groups, first, second] = sizes(cx.array(1)?.shape())?;
+    let [tokens, picks, columns] = sizes(&cx.output_sizes(0)?)?;
     let mut y = vec![T::default(); tokens * picks * columns];
     for (index, (y, &group)) in y.chunks_mut(columns).zip(operand::<i64>(cx, 2)?.iter()).enumerate() {
         let group = index_below(group, groups)?;

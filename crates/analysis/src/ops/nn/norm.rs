@@ -113,7 +113,9 @@ fn batch_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn batch<T: Real>(cx: &mut Eval) -> Outputs {
-    let (x, scale, shift) = (operand::<T>(cx, 0)?, operand::<f64>(cx, 1)?, operand::<f64>(cx, 2)?);
+    let x = operand::<T>(cx, 0)?;
+    let scale = operand::<f64>(cx, 1)?;
+    let shift = operand::<f64>(cx, 2)?;
     require!(!x.is_empty(), "an empty batch has no statistics");
     let given = [operand::<f64>(cx, 3)?.into_owned(), operand::<f64>(cx, 4)?.into_owned()];
     let planes = x.chunks(volume(&cx.array(0)?.shape()[feature_axes(cx)?.end..]));
@@ -124,7 +126,8 @@ fn batch<T: Real>(cx: &mut Eval) -> Outputs {
     } else {
         given.clone()
     };
-    let (mut y, epsilon) = (Vec::with_capacity(x.len()), epsilon(cx));
+    let mut y = Vec::with_capacity(x.len());
+    let epsilon = epsilon(cx);
     for (plane, at) in planes.zip(features.cycle()) {
         extend_affine(&mut y, plane, used[0][at], scale[at] / (used[1][at] + epsilon).sqrt(), shift[at]);
     }
@@ -151,10 +154,14 @@ fn group_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn group<T: Real>(cx: &mut Eval) -> Outputs {
-    let (x, scale, shift) = (operand::<T>(cx, 0)?, operand::<f64>(cx, 1)?, operand::<f64>(cx, 2)?);
-    let (shape, epsilon) = (cx.array(0)?.shape(), epsilon(cx));
+    let x = operand::<T>(cx, 0)?;
+    let scale = operand::<f64>(cx, 1)?;
+    let shift = operand::<f64>(cx, 2)?;
+    let shape = cx.array(0)?.shape();
+    let epsilon = epsilon(cx);
     let groups = cx.int("num_groups").filter(|_| cx.kind() == "GroupNormalization").map_or(shape[1], |n| n as usize);
-    let (item, mut y) = (volume(&shape[1..]), Vec::with_capacity(x.len()));
+    let item = volume(&shape[1..]);
+    let mut y = Vec::with_capacity(x.len());
     let mut parameters = scale.iter().zip(shift.iter()).cycle();
     for group in x.chunks(item / groups) {
         let (mean, variance) = moments([group].into_iter());
@@ -190,7 +197,8 @@ fn check_parameters(cx: &Infer) -> OpResult {
 /// Combines a scale or bias into `y`, which is shaped as input 0.
 fn apply<T: Real>(cx: &Eval, parameter: &Array, y: &mut [T], combine: impl Fn(T, T) -> T) -> OpResult {
     let shape = cx.array(0)?.shape();
-    let (normalized, spanned) = (&shape[cx.axis(-1)?..], &shape[shape.len().saturating_sub(parameter.rank())..]);
+    let normalized = &shape[cx.axis(-1)?..];
+    let spanned = &shape[shape.len().saturating_sub(parameter.rank())..];
     let period = match spread::<T>(parameter, spanned) {
         // Runtimes also take a parameter that is flattened.
         Err(_) if parameter.len() == volume(normalized) => parameter.values()?.into_owned(),
@@ -203,9 +211,12 @@ fn apply<T: Real>(cx: &Eval, parameter: &Array, y: &mut [T], combine: impl Fn(T,
 }
 
 fn layer<T: Real>(cx: &mut Eval) -> Outputs {
-    let (x, epsilon) = (operand::<T>(cx, 0)?, epsilon(cx));
+    let x = operand::<T>(cx, 0)?;
+    let epsilon = epsilon(cx);
     require!(!x.is_empty(), "an empty layer has no statistics");
-    let (mut y, mut means, mut factors) = (Vec::with_capacity(x.len()), Vec::new(), Vec::new());
+    let mut y = Vec::with_capacity(x.len());
+    let mut means = Vec::new();
+    let mut factors = Vec::new();
     for row in x.chunks(volume(&cx.array(0)?.shape()[cx.axis(-1)?..])) {
         let (mean, variance) = moments([row].into_iter());
         let factor = (variance + epsilon).sqrt().recip();
@@ -227,7 +238,8 @@ fn rms_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn rms<T: Real>(cx: &mut Eval) -> Outputs {
-    let (x, epsilon) = (operand::<T>(cx, 0)?, epsilon(cx));
+    let x = operand::<T>(cx, 0)?;
+    let epsilon = epsilon(cx);
     let mut y = Vec::with_capacity(x.len());
     for row in x.chunks(volume(&cx.array(0)?.shape()[cx.axis(-1)?..])) {
         extend_affine(&mut y, row, 0.0, (sum_by(row, |x| x * x) / row.len() as f64 + epsilon).sqrt().recip(), 0.0);
@@ -240,7 +252,8 @@ fn rms<T: Real>(cx: &mut Eval) -> Outputs {
 fn map_slices<T: Real>(cx: &Eval, axes: &[usize], map: &dyn Fn(&[T], &mut Vec<T>)) -> Outputs {
     let x = cx.array(0)?;
     let axes: Vec<usize> = (0..x.rank()).filter(|axis| axes.contains(axis)).collect();
-    let (length, mut y) = (axes.iter().map(|&axis| x.shape()[axis]).product(), Vec::with_capacity(x.len()));
+    let length = axes.iter().map(|&axis| x.shape()[axis]).product();
+    let mut y = Vec::with_capacity(x.len());
     axes_last(x, &axes)?.values()?.chunks(length).for_each(|slice| map(slice, &mut y));
     Ok(vec![from_lines(x.elem(), x.shape(), &axes, y)?.into()])
 }

@@ -106,8 +106,10 @@ pub(super) fn stacked_product<T: ProductLane>(
     output: &[usize],
 ) -> OpResult<Vec<T>> {
     let mut y = vec![T::default(); output.iter().product()];
-    let (a_batch, b_batch) = (&a_shape[..a_shape.len().saturating_sub(2)], &b_shape[..b_shape.len().saturating_sub(2)]);
-    let (inner, columns) = (b_shape[b_batch.len()], b_shape.get(b_batch.len() + 1).copied().unwrap_or(1));
+    let a_batch = &a_shape[..a_shape.len().saturating_sub(2)];
+    let b_batch = &b_shape[..b_shape.len().saturating_sub(2)];
+    let inner = b_shape[b_batch.len()];
+    let columns = b_shape.get(b_batch.len() + 1).copied().unwrap_or(1);
     if inner == 0 {
         return Ok(y);
     }

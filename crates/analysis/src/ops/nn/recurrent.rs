@@ -68,7 +68,8 @@ fn directions(call: &Call) -> OpResult<&'static [bool]> {
 
 fn shape(cx: &mut Infer) -> OpResult {
     common_elem(cx, (0..=PEEPHOLES).filter(|&index| index != LENGTHS))?;
-    let (batch_first, directions) = (cx.flag("layout"), Dim::from(directions(cx)?.len()));
+    let batch_first = cx.flag("layout");
+    let directions = Dim::from(directions(cx)?.len());
     let ([first, second, features], [_, _, hidden]) = (dims(cx, 0)?, dims(cx, 2)?);
     let (steps, batch) = if batch_first { (second, first) } else { (first, second) };
     let hidden = cx.int("hidden_size").map_or(hidden, Dim::from);
@@ -115,7 +116,8 @@ impl<T: Real> DirectedLayer<'_, T> {
 
     /// The recurrent term of some gates, for each item of the batch.
     fn recur(&self, state: &[T], gates: std::ops::Range<usize>) -> OpResult<Vec<T>> {
-        let (batch, columns) = (state.len() / self.hidden, gates.start * self.hidden..gates.end * self.hidden);
+        let batch = state.len() / self.hidden;
+        let columns = gates.start * self.hidden..gates.end * self.hidden;
         let mut terms = self.bias[columns.clone()].repeat(batch);
         let sums = matrix_mut(&mut terms, 0, batch, columns.len())?;
         T::add_product(matrix(state, 0, batch, self.hidden)?, self.weights.slice(s![.., columns]), sums);
@@ -129,7 +131,8 @@ impl<T: Real> DirectedLayer<'_, T> {
     }
 
     fn gru_step(&self, inputs: &[T], state: &mut [T]) -> OpResult {
-        let (n, terms) = (self.hidden, self.recur(state, 0..2)?);
+        let n = self.hidden;
+        let terms = self.recur(state, 0..2)?;
         let input = |at: usize, gate: usize| inputs[(at / n * 3 + gate) * n + at % n];
         let gate = |at: usize, gate: usize| self.activate(0, input(at, gate) + terms[(at / n * 2 + gate) * n + at % n]);
         let reset =
@@ -144,9 +147,11 @@ impl<T: Real> DirectedLayer<'_, T> {
     }
 
     fn lstm_step(&self, inputs: &[T], state: &mut [T], memory: &mut [T]) -> OpResult {
-        let (n, terms) = (self.hidden, self.recur(state, 0..4)?);
+        let n = self.hidden;
+        let terms = self.recur(state, 0..4)?;
         for (at, (h, c)) in state.iter_mut().zip(memory).enumerate() {
-            let (first, unit) = (at / n * 4 * n, at % n);
+            let first = at / n * 4 * n;
+            let unit = at % n;
             let sum = |gate: usize| inputs[first + gate * n + unit] + terms[first + gate * n + unit];
             let gate = |gate: usize, c: T| {
                 self.activate(0, self.peepholes.map_or(sum(gate), |weights| sum(gate) + weights[gate * n + unit] * c))
@@ -175,16 +180,23 @@ fn laid_out<T: Real>(cx: &Eval, index: usize, shape: &[usize], values: Vec<T>) -
 }
 
 fn run<T: Real>(cx: &mut Eval) -> Outputs {
-    let (cell, directions, x) = (Cell::of(cx), directions(cx)?, batch_second(cx, 0)?);
-    let ([steps, batch, features], [_, gates, hidden]) = (sizes(x.shape())?, sizes(cx.array(2)?.shape())?);
-    let (x, w, r) = (x.values::<T>()?, cx.array(1)?.values::<T>()?, cx.array(2)?.values::<T>()?);
-    let (bias, peepholes) = (operand_or_zeros(cx, BIAS, &[directions.len(), 2, gates])?, optional(cx, PEEPHOLES)?);
+    let cell = Cell::of(cx);
+    let directions = directions(cx)?;
+    let x = batch_second(cx, 0)?;
+    let [steps, batch, features] = sizes(x.shape())?;
+    let [_, gates, hidden] = sizes(cx.array(2)?.shape())?;
+    let x = x.values::<T>()?;
+    let w = cx.array(1)?.values::<T>()?;
+    let r = cx.array(2)?.values::<T>()?;
+    let bias = operand_or_zeros(cx, BIAS, &[directions.len(), 2, gates])?;
+    let peepholes = optional(cx, PEEPHOLES)?;
     let activations = GateFunction::list(cx, cell.default_activations(), directions.len())?;
     let lengths = match optional::<i64>(cx, LENGTHS)? {
         Some(lengths) => lengths.iter().map(|&length| index_below(length, steps + 1)).collect::<OpResult<_>>()?,
         None => vec![steps; batch],
     };
-    let (y_shape, state_shape) = ([steps, directions.len(), batch, hidden], [directions.len(), batch, hidden]);
+    let y_shape = [steps, directions.len(), batch, hidden];
+    let state_shape = [directions.len(), batch, hidden];
     let mut initial = |index| match cx.has_input(index) {
         true => Ok(batch_second(cx, index)?.values::<T>()?.into_owned()),
         false => scratch(cx, &state_shape),

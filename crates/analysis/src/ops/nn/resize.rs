@@ -2,7 +2,7 @@
 
 use surgec_ir::{Dim, limits};
 
-use super::interpolation::{Interpolation, Resampling, AxisScaling, resample};
+use super::interpolation::{AxisScaling, Interpolation, Resampling, resample};
 use super::kernel::unless_empty;
 use crate::operator::{Call, Cost, Eval, FloatForms, Infer, OpError, OpResult, Operator, Outputs};
 use crate::ops::checks::{choice, distinct_axes};
@@ -107,13 +107,16 @@ fn cost(call: &Call) -> OpResult<Cost> {
         Interpolation::Nearest => return Ok(Cost::FREE),
         filter => filter.width(),
     };
-    let (input, output) = (call.shape(0)?, call.output(0)?.shape().ok_or(OpError::Unknown)?);
+    let input = call.shape(0)?;
+    let output = call.output(0)?.shape().ok_or(OpError::Unknown)?;
     let changed = input.iter().zip(output).filter(|(input, output)| input != output);
     Ok(Cost::flops(call.output_elements(0)? * changed.map(|_| Dim::from(neighbours)).product::<Dim>() * 2))
 }
 
 fn resize(cx: &mut Eval) -> Outputs {
-    let (x, method, axes) = (cx.array(0)?, Resampling::of(cx)?, resized_axes(cx)?);
+    let x = cx.array(0)?;
+    let method = Resampling::of(cx)?;
+    let axes = resized_axes(cx)?;
     require!(!x.is_empty(), "it cannot enlarge an empty tensor");
     let region = match method.crops() {
         true => cx.array(1)?.values::<f32>()?.into_owned(),

@@ -77,8 +77,11 @@ impl Stencil {
 
 /// The whole coordinates around `x`, with their weights.
 pub(super) fn around(filter: Interpolation, x: f64) -> impl Iterator<Item = (f64, f64)> {
-    let first =
-        if filter == Interpolation::Nearest { x.round_ties_even() } else { x.floor() + 1.0 - f64::from(filter.width() / 2) };
+    let first = if filter == Interpolation::Nearest {
+        x.round_ties_even()
+    } else {
+        x.floor() + 1.0 - f64::from(filter.width() / 2)
+    };
     (0..filter.width()).map(move |step| {
         let at = first + f64::from(step);
         (at, if filter == Interpolation::Nearest { 1.0 } else { filter.weight(at - x, -0.75) })
@@ -115,7 +118,8 @@ impl Padding {
 
     /// Brings a coordinate into an axis whose edges lie `margin` past its first and last entry.
     fn fold(self, x: f64, size: usize, margin: f64) -> f64 {
-        let (last, span) = (size as f64 - 1.0, size as f64 - 1.0 + 2.0 * margin);
+        let last = size as f64 - 1.0;
+        let span = size as f64 - 1.0 + 2.0 * margin;
         match self {
             Self::Zeros => x,
             Self::Border => x.clamp(0.0, last),
@@ -137,15 +141,22 @@ fn sample_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn sample<T: Real>(cx: &mut Eval) -> Outputs {
-    let (x, grid, shape) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?, cx.output_sizes(0)?);
+    let x = operand::<T>(cx, 0)?;
+    let grid = operand::<T>(cx, 1)?;
+    let shape = cx.output_sizes(0)?;
     require!(!x.is_empty(), "it cannot sample an empty image");
     if grid.iter().any(|coordinate| !coordinate.is_finite()) {
         return Err(OpError::Unsupported("the sample at a coordinate that is not finite is undefined".into()));
     }
-    let (filter, padding, aligned) = (filter(cx)?, Padding::of(cx)?, cx.flag("align_corners"));
-    let (spatial, margin) = (&cx.array(0)?.shape()[2..], if aligned { 0.0 } else { 0.5 });
+    let filter = filter(cx)?;
+    let padding = Padding::of(cx)?;
+    let aligned = cx.flag("align_corners");
+    let spatial = &cx.array(0)?.shape()[2..];
+    let margin = if aligned { 0.0 } else { 0.5 };
     cx.reserve(&vec![filter.width() as usize; spatial.len()])?;
-    let (channels, image, points) = (shape[1], volume(spatial), volume(&shape[2..]));
+    let channels = shape[1];
+    let image = volume(spatial);
+    let points = volume(&shape[2..]);
     let (mut y, mut stencil, one, two) = (vec![T::zero(); volume(&shape)], Stencil::default(), T::one(), T::of(2));
     for (index, point) in grid.chunks(spatial.len()).enumerate() {
         stencil.restart();
@@ -174,7 +185,9 @@ fn affine_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn affine<T: Real>(cx: &mut Eval) -> Outputs {
-    let (theta, shape, aligned) = (operand::<f64>(cx, 0)?, cx.output_sizes(0)?, cx.flag("align_corners"));
+    let theta = operand::<f64>(cx, 0)?;
+    let shape = cx.output_sizes(0)?;
+    let aligned = cx.flag("align_corners");
     let spatial = &shape[1..shape.len() - 1];
     if aligned && spatial.contains(&1) {
         return Err(OpError::Unsupported("an axis of size 1 has no two corners to align".into()));
@@ -198,7 +211,9 @@ fn affine<T: Real>(cx: &mut Eval) -> Outputs {
 fn deform_shape(cx: &mut Infer) -> OpResult {
     common_elem(cx, 0..5)?;
     conv::shape(cx, Some(3))?;
-    let (groups, window, data) = (positive(cx, "offset_group", Some(1))?, cx.window()?, cx.shape(0)?);
+    let groups = positive(cx, "offset_group", Some(1))?;
+    let window = cx.window()?;
+    let data = cx.shape(0)?;
     divide(data[1], groups, "channels")?;
     let per_tap = |entries: usize| [&[data[0], window.taps() * groups * entries], window.output()].concat();
     expect_shape(cx, 2, &per_tap(data.len() - 2))?;
@@ -207,23 +222,31 @@ fn deform_shape(cx: &mut Infer) -> OpResult {
 
 fn deform<T: Real>(cx: &mut Eval) -> Outputs {
     let (x, w, offsets) = (operand::<T>(cx, 0)?, operand::<T>(cx, 1)?, operand::<T>(cx, 2)?);
-    let (window, groups, mask, mut y) =
-        (cx.window()?, ChannelGroups::of(cx)?, optional::<T>(cx, 4)?, conv::biased(cx, Some(3))?);
-    let (sweep, offset_groups) = (Sweep::forward(cx, &window)?, positive(cx, "offset_group", Some(1))? as usize);
-    let (channels, depth, axes) = (groups.count * groups.channels, groups.channels * sweep.taps, sweep.axes.len());
-    let (sharing, mut stencil) = (channels / offset_groups, Stencil::default());
+    let window = cx.window()?;
+    let groups = ChannelGroups::of(cx)?;
+    let mask = optional::<T>(cx, 4)?;
+    let mut y = conv::biased(cx, Some(3))?;
+    let sweep = Sweep::forward(cx, &window)?;
+    let offset_groups = positive(cx, "offset_group", Some(1))? as usize;
+    let channels = groups.count * groups.channels;
+    let depth = groups.channels * sweep.taps;
+    let axes = sweep.axes.len();
+    let sharing = channels / offset_groups;
+    let mut stencil = Stencil::default();
     for tile in sweep.tiles(channels * sweep.taps) {
         let mut columns = scratch::<T>(cx, &[channels, sweep.taps, tile.len()])?;
         for item in 0..groups.in_batch / groups.count {
             for (row, place) in (0..offset_groups * sweep.taps).flat_map(|row| tile.clone().map(move |at| (row, at))) {
-                let (plane, tap) = (item * offset_groups * sweep.taps + row, row % sweep.taps);
+                let plane = item * offset_groups * sweep.taps + row;
+                let tap = row % sweep.taps;
                 let (mut places, mut taps) = (sweep.places as i64, sweep.taps as i64);
                 stencil.restart();
                 for (index, axis) in sweep.axes.iter().enumerate() {
                     (places, taps) = (places / axis.places, taps / axis.kernel);
                     let regular = axis.coordinate(place as i64 / places % axis.places, tap as i64 / taps % axis.kernel);
                     let at = regular as f64 + offsets[(plane * axes + index) * sweep.places + place].wide();
-                    stencil.add_axis(axis.image as usize, inside(around(Interpolation::Linear, at), axis.image as usize));
+                    stencil
+                        .add_axis(axis.image as usize, inside(around(Interpolation::Linear, at), axis.image as usize));
                 }
                 let weight = mask.as_ref().map_or(T::one(), |mask| mask[plane * sweep.places + place]);
                 for channel in row / sweep.taps * sharing..(row / sweep.taps + 1) * sharing {

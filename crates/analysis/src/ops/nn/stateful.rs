@@ -72,7 +72,8 @@ fn attention_shape(cx: &mut Infer) -> OpResult {
         [("gated_delta", [true, true]), ("gated", [true, false]), ("delta", [false, true]), ("linear", [false, false])];
     let given = [DECAY, RATE].map(|index| cx.has_input(index));
     require!(choice(cx, "update_rule", &rules)? == given, "`decay` and `beta` do not fit its `update_rule`");
-    let (heads, [batch, tokens, _]) = (HeadSizes::of(cx)?, dims(cx, 0)?);
+    let heads = HeadSizes::of(cx)?;
+    let [batch, tokens, _] = dims(cx, 0)?;
     let state = [heads.value.into(), heads.key_size, heads.value_size];
     expect_shape(cx, 1, &[batch, tokens, heads.key_size * heads.key])?;
     expect_shape(cx, 2, &[batch, tokens, Dim::UNKNOWN])?;
@@ -93,8 +94,10 @@ fn attention_shape(cx: &mut Infer) -> OpResult {
 
 /// Each token writes each state, reads it for each output head, and once more for the delta rule.
 fn attention_cost(call: &Call) -> OpResult<Cost> {
-    let (heads, [batch, tokens, _]) = (HeadSizes::of(call)?, dims(call, 0)?);
-    let (head, has) = (batch * tokens * heads.key_size * heads.value_size, |index| i64::from(call.has_input(index)));
+    let heads = HeadSizes::of(call)?;
+    let [batch, tokens, _] = dims(call, 0)?;
+    let head = batch * tokens * heads.key_size * heads.value_size;
+    let has = |index| i64::from(call.has_input(index));
     Ok(Cost::macs(head * heads.value * (1 + has(RATE)) + head * heads.output)
         + Cost::flops(head * heads.value * has(DECAY)))
 }
@@ -109,13 +112,15 @@ fn multiply(values: &mut [f32], factor: f32) {
 }
 
 fn attention(cx: &mut Eval) -> Outputs {
-    let (heads, [batch, tokens, _]) = (HeadSizes::of(cx)?, sizes(cx.array(0)?.shape())?);
+    let heads = HeadSizes::of(cx)?;
+    let [batch, tokens, _] = sizes(cx.array(0)?.shape())?;
     let (key_size, value_size) = heads.key_size.as_size().zip(heads.value_size.as_size()).ok_or(OpError::Unknown)?;
     let (q, k, v) = (operand::<f32>(cx, 0)?, operand::<f32>(cx, 1)?, operand::<f32>(cx, 2)?);
     let (decay, rates) = (optional::<f32>(cx, DECAY)?, optional::<f32>(cx, RATE)?);
     let scale = cx.float("scale").filter(|&scale| scale != 0.0).unwrap_or((key_size as f32).sqrt().recip());
     let mut states = operand_or_zeros::<f32>(cx, PAST_STATE, &[batch, heads.value, key_size, value_size])?;
-    let (mut y, mut history) = (scratch::<f32>(cx, &[batch, tokens, heads.output, value_size])?, Vec::new());
+    let mut y = scratch::<f32>(cx, &[batch, tokens, heads.output, value_size])?;
+    let mut history = Vec::new();
     let readers = heads.output / heads.value;
     // A slot is one value head of one token.
     let slots = v.len() / value_size;
@@ -165,15 +170,19 @@ fn conv_shape(cx: &mut Infer) -> OpResult {
 }
 
 fn conv<T: Real>(cx: &mut Eval) -> Outputs {
-    let (x, dilation) = (cx.array(0)?, positive(cx, "dilation", Some(1))? as usize);
-    let ([batch, channels, length], [_, _, kernel]) = (sizes(x.shape())?, sizes(cx.array(1)?.shape())?);
+    let x = cx.array(0)?;
+    let dilation = positive(cx, "dilation", Some(1))? as usize;
+    let [batch, channels, length] = sizes(x.shape())?;
+    let [_, _, kernel] = sizes(cx.array(1)?.shape())?;
     let history = (kernel - 1).saturating_mul(dilation);
     cx.reserve(&[batch, channels, history])?;
     let past =
         cx.optional(PAST_STATE)?.map_or_else(|| Array::zeros(x.elem(), &[batch, channels, history]), Clone::clone);
     let joined = Array::concat(&[&past, x], 2)?;
-    let (samples, weights) = (joined.values::<T>()?, operand::<T>(cx, 1)?);
-    let (bias, mut y) = (operand_or_zeros::<T>(cx, 2, &[channels])?, Vec::with_capacity(x.len()));
+    let samples = joined.values::<T>()?;
+    let weights = operand::<T>(cx, 1)?;
+    let bias = operand_or_zeros::<T>(cx, 2, &[channels])?;
+    let mut y = Vec::with_capacity(x.len());
     for (row, (filter, &bias)) in samples.chunks(history + length).zip(weights.chunks(kernel).zip(&bias).cycle()) {
         let start = y.len();
         y.resize(start + length, bias);

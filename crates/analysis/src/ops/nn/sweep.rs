@@ -62,7 +62,8 @@ impl TapRun {
     /// Combines what the run reads from an image into its places of a tile.
     #[inline]
     pub(super) fn gather<T: Real>(&self, image: &[T], tile: &mut [T], combine: impl Fn(T, T) -> T) {
-        let (tile, image) = (&mut tile[self.places.clone()], &image[self.source..]);
+        let tile = &mut tile[self.places.clone()];
+        let image = &image[self.source..];
         if self.step == 1 {
             tile.iter_mut().zip(image).for_each(|(own, &value)| *own = combine(*own, value));
         } else {
@@ -138,7 +139,8 @@ impl Sweep {
 
     /// Splits the places into tiles, given how many elements each place unfolds to.
     pub(super) fn tiles(&self, depth: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-        let (places, width) = (self.places, (TILE_ELEMENTS / depth.max(1)).max(LEAST_TILE_WIDTH));
+        let places = self.places;
+        let width = (TILE_ELEMENTS / depth.max(1)).max(LEAST_TILE_WIDTH);
         (0..places).step_by(width).map(move |start| start..places.min(start + width))
     }
 

@@ -105,7 +105,8 @@ fn old_opsets_keep_their_meaning() {
 
 #[test]
 fn a_mask_of_one_key_broadcasts_only_in_opset_23() {
-    let (query, keys) = (floats(&[1, 1, 1, 1], &[0.0]), floats(&[1, 1, 2, 1], &[2.0, 4.0]));
+    let query = floats(&[1, 1, 1, 1], &[0.0]);
+    let keys = floats(&[1, 1, 2, 1], &[2.0, 4.0]);
     let inputs = [query, keys.clone(), keys, floats(&[1, 1], &[0.0])];
     assert_eq!(node("Attention", 23).run(&inputs).unwrap(), [3.0]);
     assert_eq!(node("Attention", 24).run(&inputs).unwrap(), [2.0]);
@@ -124,13 +125,15 @@ fn an_activation_with_contested_defaults_needs_its_parameters() {
 
 #[test]
 fn nearest_resize_sees_a_tie_through_rounding() {
-    let (nothing, sizes) = (floats(&[0], &[]), Array::vector(&[19i64]));
+    let nothing = floats(&[0], &[]);
+    let sizes = Array::vector(&[19i64]);
     assert_eq!(node("Resize", 11).run(&[counting(&[14]), nothing.clone(), nothing, sizes]).unwrap()[9], 6.0);
 }
 
 #[test]
 fn a_convolution_is_the_same_across_tiles() {
-    let (channels, length) = (512, 400);
+    let channels = 512;
+    let length = 400;
     let x = Array::new(&[1, channels, length], (0..channels * length).map(|at| (at % length) as f32).collect());
     let w = Array::new(&[1, channels, 3], vec![1.0f32; channels * 3]);
     let sums = (0..length).map(|at| ((at.saturating_sub(1)..length.min(at + 2)).sum::<usize>() * channels) as f64);
@@ -141,7 +144,8 @@ fn a_convolution_is_the_same_across_tiles() {
 fn integer_products_are_exact() {
     let (row, column) = (Array::new(&[1, 1001], vec![255u8; 1001]), Array::new(&[1001, 1], vec![255u8; 1001]));
     assert_eq!(node("MatMulInteger", 10).run(&[row, column]).unwrap(), [65_090_025.0]);
-    let (a, b) = (Array::vector(&[1i64 << 60, 1, -(1 << 60)]), Array::vector(&[3i64, 7, 3]));
+    let a = Array::vector(&[1i64 << 60, 1, -(1 << 60)]);
+    let b = Array::vector(&[3i64, 7, 3]);
     assert_eq!(node("MatMul", 13).run(&[a, b]).unwrap(), [7.0]);
     assert_eq!(node("MatMul", 13).run(&[floats(&[2, 0], &[]), floats(&[0, 1], &[])]).unwrap(), [0.0, 0.0]);
 }
@@ -201,7 +205,8 @@ fn the_fast_windows_agree_with_the_general_ones() {
             let probe = probe.with("strides", strides.clone()).with("dilations", dilations.clone());
             let probe = probe.with("pads", pads.clone());
             let doubles: Vec<Array> = inputs.iter().map(|input| input.cast(ElemType::F64).unwrap()).collect();
-            let (fast, general) = (probe.run(inputs).ok(), probe.run(&doubles).ok());
+            let fast = probe.run(inputs).ok();
+            let general = probe.run(&doubles).ok();
             assert!(fast == general, "{kind} of {image:?} by {kernel:?}, {strides:?}, {dilations:?}, {pads:?}");
             compared += usize::from(fast.is_some());
         }

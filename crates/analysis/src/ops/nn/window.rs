@@ -123,9 +123,12 @@ impl Window {
 
     /// Gives an output for each place of the window on the input.
     pub(super) fn sliding(mut self, call: &Call) -> OpResult<Self> {
-        let (auto_pad, is_pool) = (AutoPad::of(call)?, call.kind().ends_with("Pool"));
+        let auto_pad = AutoPad::of(call)?;
+        let is_pool = call.kind().ends_with("Pool");
         for axis in 0..self.kernel.len() {
-            let (input, stride, extent) = (self.input[axis], self.strides[axis], self.extent(axis));
+            let input = self.input[axis];
+            let stride = self.strides[axis];
+            let extent = self.extent(axis);
             let [before, after] = self.pads[axis];
             let room = input + before + after - extent;
             let may_overhang = !(extent - before - after).at_most(1);
@@ -157,7 +160,8 @@ impl Window {
 
     /// Gives the output on which the window has a place for each input.
     pub(super) fn transposed(mut self, call: &Call) -> OpResult<Self> {
-        let (auto_pad, axes) = (AutoPad::of(call)?, self.kernel.len());
+        let auto_pad = AutoPad::of(call)?;
+        let axes = self.kernel.len();
         let extra = list(call, "output_padding", axes, 0)?;
         let wanted = call.ints("output_shape").filter(|sizes| !sizes.is_empty());
         // Runtimes also take a shape that starts with the batch and the channels.

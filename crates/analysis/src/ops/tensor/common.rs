@@ -70,7 +70,8 @@ pub(super) fn take(array: &Array, axis: usize, picks: &[usize]) -> OpResult<Arra
     if shape.contains(&0) {
         return Ok(Array::zeros(array.elem(), &shape));
     }
-    let (rows, run): (usize, usize) = (shape[..axis].iter().product(), shape[axis + 1..].iter().product());
+    let rows: usize = shape[..axis].iter().product();
+    let run: usize = shape[axis + 1..].iter().product();
     let starts: Vec<_> = (0..rows).flat_map(|row| picks.iter().map(move |pick| (row * size + pick) * run)).collect();
     Ok(array.gathered(&shape, &starts, run)?)
 }

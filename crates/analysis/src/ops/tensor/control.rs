@@ -152,7 +152,8 @@ fn unit_shape(module: Option<&Module>, body: GraphId, input: usize) -> &'static 
 
 fn repeat(cx: &mut Infer) -> OpResult {
     forget_outputs(cx);
-    let (body, module) = (body_of(cx, "body")?, cx.solver.module());
+    let body = body_of(cx, "body")?;
+    let module = cx.solver.module();
     let carried = cx.input_count().saturating_sub(2);
     let formals = module.ok_or(OpError::Unknown)?[body].inputs();
     require!(formals.len() == carried + 2, "its body takes {} inputs, not {}", formals.len(), carried + 2);
@@ -194,7 +195,8 @@ fn eval_repeat(cx: &mut Eval) -> Outputs {
     }
     let carried = state.len();
     let mut scanned = vec![Vec::new(); (cx.output_count() + 1).saturating_sub(carried)];
-    let (mut trip, allowed) = (0, cx.machine.budget().work());
+    let mut trip = 0;
+    let allowed = cx.machine.budget().work();
     while trip < limit && is_true(&state[0])? {
         if limit > LONGEST_COUNT && trip >= ENDLESS_TRIPS && allowed - cx.machine.budget().work() > ENDLESS_WORK {
             return Err(OpError::Unsupported(format!("it has not ended after {trip} trips")));
@@ -225,7 +227,8 @@ pub(super) fn collect(cx: &mut Eval, lists: &mut [Vec<Array>], results: Vec<Datu
 
 fn map(cx: &mut Infer) -> OpResult {
     forget_outputs(cx);
-    let (body, (_, items)) = (body_of(cx, "body")?, items_of(cx)?);
+    let body = body_of(cx, "body")?;
+    let (_, items) = items_of(cx)?;
     let item = |index| match cx.input(index)?.container() {
         Some(Container::Sequence { item, .. }) => Ok(item.clone()),
         _ => cx.input(index).cloned(),
@@ -239,7 +242,8 @@ fn map(cx: &mut Infer) -> OpResult {
 }
 
 fn eval_map(cx: &mut Eval) -> Outputs {
-    let (body, length) = (body_of(cx, "body")?, arrays_of(cx.datum(0)?)?.len());
+    let body = body_of(cx, "body")?;
+    let length = arrays_of(cx.datum(0)?)?.len();
     let mut lists = vec![Vec::new(); cx.output_count()];
     for at in 0..length {
         let item = |index| match cx.datum(index)? {

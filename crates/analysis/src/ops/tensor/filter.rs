@@ -125,7 +125,8 @@ fn eval_unique(cx: &mut Eval) -> Outputs {
     let (array, axis) = selection_source(cx)?;
     let count = cx.reserve(&array.shape()[axis..=axis])?;
     let to_front: Vec<_> = std::iter::once(axis).chain((0..array.rank()).filter(|&other| other != axis)).collect();
-    let (keys, run) = (sort_keys(&array.transposed(&to_front)?)?, array.len() / count.max(1));
+    let keys = sort_keys(&array.transposed(&to_front)?)?;
+    let run = array.len() / count.max(1);
     let key = |at: usize| &keys[at * run..][..run];
     let mut order: Vec<usize> = (0..count).collect();
     order.sort_by_key(|&at| key(at));

@@ -18,7 +18,9 @@ pub(super) fn rows() -> Vec<Operator> {
 fn gather(cx: &mut Infer) -> OpResult {
     require_indices(cx, 1)?;
     let (mut shape, axis) = (cx.shape(0)?, cx.axis(0)?);
-    let (data, indices, size) = (cx.input(0)?, cx.input(1)?, shape[axis]);
+    let data = cx.input(0)?;
+    let indices = cx.input(1)?;
+    let size = shape[axis];
     let picks = indices.contents().unwrap_or_default();
     let reach = picks.iter().filter_map(|pick| pick.as_int()).map(|pick| if pick < 0 { !pick } else { pick }).max();
     require!(reach.is_none_or(|reach| !size.at_most(reach)), "an index of {picks:?} is outside an axis of size {size}");
@@ -38,7 +40,9 @@ fn gather(cx: &mut Infer) -> OpResult {
 }
 
 fn eval_gather(cx: &mut Eval) -> Outputs {
-    let (data, axis, indices) = (cx.array(0)?, cx.axis(0)?, cx.array(1)?.values::<i64>()?);
+    let data = cx.array(0)?;
+    let axis = cx.axis(0)?;
+    let indices = cx.array(1)?.values::<i64>()?;
     let picks = indices.iter().map(|&index| position(index, data.shape()[axis])).collect::<OpResult<Vec<_>>>()?;
     one(take(data, axis, &picks)?.reshaped(&cx.output_sizes(0)?)?)
 }
@@ -60,7 +64,8 @@ fn gather_elements(cx: &mut Infer) -> OpResult {
 
 /// The flat position in `data` that each index names: its own coordinates, with the one on `axis` replaced.
 pub(super) fn element_positions(data: &[usize], indices: &Array, axis: usize) -> OpResult<Vec<usize>> {
-    let (strides, shape) = (strides_of(data), indices.shape());
+    let strides = strides_of(data);
+    let shape = indices.shape();
     let (mut coordinates, mut base) = (vec![0; shape.len()], 0);
     let mut positions = Vec::with_capacity(indices.len());
     for &index in indices.values::<i64>()?.iter() {
@@ -99,7 +104,8 @@ pub(super) fn tuple_starts(data: &[usize], indices: &Array, batch: usize) -> OpR
     let (&depth, leading) = indices.shape().split_last().ok_or(OpError::Unknown)?;
     require!(leading[..batch] == data[..batch], "the batch axes of {leading:?} and {data:?} differ");
     require!(!data.contains(&0), "an index is outside {data:?}");
-    let (values, strides) = (indices.values::<i64>()?, strides_of(data));
+    let values = indices.values::<i64>()?;
+    let strides = strides_of(data);
     let (per_batch, batch_len): (usize, usize) = (leading[batch..].iter().product(), data[batch..].iter().product());
     let start = |tuple: usize| {
         let mut steps = values[tuple * depth..][..depth].iter().zip(batch..);

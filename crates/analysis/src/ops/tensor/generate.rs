@@ -133,7 +133,8 @@ fn diagonals(shape: &[usize], count: usize) -> impl Iterator<Item = i64> {
 }
 
 fn eval_eye(cx: &mut Eval) -> Outputs {
-    let (input, k) = (cx.array(0)?, cx.int("k").unwrap_or(0));
+    let input = cx.array(0)?;
+    let k = cx.int("k").unwrap_or(0);
     let ones = diagonals(input.shape(), input.len()).map(|diagonal| diagonal == k);
     one(Array::of_bools(input.shape(), ones).cast(cx.output_elem(0)?)?)
 }
@@ -155,9 +156,11 @@ fn eval_one_hot(cx: &mut Eval) -> Outputs {
     if let Some(empty) = empty_output(cx)? {
         return one(empty);
     }
-    let (sizes, indices) = (cx.output_sizes(0)?, cx.array(0)?.cast(ElemType::I64)?);
+    let sizes = cx.output_sizes(0)?;
+    let indices = cx.array(0)?.cast(ElemType::I64)?;
     let axis = normal_axis(cx.int("axis").unwrap_or(-1), sizes.len())?;
-    let (depth, run): (usize, usize) = (sizes[axis], sizes[axis + 1..].iter().product());
+    let depth: usize = sizes[axis];
+    let run: usize = sizes[axis + 1..].iter().product();
     let mut picks = vec![0; indices.len() * depth];
     for (at, &index) in indices.values::<i64>()?.iter().enumerate() {
         if let Ok(class) = position(index, depth) {
@@ -174,7 +177,8 @@ fn trilu(cx: &mut Infer) -> OpResult {
 }
 
 fn eval_trilu(cx: &mut Eval) -> Outputs {
-    let (input, upper) = (cx.array(0)?, cx.int("upper") != Some(0));
+    let input = cx.array(0)?;
+    let upper = cx.int("upper") != Some(0);
     let k = if cx.has_input(1) { number(single_entry(cx, 1)?)? } else { 0 };
     let outside = |&(_, diagonal): &(usize, i64)| if upper { diagonal < k } else { diagonal > k };
     let cleared: Vec<_> = diagonals(input.shape(), input.len()).enumerate().filter(outside).map(|(at, _)| at).collect();

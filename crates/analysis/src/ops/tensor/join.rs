@@ -29,7 +29,8 @@ pub(super) fn rows() -> Vec<Operator> {
 impl Call<'_> {
     /// The size of each output of a Split along its axis. One may be unknown.
     pub fn split_sizes(&self) -> OpResult<Vec<Dim>> {
-        let (size, parts) = (self.shape(0)?[self.axis(0)?], self.output_count());
+        let size = self.shape(0)?[self.axis(0)?];
+        let parts = self.output_count();
         let given = match self.ints("split") {
             _ if self.has_input(1) => {
                 require_indices(self, 1)?;
@@ -91,7 +92,8 @@ fn concat(cx: &mut Infer) -> OpResult {
 fn joined_contents(parts: &[Fact], shape: &[Dim], axis: usize) -> Option<Vec<Dim>> {
     parts.iter().find_map(Fact::contents)?;
     let small = |dims: &[Dim]| dims.iter().copied().product::<Dim>().as_size().filter(|&count| count <= MAX_CONTENTS);
-    let (mut joined, rows) = (Vec::with_capacity(small(shape)?), small(&shape[..axis])?);
+    let mut joined = Vec::with_capacity(small(shape)?);
+    let rows = small(&shape[..axis])?;
     for row in 0..rows {
         for part in parts {
             let run = small(part.shape()?)? / rows;
@@ -105,7 +107,8 @@ fn joined_contents(parts: &[Fact], shape: &[Dim], axis: usize) -> Option<Vec<Dim
 }
 
 fn eval_concat(cx: &mut Eval) -> Outputs {
-    let (sizes, mut parts) = (cx.output_sizes(0)?, cx.arrays()?);
+    let sizes = cx.output_sizes(0)?;
+    let mut parts = cx.arrays()?;
     parts.retain(|part| !part.is_empty());
     if parts.is_empty() {
         return one(Array::zeros(cx.output_elem(0)?, &sizes));
@@ -114,9 +117,12 @@ fn eval_concat(cx: &mut Eval) -> Outputs {
 }
 
 fn split(cx: &mut Infer) -> OpResult {
-    let (mut shape, axis, sizes) = (cx.shape(0)?, cx.axis(0)?, cx.split_sizes()?);
+    let mut shape = cx.shape(0)?;
+    let axis = cx.axis(0)?;
+    let sizes = cx.split_sizes()?;
     if cx.has_input(1) || cx.ints("split").is_some() {
-        let (size, total) = (shape[axis], sizes.iter().copied().sum::<Dim>());
+        let size = shape[axis];
+        let total = sizes.iter().copied().sum::<Dim>();
         cx.unify(size, total).map_err(|_| OpError::Invalid(format!("its parts add up to {total}, not {size}")))?;
     }
     for (index, size) in sizes.into_iter().enumerate() {

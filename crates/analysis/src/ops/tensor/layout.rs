@@ -39,7 +39,8 @@ impl Call<'_> {
 }
 
 fn transpose(cx: &mut Infer) -> OpResult {
-    let (perm, shape) = (cx.permutation()?, cx.input(0)?.shape());
+    let perm = cx.permutation()?;
+    let shape = cx.input(0)?.shape();
     let dims: Vec<_> = perm.into_iter().map(|axis| shape.map_or(Dim::UNKNOWN, |shape| shape[axis])).collect();
     cx.set_shape(0, dims);
     Ok(())
@@ -60,7 +61,8 @@ fn eval_expand(cx: &mut Eval) -> Outputs {
 
 fn tile(cx: &mut Infer) -> OpResult {
     keep_rank(cx)?;
-    let (shape, repeats) = (cx.shape(0)?, entries(cx, 1)?);
+    let shape = cx.shape(0)?;
+    let repeats = entries(cx, 1)?;
     let fits = repeats.len() == shape.len() && !repeats.iter().any(|times| times.at_most(-1));
     require!(fits, "{shape:?} cannot be repeated {repeats:?} times");
     cx.set_shape(0, shape.into_iter().zip(repeats).map(|(dim, times)| dim * times).collect::<Vec<_>>());
@@ -85,13 +87,15 @@ fn block_size(cx: &Call) -> OpResult<Dim> {
 }
 
 fn depth_to_space(cx: &mut Infer) -> OpResult {
-    let (block, [batch, channels, height, width]) = (block_size(cx)?, cx.shape_of_rank(0)?);
+    let block = block_size(cx)?;
+    let [batch, channels, height, width] = cx.shape_of_rank(0)?;
     cx.set_shape(0, [batch, divide(channels, block * block, "channels")?, height * block, width * block]);
     Ok(())
 }
 
 fn space_to_depth(cx: &mut Infer) -> OpResult {
-    let (block, [batch, channels, height, width]) = (block_size(cx)?, cx.shape_of_rank(0)?);
+    let block = block_size(cx)?;
+    let [batch, channels, height, width] = cx.shape_of_rank(0)?;
     cx.set_shape(
         0,
         [batch, channels * block * block, divide(height, block, "rows")?, divide(width, block, "columns")?],
@@ -105,7 +109,9 @@ fn shuffle(cx: &Eval, split: [usize; 6], perm: [usize; 6]) -> Outputs {
 }
 
 fn eval_depth_to_space(cx: &mut Eval) -> Outputs {
-    let (from, depth, block) = (cx.array(0)?.shape(), cx.output_sizes(0)?[1], cx.required_int("blocksize")? as usize);
+    let from = cx.array(0)?.shape();
+    let depth = cx.output_sizes(0)?[1];
+    let block = cx.required_int("blocksize")? as usize;
     match cx.text("mode") {
         Some("CRD") => shuffle(cx, [from[0], depth, block, block, from[2], from[3]], [0, 1, 4, 2, 5, 3]),
         _ => shuffle(cx, [from[0], block, block, depth, from[2], from[3]], [0, 3, 4, 1, 5, 2]),
@@ -113,7 +119,8 @@ fn eval_depth_to_space(cx: &mut Eval) -> Outputs {
 }
 
 fn eval_space_to_depth(cx: &mut Eval) -> Outputs {
-    let (from, block) = (cx.array(0)?.shape(), cx.required_int("blocksize")? as usize);
+    let from = cx.array(0)?.shape();
+    let block = cx.required_int("blocksize")? as usize;
     let perm = if cx.text("mode") == Some("CRD") { [0, 1, 3, 5, 2, 4] } else { [0, 3, 5, 1, 2, 4] };
     shuffle(cx, [from[0], from[1], from[2] / block, block, from[3] / block, block], perm)
 }
@@ -129,7 +136,8 @@ fn batch_axis(cx: &Call) -> OpResult<usize> {
 fn reverse(cx: &mut Infer) -> OpResult {
     require_indices(cx, 1)?;
     cx.same_shape()?;
-    let (shape, [lengths]) = (cx.shape(0)?, cx.shape_of_rank(1)?);
+    let shape = cx.shape(0)?;
+    let [lengths] = cx.shape_of_rank(1)?;
     require!(shape.len() >= 2, "its input needs a batch axis and a time axis");
     cx.unify(shape[batch_axis(cx)?], lengths).map(drop)
 }
@@ -138,13 +146,17 @@ fn eval_reverse(cx: &mut Eval) -> Outputs {
     if let Some(empty) = empty_output(cx)? {
         return one(empty);
     }
-    let (array, lengths, batch_axis) = (cx.array(0)?, cx.input_ints(1)?, batch_axis(cx)?);
-    let (shape, run) = (array.shape(), strides_of(array.shape())[1]);
+    let array = cx.array(0)?;
+    let lengths = cx.input_ints(1)?;
+    let batch_axis = batch_axis(cx)?;
+    let shape = array.shape();
+    let run = strides_of(array.shape())[1];
     let steps = shape[1 - batch_axis] as i64;
     require!(lengths.iter().all(|length| (0..=steps).contains(length)), "a length is outside 0 to {steps}");
     let source = |row: usize| {
         let mut at = [row / shape[1], row % shape[1]];
-        let (length, time) = (lengths[at[batch_axis]] as usize, at[1 - batch_axis]);
+        let length = lengths[at[batch_axis]] as usize;
+        let time = at[1 - batch_axis];
         at[1 - batch_axis] = if time < length { length - 1 - time } else { time };
         (at[0] * shape[1] + at[1]) * run
     };

@@ -18,7 +18,8 @@ impl Call<'_> {
     /// What a Pad adds before and after each axis of its input. A negative amount crops, and one may be unknown.
     pub fn pad_amounts(&self) -> OpResult<Vec<(Dim, Dim)>> {
         let rank = self.rank(0)?;
-        let (axes, pads) = (axes_or_first(self, 3, rank)?, entries_from(self, "pads", 1)?);
+        let axes = axes_or_first(self, 3, rank)?;
+        let pads = entries_from(self, "pads", 1)?;
         require!(pads.len() == 2 * axes.len(), "it has {} pads for {} axes", pads.len(), axes.len());
         let mut amounts = vec![(Dim::ZERO, Dim::ZERO); rank];
         axes.iter().enumerate().for_each(|(at, &axis)| amounts[axis] = (pads[at], pads[at + axes.len()]));
@@ -69,7 +70,8 @@ fn padded(cx: &Eval, amounts: &[(Dim, Dim)], filling: &Filling) -> Outputs {
     let amounts = amounts.collect::<OpResult<Vec<_>>>()?;
     let mut array = cx.array(0)?.clone();
     for (axis, &(before, after)) in amounts.iter().enumerate() {
-        let (size, cut) = (array.shape()[axis], |amount: i64| amount.min(0).unsigned_abs() as usize);
+        let size = array.shape()[axis];
+        let cut = |amount: i64| amount.min(0).unsigned_abs() as usize;
         array = array.sliced(axis, cut(before).min(size)..size.saturating_sub(cut(after)))?;
     }
     match filling {
@@ -78,7 +80,9 @@ fn padded(cx: &Eval, amounts: &[(Dim, Dim)], filling: &Filling) -> Outputs {
         _ => {}
     }
     for (axis, &(before, after)) in amounts.iter().enumerate().filter(|(_, amount)| amount.0 > 0 || amount.1 > 0) {
-        let (before, after, size) = (before.max(0), after.max(0), array.shape()[axis] as i64);
+        let before = before.max(0);
+        let after = after.max(0);
+        let size = array.shape()[axis] as i64;
         array = match filling {
             Filling::Repeat(source) => {
                 take(&array, axis, &(-before..size + after).map(|at| source(at, size) as usize).collect::<Vec<_>>())?
@@ -98,7 +102,8 @@ fn padded(cx: &Eval, amounts: &[(Dim, Dim)], filling: &Filling) -> Outputs {
 
 fn center(cx: &mut Infer) -> OpResult {
     keep_rank(cx)?;
-    let (mut shape, sizes) = (cx.shape(0)?, entries(cx, 1)?);
+    let mut shape = cx.shape(0)?;
+    let sizes = entries(cx, 1)?;
     let axes = axes_or_first(cx, 2, shape.len())?;
     require!(axes.len() == sizes.len(), "it has {} sizes for {} axes", sizes.len(), axes.len());
     axes.into_iter().zip(sizes).for_each(|(axis, size)| shape[axis] = size);

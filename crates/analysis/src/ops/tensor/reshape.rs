@@ -23,7 +23,8 @@ pub(super) fn rows() -> Vec<Operator> {
 impl Call<'_> {
     /// The axes of its input that a Squeeze removes, ascending.
     pub fn squeezed_axes(&self) -> OpResult<Vec<usize>> {
-        let (shape, given) = (self.shape(0)?, self.ints_from("axes", 1)?);
+        let shape = self.shape(0)?;
+        let given = self.ints_from("axes", 1)?;
         if let Some(axes) = given.as_ref().filter(|axes| !axes.is_empty()) {
             let mut axes = axes.iter().map(|&axis| normal_axis(axis, shape.len())).collect::<OpResult<Vec<_>>>()?;
             axes.sort_unstable();
@@ -52,7 +53,8 @@ fn product(dims: &[Dim]) -> Dim {
 
 /// The product of `dims` over that of `others`. Equal dims cancel first, which keeps the formula small.
 fn quotient(dims: &[Dim], others: &[Dim]) -> Dim {
-    let (mut dims, mut divisor) = (dims.to_vec(), Dim::ONE);
+    let mut dims = dims.to_vec();
+    let mut divisor = Dim::ONE;
     for &other in others {
         match dims.iter().position(|&dim| dim == other) {
             Some(at) => drop(dims.swap_remove(at)),
@@ -64,7 +66,8 @@ fn quotient(dims: &[Dim], others: &[Dim]) -> Dim {
 
 /// A computed entry of the target means its value, never "copy". One that may be -1, or that is data, is no size.
 fn reshape(cx: &mut Infer) -> OpResult {
-    let (mut shape, copies) = (entries(cx, 1)?, !cx.flag("allowzero"));
+    let mut shape = entries(cx, 1)?;
+    let copies = !cx.flag("allowzero");
     let source = cx.shape(0).ok();
     let open = shape.iter().position(|&entry| entry == -1);
     let valid = shape.iter().enumerate().all(|(axis, entry)| Some(axis) == open || entry.bounds().1 >= 0);
@@ -116,7 +119,8 @@ fn remaining(cx: &mut Infer, source: &[Dim], others: &[Dim], copies: bool) -> Op
 
 fn flatten(cx: &mut Infer) -> OpResult {
     cx.set_shape(0, [Dim::UNKNOWN; 2]);
-    let (shape, axis) = (cx.shape(0)?, cx.int("axis").unwrap_or(1));
+    let shape = cx.shape(0)?;
+    let axis = cx.int("axis").unwrap_or(1);
     let axis = if axis == shape.len() as i64 { shape.len() } else { normal_axis(axis, shape.len())? };
     cx.set_shape(0, [product(&shape[..axis]), product(&shape[axis..])]);
     Ok(())

@@ -26,7 +26,8 @@ struct ScanAxes {
 
 impl ScanAxes {
     fn of(cx: &Call) -> OpResult<Self> {
-        let (batched, scanned) = (cx.opset() == 8, cx.required_int("num_scan_inputs")?);
+        let batched = cx.opset() == 8;
+        let scanned = cx.required_int("num_scan_inputs")?;
         let given = cx.input_count().saturating_sub(batched.into());
         require!((1..=given as i64).contains(&scanned), "it cannot scan {scanned} of {given} inputs");
         let carried = given - scanned as usize;
@@ -62,7 +63,9 @@ fn scan(cx: &mut Infer) -> OpResult {
     forget_outputs(cx);
     let layout = ScanAxes::of(cx)?;
     let given = (layout.batched.into()..cx.input_count()).map(|index| cx.input(index).cloned());
-    let (mut facts, mut batch, mut steps) = (given.collect::<OpResult<Vec<_>>>()?, Dim::UNKNOWN, Dim::UNKNOWN);
+    let mut facts = given.collect::<OpResult<Vec<_>>>()?;
+    let mut batch = Dim::UNKNOWN;
+    let mut steps = Dim::UNKNOWN;
     if layout.batched {
         facts.iter_mut().try_for_each(|fact| peel(cx, fact, 0, &mut batch))?;
     }

@@ -141,7 +141,9 @@ impl ScatterReduction {
 fn tensor_scatter(cx: &mut Infer) -> OpResult {
     same_elem(cx, [0, 1])?;
     cx.same_shape()?;
-    let (cache, update, axis) = (cx.shape(0)?, cx.shape(1)?, cx.axis(-2)?);
+    let cache = cx.shape(0)?;
+    let update = cx.shape(1)?;
+    let axis = cx.axis(-2)?;
     require!(axis > 0, "`axis` cannot be the batch axis");
     let fits = cache.len() == update.len()
         && !update[axis].at_least(cache[axis] + 1)
@@ -156,14 +158,18 @@ fn tensor_scatter(cx: &mut Infer) -> OpResult {
 }
 
 fn eval_tensor_scatter(cx: &mut Eval) -> Outputs {
-    let (cache, update, axis) = (cx.array(0)?, cx.array(1)?, cx.axis(-2)?);
+    let cache = cx.array(0)?;
+    let update = cx.array(1)?;
+    let axis = cx.axis(-2)?;
     if update.is_empty() {
         return one(cache.clone());
     }
     let offsets = if cx.has_input(2) { cx.input_ints(2)? } else { vec![0; cache.shape()[0]] };
-    let (capacity, length, circular) = (cache.shape()[axis], update.shape()[axis], cx.text("mode") == Some("circular"));
-    let (rows, run): (usize, usize) =
-        (cache.shape()[..axis].iter().product(), cache.shape()[axis + 1..].iter().product());
+    let capacity = cache.shape()[axis];
+    let length = update.shape()[axis];
+    let circular = cx.text("mode") == Some("circular");
+    let rows: usize = cache.shape()[..axis].iter().product();
+    let run: usize = cache.shape()[axis + 1..].iter().product();
     let mut positions = Vec::with_capacity(update.len());
     for row in 0..rows {
         let offset = offsets[row / (rows / offsets.len())];

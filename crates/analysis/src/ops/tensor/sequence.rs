@@ -100,7 +100,8 @@ fn eval_at(cx: &mut Eval) -> Outputs {
 }
 
 fn insert(cx: &mut Infer) -> OpResult {
-    let ((item, items), new) = (items_of(cx)?, cx.input(1)?.clone());
+    let (item, items) = items_of(cx)?;
+    let new = cx.input(1)?.clone();
     if let Some((own, other)) = item.elem().zip(new.elem()) {
         require!(own == other, "a sequence of {own} cannot take {other}");
     }
@@ -182,7 +183,9 @@ fn split(cx: &mut Infer) -> OpResult {
     if cx.has_input(1) && cx.int("keepdims") == Some(0) && cx.rank(1)? == 0 {
         return Err(OpError::Unknown);
     }
-    let (shape, axis, drops) = (cx.shape(0)?, cx.axis(0)?, drops_axis(cx));
+    let shape = cx.shape(0)?;
+    let axis = cx.axis(0)?;
+    let drops = drops_axis(cx);
     let piece = |size: Dim| {
         let mut shape = shape.clone();
         shape.splice(axis..=axis, (!drops).then_some(size));
@@ -211,7 +214,9 @@ fn eval_split(cx: &mut Eval) -> Outputs {
 }
 
 fn concat(cx: &mut Infer) -> OpResult {
-    let ((item, items), axis, stacks) = (items_of(cx)?, cx.required_int("axis")?, cx.flag("new_axis"));
+    let (item, items) = items_of(cx)?;
+    let axis = cx.required_int("axis")?;
+    let stacks = cx.flag("new_axis");
     cx.set_elem(0, item.elem());
     let widen = |fact: &Fact| match fact.shape().filter(|_| stacks) {
         Some(shape) => {
@@ -230,7 +235,8 @@ fn concat(cx: &mut Infer) -> OpResult {
 }
 
 fn eval_concat(cx: &mut Eval) -> Outputs {
-    let (arrays, axis) = (arrays_of(cx.datum(0)?)?, cx.required_int("axis")?);
+    let arrays = arrays_of(cx.datum(0)?)?;
+    let axis = cx.required_int("axis")?;
     require!(!arrays.is_empty(), "the sequence is empty");
     if cx.flag("new_axis") {
         return one(stack(cx, arrays, axis)?);

@@ -45,7 +45,8 @@ impl AxisSlice {
             let span = least([size, size - first, last, last - first]);
             (first.max(0).min(size), last.max(0).min(size), span)
         } else {
-            let (start, end) = (first.max(0).min(size - 1), last.max(-1).min(size - 1));
+            let start = first.max(0).min(size - 1);
+            let end = last.max(-1).min(size - 1);
             // ONNX Runtime reads the greatest integer as "to the front", the spec as "stop at once".
             let disputed = written.1 == i64::MAX || written.1 == i64::from(i32::MAX);
             if disputed { (start, Dim::UNKNOWN, Dim::UNKNOWN) } else { (start, end, start - end) }
@@ -89,7 +90,8 @@ impl Call<'_> {
     #[doc(hidden)]
     pub fn slices(&self) -> OpResult<Vec<AxisSlice>> {
         let shape = self.input(0)?.shape().ok_or(OpError::Unknown)?;
-        let (starts, ends) = (entries_from(self, "starts", 1)?, entries_from(self, "ends", 2)?);
+        let starts = entries_from(self, "starts", 1)?;
+        let ends = entries_from(self, "ends", 2)?;
         let axes = axes_or_first(self, 3, starts.len())?;
         let steps = if self.has_input(4) { entries(self, 4)? } else { vec![Dim::ONE; starts.len()] };
         let same_length = [ends.len(), axes.len(), steps.len()] == [starts.len(); 3];
@@ -133,7 +135,8 @@ fn sliced_contents(contents: &[Dim], slice: &AxisSlice) -> Option<Vec<Dim>> {
 }
 
 fn eval_slice(cx: &mut Eval) -> Outputs {
-    let (array, slices) = (cx.array(0)?, cx.slices()?);
+    let array = cx.array(0)?;
+    let slices = cx.slices()?;
     if slices.iter().any(|slice| !slice.count.is_known()) {
         return Err(OpError::Unsupported(
             "runtimes disagree on a backward slice that ends at the greatest integer".into(),
@@ -167,7 +170,8 @@ fn crop(cx: &mut Infer) -> OpResult {
 }
 
 fn eval_crop(cx: &mut Eval) -> Outputs {
-    let (sizes, border) = (cx.output_sizes(0)?, cx.ints("border").ok_or_else(|| missing("border"))?);
+    let sizes = cx.output_sizes(0)?;
+    let border = cx.ints("border").ok_or_else(|| missing("border"))?;
     let (left, top) = (border[0] as usize, border[1] as usize);
     one(cx.array(0)?.sliced(2, top..top + sizes[2])?.sliced(3, left..left + sizes[3])?)
 }

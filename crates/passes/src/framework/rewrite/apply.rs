@@ -6,7 +6,7 @@ use surgec_analysis::{Container, Fact, Facts, Operators};
 use surgec_ir::{Module, NewNode, NodeId, Position, Text, Use, ValueId};
 
 use super::operand::{Operand, Slot};
-use super::patch::{Claims, Patch, Planned, PatchStep};
+use super::patch::{Claims, Patch, PatchStep, Planned};
 
 const GAP: &str = "an operand that is left out cannot replace a value";
 

@@ -1,7 +1,7 @@
 use surgec_analysis::{NodeRef, ValueRef, moved_attributes};
 use surgec_ir::{AttrValue, Attributes, Fragment, GraphId, Module, NodeId, OpName, Position, Tensor, ValueId};
 
-use super::operand::{NewConstants, IntoOperand, IntoOperands, Operand, Slot};
+use super::operand::{IntoOperand, IntoOperands, NewConstants, Operand, Slot};
 use super::revision::revised;
 
 #[derive(Debug)]

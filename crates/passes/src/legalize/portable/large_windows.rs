@@ -135,8 +135,9 @@ fn average_pool(e: &Expansion) -> OpResult {
     // One axis at a time, which helps where the window's volume is limited.
     let pooled: Vec<usize> = (0..stretches.len()).filter(|&axis| stretches[axis].kernel > 1).collect();
     e.only_if(pooled.len() > 1, "its window has no factors")?;
-    let pair =
-        |(axis, &own): (usize, &AxisWindow)| if axis == pooled[0] { [own, AxisWindow::NONE] } else { [AxisWindow::NONE, own] };
+    let pair = |(axis, &own): (usize, &AxisWindow)| {
+        if axis == pooled[0] { [own, AxisWindow::NONE] } else { [AxisWindow::NONE, own] }
+    };
     two_pools(e, &stretches.iter().enumerate().map(pair).collect::<Vec<_>>())
 }
 

@@ -78,7 +78,8 @@ impl Wiring {
             dropped_outputs: FxHashSet::default(),
         };
         let label = format!("`{}`", Text::from(guest.label));
-        let (own, other) = (NamedGraph { module: model, label: "the model" }, NamedGraph { module: guest.module, label: &label });
+        let (own, other) =
+            (NamedGraph { module: model, label: "the model" }, NamedGraph { module: guest.module, label: &label });
         match place {
             Place::Before { connect } => {
                 for (input, output) in pair(other, own, connect)? {

@@ -28,7 +28,11 @@ impl<'a> NamedGraph<'a> {
 
 /// Positions among the inputs of `later`, each with the name of a tensor of `earlier`: those that `connect` gives, and
 /// the outputs that have an input's name. If that is none, the inputs read the outputs in order.
-pub(super) fn pair(earlier: NamedGraph, later: NamedGraph, connect: &BTreeMap<String, String>) -> Result<Vec<(usize, String)>> {
+pub(super) fn pair(
+    earlier: NamedGraph,
+    later: NamedGraph,
+    connect: &BTreeMap<String, String>,
+) -> Result<Vec<(usize, String)>> {
     let outputs: Vec<&Text> = earlier.module[earlier.module.main()].outputs().iter().map(|own| &own.name).collect();
     let mut inputs = later.required_inputs();
     let mut pairs = BTreeMap::new();

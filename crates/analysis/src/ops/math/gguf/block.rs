@@ -21,7 +21,8 @@ impl EncodedBlock<'_> {
 
     /// Entry `at` of an array in which each run of `run` bytes gives first all its lowest fields, then the next.
     pub(super) fn plane(self, offset: usize, width: usize, run: usize, at: usize) -> usize {
-        let (planes, plane) = (8 / width, at / run);
+        let planes = 8 / width;
+        let plane = at / run;
         self.field(offset + plane / planes * run + at % run, width, plane % planes)
     }
 

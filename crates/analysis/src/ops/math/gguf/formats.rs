@@ -10,7 +10,12 @@ pub(super) struct BlockFormat {
     pub(super) element: fn(EncodedBlock, usize) -> f32,
 }
 
-const fn format(name: &'static str, elements: usize, bytes: usize, element: fn(EncodedBlock, usize) -> f32) -> BlockFormat {
+const fn format(
+    name: &'static str,
+    elements: usize,
+    bytes: usize,
+    element: fn(EncodedBlock, usize) -> f32,
+) -> BlockFormat {
     BlockFormat { name, elements, bytes, element }
 }
 
@@ -102,7 +107,8 @@ fn tq1_0(block: EncodedBlock, at: usize) -> f32 {
 }
 
 fn nvfp4(block: EncodedBlock, at: usize) -> f32 {
-    let (exponent, fraction) = (block.bits(at / 16, 3, 4), block.bits(at / 16, 0, 3));
+    let exponent = block.bits(at / 16, 3, 4);
+    let fraction = block.bits(at / 16, 0, 3);
     let significand = if block.0[at / 16] == 0x7f { 0 } else { fraction + 8 * exponent.min(1) };
     libm::ldexpf(significand as f32, exponent.max(1) as i32 - 11) * doubled(block.plane(4, 4, 8, at))
 }

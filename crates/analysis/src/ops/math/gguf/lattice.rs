@@ -26,7 +26,8 @@ fn scale(block: EncodedBlock, code: usize, unit: f32) -> f32 {
 }
 
 pub(super) fn iq2_xxs(block: EncodedBlock, at: usize) -> f32 {
-    let (group, lane) = (2 + at / 32 * 8, at / 8 % 4);
+    let group = 2 + at / 32 * 8;
+    let lane = at / 8 % 4;
     let level = look_up(&IQ2_XXS, block.field(group, 8, lane), at);
     scale(block, block.bits(group + 4, 28, 4), 0.25) * level * even_sign(block.field(group + 4, 7, lane), at)
 }
@@ -42,7 +43,8 @@ pub(super) fn iq2_s(block: EncodedBlock, at: usize) -> f32 {
 }
 
 pub(super) fn iq3_xxs(block: EncodedBlock, at: usize) -> f32 {
-    let (group, level) = (66 + at / 32 * 4, look_up(&IQ3_XXS, block.field(2, 8, at / 4), at));
+    let group = 66 + at / 32 * 4;
+    let level = look_up(&IQ3_XXS, block.field(2, 8, at / 4), at);
     scale(block, block.bits(group, 28, 4), 0.5) * level * even_sign(block.field(group, 7, at / 8 % 4), at)
 }
 
@@ -64,7 +66,8 @@ pub(super) fn iq1_s(block: EncodedBlock, at: usize) -> f32 {
 /// The block's own scale is spread over the top bits of the four words of group scales.
 pub(super) fn iq1_m(block: EncodedBlock, at: usize) -> f32 {
     let spread: usize = (0..4).map(|word| block.bits(48 + 2 * word, 12, 4) << (4 * word)).sum();
-    let (high, code) = (block.field(32, 4, at / 8), block.field(48 + at / 64 * 2, 3, at / 16 % 4));
+    let high = block.field(32, 4, at / 8);
+    let code = block.field(48 + at / 64 * 2, 3, at / 16 % 4);
     let level = shifted_level(block.field(0, 8, at / 8) | (high & 7) << 8, high >> 3, at);
     f32::from(f16::from_bits(spread as u16)) * (2 * code + 1) as f32 * level
 }

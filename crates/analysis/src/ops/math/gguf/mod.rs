@@ -8,7 +8,7 @@ mod lattice;
 use surgec_ir::{Dim, ElemType};
 
 use self::block::EncodedBlock;
-use self::formats::{FORMATS, BlockFormat};
+use self::formats::{BlockFormat, FORMATS};
 use super::lanes::output;
 use crate::operator::{Call, Eval, Infer, OpError, OpResult, Operator, Outputs, Traits};
 use crate::ops::costs::per_output;
@@ -26,18 +26,21 @@ fn format(cx: &Call) -> OpResult<&'static BlockFormat> {
 
 fn shape(cx: &mut Infer) -> OpResult {
     cx.set_elem(0, cx.elem_attr("output_dtype")?.unwrap_or(ElemType::F32));
-    let (format, sizes) = (format(cx)?, cx.ints("shape").unwrap_or_default());
+    let format = format(cx)?;
+    let sizes = cx.ints("shape").unwrap_or_default();
     let whole_blocks = sizes.last().is_some_and(|last| last % format.elements as i64 == 0);
     require!(whole_blocks, "the last axis of {sizes:?} must hold whole blocks of {}", format.elements);
     cx.set_shape(0, sizes.iter().map(|&size| Dim::from(size)).collect::<Vec<_>>());
     require!(cx.elem(0)? == ElemType::U8, "its input must be uint8");
-    let ([given], needed) = (cx.shape_of_rank(0)?, cx.output_elements(0)?.floor_div(format.elements) * format.bytes);
+    let [given] = cx.shape_of_rank(0)?;
+    let needed = cx.output_elements(0)?.floor_div(format.elements) * format.bytes;
     cx.unify(given, needed).map(drop)
 }
 
 fn decode(cx: &mut Eval) -> Outputs {
     let format = format(cx)?;
-    let (bytes, count) = (cx.array(0)?.as_bytes(), cx.output_elements(0)?.as_size());
+    let bytes = cx.array(0)?.as_bytes();
+    let count = cx.output_elements(0)?.as_size();
     require!(count == Some(bytes.len() / format.bytes * format.elements), "its input does not fill its shape");
     let blocks = bytes.chunks_exact(format.bytes).map(EncodedBlock);
     output(cx, blocks.flat_map(|block| (0..format.elements).map(move |at| (format.element)(block, at))).collect())
