@@ -54,6 +54,13 @@ impl Operator {
         call.outputs.iter_mut().flatten().for_each(|output| *output = Fact::of_elem(elem));
         let mut infer = Infer { call, solver };
         let result = (self.shape)(&mut infer);
+        self.complete_from_expansion(&mut infer);
+        let shapes = infer.call.outputs.iter().flatten().filter_map(Fact::shape).try_for_each(check_output_shape);
+        (infer.call, shapes.and(result))
+    }
+
+    /// Takes the shapes that the rule left open from the steps of the expansion.
+    fn complete_from_expansion(&self, infer: &mut Infer) {
         let is_open = |output: &Fact| output.shape().is_none_or(|shape| shape.iter().any(|dim| !dim.is_known()));
         if self.expansion.is_some()
             && infer.call.outputs.iter().flatten().any(is_open)
@@ -63,15 +70,16 @@ impl Operator {
                 infer.edit(index, |output| *output = if is_open(output) { fact } else { output.clone() });
             }
         }
-        let shapes = infer.call.outputs.iter().flatten().filter_map(Fact::shape).try_for_each(|shape| {
-            require!(shape.len() <= limits::RANK, "its output has more than {} axes", limits::RANK);
-            require!(shape.iter().all(|dim| dim.bounds().1 >= 0), "its output would have the shape {shape:?}");
-            let sizes = shape.iter().filter_map(|dim| dim.as_int()).filter(|&size| size > 0);
-            require!(sizes.fold(1, i64::saturating_mul) <= limits::ELEMENTS, "its output {shape:?} is too large");
-            Ok(())
-        });
-        (infer.call, shapes.and(result))
     }
+}
+
+fn check_output_shape(shape: &[Dim]) -> OpResult {
+    require!(shape.len() <= limits::RANK, "its output has more than {} axes", limits::RANK);
+    let is_negative = |dim: &Dim| matches!(dim.bounds(), (_, ..0));
+    require!(!shape.iter().any(is_negative), "its output would have the shape {shape:?}");
+    let sizes = shape.iter().filter_map(|dim| dim.as_int()).filter(|&size| size > 0);
+    require!(sizes.fold(1, i64::saturating_mul) <= limits::ELEMENTS, "its output {shape:?} is too large");
+    Ok(())
 }
 
 impl Infer<'_> {

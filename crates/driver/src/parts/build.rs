@@ -54,7 +54,19 @@ impl<'a> Split<'a> {
             renaming.insert(*value, Some(module.add_constant(&self.names[*value], tensor.clone())));
         }
         module.import(Position::End(main), &Fragment::of(whole, part.nodes.iter().copied()), &mut renaming)?;
+        self.add_outputs(&mut module, part, &renaming)?;
+        Ok(module)
+    }
 
+    /// Makes outputs of the model's own that the part computes, and of what later parts read. Each name comes once.
+    fn add_outputs(
+        &self,
+        module: &mut Module,
+        part: &Part,
+        renaming: &FxHashMap<ValueId, Option<ValueId>>,
+    ) -> Result<(), IrError> {
+        let whole = self.module;
+        let main = module.main();
         let model_outputs = part.model_outputs.iter().map(|&position| &whole[whole.main()].outputs()[position]);
         let model_outputs = model_outputs.map(|output| (output.value(), &output.name, output.declared.as_ref()));
         let results = part.results.iter().map(|&value| (value, &self.names[value], None));
@@ -68,7 +80,7 @@ impl<'a> Split<'a> {
             let declared = declared.filter(|declared| declared.elem().is_none() || declared.shape().is_some());
             module.add_output(main, name, own)?.declared = declared.or(self.partition.types[value].as_ref()).cloned();
         }
-        Ok(module)
+        Ok(())
     }
 }
 

@@ -38,6 +38,18 @@ pub(crate) struct Config {
 struct TomlFields(Table);
 
 impl TomlFields {
+    /// Takes known keys in any letter case, each once.
+    fn parse(text: &str) -> anyhow::Result<Self> {
+        let mut table = Table::new();
+        for (written, value) in text.parse::<Table>()? {
+            let key = written.trim().to_lowercase();
+            let hint = || did_you_mean(&key, KEYS);
+            ensure!(KEYS.contains(&key.as_str()), "unknown key `{}`{}", written.escape_debug(), hint());
+            ensure!(table.insert(key, value).is_none(), "`{written}` is given twice");
+        }
+        Ok(Self(table))
+    }
+
     fn get<T: DeserializeOwned>(&self, key: &str, shape: &str) -> anyhow::Result<Option<T>> {
         self.0
             .get(key)
@@ -72,17 +84,7 @@ impl Config {
     pub(crate) fn read(path: &Path) -> anyhow::Result<Self> {
         let is_model = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"));
         ensure!(!is_model, "a TOML file is needed; to split a model without one, use `surgec -p partition`");
-        let mut fields = TomlFields(Table::new());
-        for (written, value) in std::fs::read_to_string(path)?.parse::<Table>()? {
-            let key = written.trim().to_lowercase();
-            ensure!(
-                KEYS.contains(&key.as_str()),
-                "unknown key `{}`{}",
-                written.escape_debug(),
-                did_you_mean(&key, KEYS)
-            );
-            ensure!(fields.0.insert(key, value).is_none(), "`{written}` is given twice");
-        }
+        let fields = TomlFields::parse(&std::fs::read_to_string(path)?)?;
         let model = PathBuf::from(fields.text("model_path")?.context("`model_path` is missing")?);
         ensure!(fields.0.contains_key("unsupported_ops"), "`unsupported_ops` is missing");
         if let Some(kind) = fields.text("model_type")?.filter(|kind| !kind.eq_ignore_ascii_case("onnx")) {

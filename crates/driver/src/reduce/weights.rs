@@ -92,11 +92,7 @@ fn make_uniform(search: &mut Reducer) -> Result<()> {
 
 /// Shrinks each size that a weight has, wherever it occurs. Halving all at once keeps sums and products of sizes right.
 fn shrink_sizes(search: &mut Reducer) -> Result<()> {
-    let sizes_of = |module: &Module| -> BTreeSet<usize> {
-        let tensors = weights(module).into_iter().filter_map(|weight| tensor_of(module, weight));
-        tensors.flat_map(|tensor| tensor.shape().iter().copied()).filter(|&size| size > SMALL_SIZE).collect()
-    };
-    if sizes_of(search.best()).is_empty() {
+    if large_sizes(search.best()).is_empty() {
         return Ok(());
     }
     let must_run = runs(search.best(), search.operators());
@@ -105,27 +101,31 @@ fn shrink_sizes(search: &mut Reducer) -> Result<()> {
         let candidate = candidate.filter(|candidate| !must_run || runs(candidate, search.operators()));
         candidate.map_or(Ok(false), |candidate| search.attempt(candidate))
     };
-    for size in sizes_of(search.best()).into_iter().rev() {
+    for size in large_sizes(search.best()).into_iter().rev() {
         for smaller in [1, 2, 4] {
-            let is_left = sizes_of(search.best()).contains(&size);
+            let is_left = large_sizes(search.best()).contains(&size);
             if !is_left || attempt(search, &|own| if own == size { smaller } else { own })? {
                 break;
             }
         }
     }
-    loop {
-        let even: BTreeSet<usize> = sizes_of(search.best()).into_iter().filter(|size| size % 2 == 0).collect();
-        let mut groups = std::iter::once(even.clone()).chain(even.iter().rev().map(|&size| BTreeSet::from([size])));
-        let halved = loop {
-            let Some(group) = groups.next().filter(|group| !group.is_empty()) else { break false };
+    // All even sizes are halved together, or else one of them, until nothing shrinks.
+    'halving: loop {
+        let even: BTreeSet<usize> = large_sizes(search.best()).into_iter().filter(|size| size % 2 == 0).collect();
+        let alone = even.iter().rev().map(|&size| BTreeSet::from([size]));
+        for group in std::iter::once(even.clone()).chain(alone).filter(|group| !group.is_empty()) {
             if attempt(search, &|own| if group.contains(&own) { own / 2 } else { own })? {
-                break true;
+                continue 'halving;
             }
-        };
-        if !halved {
-            return Ok(());
         }
+        return Ok(());
     }
+}
+
+/// The sizes of the weights' axes that are worth shrinking.
+fn large_sizes(module: &Module) -> BTreeSet<usize> {
+    let tensors = weights(module).into_iter().filter_map(|weight| tensor_of(module, weight));
+    tensors.flat_map(|tensor| tensor.shape().iter().copied()).filter(|&size| size > SMALL_SIZE).collect()
 }
 
 /// The model with other sizes in its inputs, its weights, its lists of sizes and its counts of groups.

@@ -16,45 +16,70 @@ fn hull(corners: [i128; 4]) -> Bounds {
 }
 
 fn atom_bounds(atom: Atom, given: &[(Symbol, Bounds)]) -> Bounds {
-    let both = |a, b| (Dim(a).bounds_given(given), Dim(b).bounds_given(given));
+    let of = |operand| Dim(operand).bounds_given(given);
     match atom {
-        Atom::Symbol(symbol, low, high) => {
-            given.iter().find(|given| given.0 == symbol).map_or((low.into(), high.into()), |given| given.1)
-        }
-        Atom::FloorDiv(a, b) => match both(a, b) {
-            // A model that divides by zero does not run.
-            (a, b) if b.0 >= 0 && b.1 > 0 && a.0 > i128::MIN && a.1 < i128::MAX => {
-                let least = b.0.max(1);
-                hull([a.0.div_euclid(least), a.0.div_euclid(b.1), a.1.div_euclid(least), a.1.div_euclid(b.1)])
-            }
-            (a, b) if b.0 >= 0 && a.0 >= 0 => (0, i128::MAX),
-            _ => ANY,
+        Atom::Symbol(symbol, low, high) => match given.iter().find(|&&(other, _)| other == symbol) {
+            Some(&(_, bounds)) => bounds,
+            None => (low.into(), high.into()),
         },
-        Atom::Min(a, b) => {
-            let (a, b) = both(a, b);
-            (a.0.min(b.0), a.1.min(b.1))
-        }
-        Atom::Max(a, b) => {
-            let (a, b) = both(a, b);
-            (a.0.max(b.0), a.1.max(b.1))
-        }
-        Atom::Broadcast(a, b) => match both(a, b) {
-            (a, b) if a.1 <= 0 || b.1 <= 0 => (0, 0),
-            (a, b) if a.0.min(b.0) >= 1 || a.0.max(b.0) >= 2 => (a.0.max(b.0), a.1.max(b.1)),
-            (a, b) => (0, a.1.max(b.1)),
-        },
+        Atom::FloorDiv(a, b) => of_quotient(of(a), of(b)),
+        Atom::Min(a, b) => end_by_end(of(a), of(b), i128::min),
+        Atom::Max(a, b) => end_by_end(of(a), of(b), i128::max),
+        Atom::Broadcast(a, b) => of_broadcast(of(a), of(b)),
     }
+}
+
+fn end_by_end((a_low, a_high): Bounds, (b_low, b_high): Bounds, join: fn(i128, i128) -> i128) -> Bounds {
+    (join(a_low, b_low), join(a_high, b_high))
+}
+
+fn of_quotient((low, high): Bounds, (least_divisor, greatest_divisor): Bounds) -> Bounds {
+    let is_bounded = low > i128::MIN && high < i128::MAX;
+    if least_divisor >= 0 && greatest_divisor > 0 && is_bounded {
+        // A model that divides by zero does not run.
+        let least_divisor = least_divisor.max(1);
+        hull([
+            low.div_euclid(least_divisor),
+            low.div_euclid(greatest_divisor),
+            high.div_euclid(least_divisor),
+            high.div_euclid(greatest_divisor),
+        ])
+    } else if least_divisor >= 0 && low >= 0 {
+        (0, i128::MAX)
+    } else {
+        ANY
+    }
+}
+
+fn of_broadcast((a_low, a_high): Bounds, (b_low, b_high): Bounds) -> Bounds {
+    if a_high <= 0 || b_high <= 0 {
+        return (0, 0);
+    }
+    // A 0 wins over a 1, and does not broadcast with anything larger.
+    let is_never_empty = a_low.min(b_low) >= 1 || a_low.max(b_low) >= 2;
+    let low = if is_never_empty { a_low.max(b_low) } else { 0 };
+    (low, a_high.max(b_high))
+}
+
+fn of_product((a_low, a_high): Bounds, (b_low, b_high): Bounds) -> Bounds {
+    let corners = [(a_low, b_low), (a_low, b_high), (a_high, b_low), (a_high, b_high)];
+    hull(corners.map(|(a, b)| a.saturating_mul(b)))
+}
+
+fn of_sum((a_low, a_high): Bounds, (b_low, b_high): Bounds) -> Bounds {
+    let add = |a: i128, b: i128, unbounded: i128| {
+        if a == unbounded || b == unbounded { unbounded } else { a.saturating_add(b) }
+    };
+    (add(a_low, b_low, i128::MIN), add(a_high, b_high, i128::MAX))
 }
 
 /// The bounds of a sum, with the ranges of the `given` symbols replaced.
 pub(super) fn bounds_of(terms: &[Monomial], given: &[(Symbol, Bounds)]) -> Bounds {
-    let times =
-        |a: Bounds, b: Bounds| hull([(a.0, b.0), (a.0, b.1), (a.1, b.0), (a.1, b.1)].map(|(a, b)| a.saturating_mul(b)));
-    let plus = |a: i128, b: i128, end: i128| if a == end || b == end { end } else { a.saturating_add(b) };
-    let each = terms.iter().map(|term| {
-        term.atoms.iter().map(|&atom| atom_bounds(atom, given)).fold((term.factor.into(), term.factor.into()), times)
-    });
-    each.fold((0, 0), |a, b| (plus(a.0, b.0, i128::MIN), plus(a.1, b.1, i128::MAX)))
+    let of_term = |term: &Monomial| {
+        let factor = i128::from(term.factor);
+        term.atoms.iter().map(|&atom| atom_bounds(atom, given)).fold((factor, factor), of_product)
+    };
+    terms.iter().map(of_term).fold((0, 0), of_sum)
 }
 
 impl Dim {
@@ -71,9 +96,10 @@ impl Dim {
     /// Whether `self >= other` is provable.
     pub fn at_least(self, other: impl Into<Dim>) -> bool {
         let other = other.into();
-        let (own, others) = (self.bounds(), other.bounds());
+        let (low, high) = self.bounds();
+        let (other_low, other_high) = other.bounds();
         let proof = || remembered_truth(Operation::AtLeast, self, other, || (self - other).never_negative(PROOF_DEPTH));
-        self == other || own.0 >= others.1 || (own.1 >= others.0 && proof())
+        self == other || low >= other_high || (high >= other_low && proof())
     }
 
     /// Whether `self <= other` is provable.
@@ -107,8 +133,9 @@ impl Dim {
             let atom = others.atoms.remove(at);
             let rest = self - Poly::dim(vec![term.clone()]);
             let scale = Poly::dim(vec![others]);
-            let rises = scale.bounds().0 >= 0;
-            let falls = scale.bounds().1 <= 0;
+            let (least_scale, greatest_scale) = scale.bounds();
+            let rises = least_scale >= 0;
+            let falls = greatest_scale <= 0;
             let holds = |with: Repr| (rest + Dim(with) * scale).never_negative(depth - 1);
             match atom {
                 Atom::Min(a, b) if falls => holds(a) || holds(b),

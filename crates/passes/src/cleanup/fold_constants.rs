@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use surgec_analysis::{Budget, Interpreter, NodeRef, Traits, ValueRef};
-use surgec_ir::{Dim, ElemType, Module, Tensor, TensorError};
+use surgec_ir::{Dim, ElemType, Module, Tensor, TensorError, ValueId};
 
 use super::defaults::advise_freezing;
 use crate::framework::{Context, Pass, Patch, Rule};
@@ -84,7 +84,7 @@ fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
     if node.inputs().any(|input| input.stored().is_none()) {
         return None;
     }
-    let mut operands: Vec<_> = view.module().operands(node.id()).collect();
+    let operands: Vec<_> = view.module().operands(node.id()).collect();
     node.require(
         operands.iter().all(|&operand| view.value(operand).stored().is_some()),
         "a body reads a value that is no constant",
@@ -96,11 +96,7 @@ fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
         "quantization is kept for the runtime",
     )?;
 
-    operands.sort_unstable();
-    operands.dedup();
-    let dies = |value: &ValueRef| !value.is_shared_beyond(node);
-    let freed = operands.iter().map(|&operand| view.value(operand)).filter(dies).filter_map(ValueRef::stored);
-    let freed = freed.filter(|tensor| tensor.as_sparse().is_none()).map(|tensor| tensor.byte_len() as i64).sum::<i64>();
+    let freed = freed_bytes(node, operands);
     let Allowance { each, left, .. } = *allowance;
     let affordable =
         |bytes: i64| node.require(bytes - freed <= each.min(left).max(NODE_BYTES), "the file would grow too much");
@@ -108,15 +104,26 @@ fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
     affordable(used().map(bytes).fold(0, i64::saturating_add))?;
 
     let results = deferred(node).map(|tensor| vec![tensor]).or_else(|| evaluated(node, &mut allowance.work))?;
-    let kept =
-        node.node().outputs().iter().zip(results).filter_map(|(output, tensor)| Some((view.value((*output)?), tensor)));
-    let kept: Vec<_> = kept.filter(|(output, _)| output.use_count() > 0).collect();
+    let mut kept = Vec::new();
+    for (output, tensor) in node.node().outputs().iter().zip(results) {
+        let used = output.map(|output| view.value(output)).filter(|output| output.use_count() > 0);
+        kept.extend(used.map(|output| (output, tensor)));
+    }
     let added = kept.iter().map(|(_, tensor)| tensor.byte_len() as i64).sum();
     affordable(added)?;
     allowance.left = left.saturating_sub(added - freed);
     let mut patch = Patch::new(node);
     kept.into_iter().for_each(|(output, tensor)| patch.replace(output, tensor));
     Some(patch)
+}
+
+/// The bytes of the dense constants that only this node reads, and that the file loses with it.
+fn freed_bytes(node: NodeRef, mut operands: Vec<ValueId>) -> i64 {
+    operands.sort_unstable();
+    operands.dedup();
+    let values = operands.into_iter().map(|operand| node.view().value(operand));
+    let dying = values.filter(|value| !value.is_shared_beyond(node)).filter_map(ValueRef::stored);
+    dying.filter(|tensor| tensor.as_sparse().is_none()).map(|tensor| tensor.byte_len() as i64).sum()
 }
 
 fn evaluated(node: NodeRef, work: &mut u64) -> Option<Vec<Tensor>> {

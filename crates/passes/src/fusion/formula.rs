@@ -9,35 +9,60 @@ use super::operands::scalar;
 const DEPTH: usize = 6;
 const ARITHMETIC: [&str; 6] = ["Add", "Sub", "Mul", "Div", "Neg", "Pow"];
 
-/// A polynomial in the pattern's input `x` and its core's result `t`. Entry `[j][i]` belongs to `t^j * x^i`.
+/// The coefficients of 1, `x`, `x^2` and `x^3`.
+pub(super) type Cubic = [f64; 4];
+
+/// `plain(x) + gated(x) * t`, where `x` is the pattern's input and `t` the result of its core.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Formula(pub(super) [[f64; 4]; 2]);
+pub(super) struct Formula {
+    pub(super) plain: Cubic,
+    pub(super) gated: Cubic,
+}
 
 impl Formula {
-    fn term(t: usize, x: usize, coefficient: f64) -> Self {
-        let mut formula = Self::default();
-        formula.0[t][x] = coefficient;
-        formula
-    }
+    const X: Self = Self { plain: [0.0, 1.0, 0.0, 0.0], gated: [0.0; 4] };
+    const T: Self = Self { plain: [0.0; 4], gated: [1.0, 0.0, 0.0, 0.0] };
 
-    fn terms(self) -> impl Iterator<Item = (usize, usize, f64)> {
-        (0..8).map(move |at| (at / 4, at % 4, self.0[at / 4][at % 4])).filter(|term| term.2 != 0.0)
+    fn number(number: f64) -> Self {
+        Self { plain: [number, 0.0, 0.0, 0.0], gated: [0.0; 4] }
     }
 
     fn as_number(self) -> Option<f64> {
-        self.terms().all(|(t, x, _)| t + x == 0).then_some(self.0[0][0])
+        let [number, ..] = self.plain;
+        self.terms().all(|(t_power, x_power, _)| t_power + x_power == 0).then_some(number)
     }
 
-    fn plus(mut self, sign: f64, other: Self) -> Self {
-        other.terms().for_each(|(t, x, coefficient)| self.0[t][x] += sign * coefficient);
-        self
+    /// The power of `t`, the power of `x` and the coefficient of each term that is not 0.
+    fn terms(self) -> impl Iterator<Item = (usize, usize, f64)> {
+        let all = [self.plain, self.gated].into_iter().enumerate().flat_map(|(t_power, cubic)| {
+            cubic.into_iter().enumerate().map(move |(x_power, coefficient)| (t_power, x_power, coefficient))
+        });
+        all.filter(|&(_, _, coefficient)| coefficient != 0.0)
+    }
+
+    /// `None` if the powers are too high for a formula.
+    fn add_term(&mut self, t_power: usize, x_power: usize, coefficient: f64) -> Option<()> {
+        let cubic = match t_power {
+            0 => &mut self.plain,
+            1 => &mut self.gated,
+            _ => return None,
+        };
+        *cubic.get_mut(x_power)? += coefficient;
+        Some(())
+    }
+
+    fn plus(mut self, sign: f64, other: Self) -> Option<Self> {
+        for (t_power, x_power, coefficient) in other.terms() {
+            self.add_term(t_power, x_power, sign * coefficient)?;
+        }
+        Some(self)
     }
 
     fn times(self, other: Self) -> Option<Self> {
         let mut product = Self::default();
-        for (t, x, a) in self.terms() {
-            for (u, y, b) in other.terms() {
-                *product.0.get_mut(t + u)?.get_mut(x + y)? += a * b;
+        for (left_t, left_x, left) in self.terms() {
+            for (right_t, right_x, right) in other.terms() {
+                product.add_term(left_t + right_t, left_x + right_x, left * right)?;
             }
         }
         Some(product)
@@ -52,11 +77,14 @@ struct FormulaReader<'a> {
 
 impl<'a> FormulaReader<'a> {
     fn read(&mut self, value: ValueRef<'a>, depth: usize) -> Option<Formula> {
-        if value == self.x || value == self.t {
-            return Some(Formula::term(usize::from(value == self.t), usize::from(value == self.x), 1.0));
+        if value == self.x {
+            return Some(Formula::X);
+        }
+        if value == self.t {
+            return Some(Formula::T);
         }
         let Some(node) = value.producer() else {
-            return Some(Formula::term(0, 0, scalar(value, self.x).filter(|number| number.is_finite())?));
+            return Some(Formula::number(scalar(value, self.x).filter(|number| number.is_finite())?));
         };
         if depth == DEPTH || !is_arithmetic(node) {
             return None;
@@ -67,11 +95,11 @@ impl<'a> FormulaReader<'a> {
         let a = self.read(node.input(0)?, depth + 1)?;
         let mut second = || self.read(node.input(1)?, depth + 1);
         match node.kind() {
-            "Neg" => Some(Formula::default().plus(-1.0, a)),
-            "Add" => Some(a.plus(1.0, second()?)),
-            "Sub" => Some(a.plus(-1.0, second()?)),
+            "Neg" => Formula::default().plus(-1.0, a),
+            "Add" => a.plus(1.0, second()?),
+            "Sub" => a.plus(-1.0, second()?),
             "Mul" => a.times(second()?),
-            "Div" => a.times(Formula::term(0, 0, second()?.as_number().filter(|&divisor| divisor != 0.0)?.recip())),
+            "Div" => a.times(Formula::number(second()?.as_number().filter(|&divisor| divisor != 0.0)?.recip())),
             _ => match second()?.as_number()? {
                 2.0 => a.times(a),
                 3.0 => a.times(a)?.times(a),
@@ -104,7 +132,9 @@ impl<'a> Composition<'a> {
         };
         let after = |node: &NodeRef<'a>| node.follower().filter(|&node| is_arithmetic(node));
         // A core on its own is no pattern, and is the common case.
-        before(&argument).map(drop).or_else(|| after(&core).map(drop))?;
+        if before(&argument).is_none() && after(&core).is_none() {
+            return None;
+        }
         let inputs: Vec<_> = std::iter::successors(Some(argument), before).take(DEPTH + 1).collect();
         let ends: Vec<_> = std::iter::successors(Some(core), after).take(DEPTH).collect();
         inputs.into_iter().rev().find_map(|x| {
@@ -130,9 +160,10 @@ impl<'a> Composition<'a> {
     }
 
     /// Whether the two formulas are nearly these.
-    pub(super) fn is(&self, inner: [f64; 4], outer: [[f64; 4]; 2]) -> bool {
-        let (found, wanted) = ([self.inner.0, self.outer.0], [[inner, [0.0; 4]], outer]);
-        let mut pairs = found.as_flattened().as_flattened().iter().zip(wanted.as_flattened().as_flattened());
+    pub(super) fn is(&self, inner: Cubic, outer: Formula) -> bool {
+        let found = [self.inner.plain, self.inner.gated, self.outer.plain, self.outer.gated];
+        let wanted = [inner, [0.0; 4], outer.plain, outer.gated];
+        let mut pairs = found.as_flattened().iter().zip(wanted.as_flattened());
         pairs.all(|(&found, &wanted)| self.is_near(found, wanted))
     }
 }

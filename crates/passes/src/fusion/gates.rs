@@ -6,13 +6,13 @@ use surgec_analysis::NodeRef;
 use surgec_ir::ElemType;
 
 use super::clip::Clamp;
-use super::formula::{Composition, Formula};
+use super::formula::{Composition, Cubic, Formula};
 use super::operands::is_single_or_half;
 use crate::framework::{Operand, Patch};
 use crate::matching::fed_by;
 
-const NOTHING: [f64; 4] = [0.0; 4];
-const X: [f64; 4] = [0.0, 1.0, 0.0, 0.0];
+const NOTHING: Cubic = [0.0; 4];
+const X: Cubic = [0.0, 1.0, 0.0, 0.0];
 
 /// The GELU around an Erf or a Tanh. Both are odd, so the signs inside and outside may be flipped together.
 pub(super) fn find_gelu(core: NodeRef<'_>) -> Option<Composition<'_>> {
@@ -20,16 +20,19 @@ pub(super) fn find_gelu(core: NodeRef<'_>) -> Option<Composition<'_>> {
     let inner = if core.kind() == "Erf" { [0.0, FRAC_1_SQRT_2, 0.0, 0.0] } else { [0.0, slope, 0.0, slope * 0.044715] };
     core.follower()?;
     let signed = |found: &Composition, sign: f64| {
-        found.is(inner.map(|term| sign * term), [X.map(|term| term / 2.0), X.map(|term| sign * term / 2.0)])
+        let outer = Formula { plain: X.map(|term| term / 2.0), gated: X.map(|term| sign * term / 2.0) };
+        found.is(inner.map(|term| sign * term), outer)
     };
-    Some(Composition::around(core, |found| (signed(found, 1.0) || signed(found, -1.0)).then_some(()))?.0)
+    let (found, _sign) = Composition::around(core, |found| [1.0, -1.0].into_iter().find(|&sign| signed(found, sign)))?;
+    Some(found)
 }
 
 /// `x * Sigmoid(alpha * x)`, and that alpha.
 pub(super) fn find_swish(core: NodeRef<'_>) -> Option<(Composition<'_>, f64)> {
     core.follower()?;
     Composition::around(core, |found| {
-        Some(found.inner.0[0][1]).filter(|&alpha| found.is([0.0, alpha, 0.0, 0.0], [NOTHING, X]))
+        let [_, alpha, ..] = found.inner.plain;
+        found.is([0.0, alpha, 0.0, 0.0], Formula { plain: NOTHING, gated: X }).then_some(alpha)
     })
 }
 
@@ -87,10 +90,12 @@ fn find_hard_gate(core: NodeRef<'_>, gates: bool) -> Option<(Composition<'_>, Ha
     Composition::around(core, |found| {
         // The argument is `a*x + b`, and the result `(p + q*core) * x^power`.
         let power = usize::from(gates);
-        let [b, a, ..] = found.inner.0[0];
-        let [p, q] = found.outer.0.map(|terms| terms[power]);
+        let [b, a, ..] = found.inner.plain;
+        let p = found.outer.plain[power];
+        let q = found.outer.gated[power];
         let mut outer = Formula::default();
-        (outer.0[0][power], outer.0[1][power]) = (p, q);
+        outer.plain[power] = p;
+        outer.gated[power] = q;
         // Far from 0, the first test alone would let the lower end be off by much of the range.
         let spans_unit =
             found.is_near(-p, q * low) && found.is_near(p + q * high, 1.0) && found.is_near(q * (high - low), 1.0);
@@ -98,7 +103,7 @@ fn find_hard_gate(core: NodeRef<'_>, gates: bool) -> Option<(Composition<'_>, Ha
         let is_rough = gates || (high - low > 1.0 && (high - low).fract() == 0.0);
         let reaches_one = is_rough || (p + q * high - 1.0).abs() < f64::from(f32::EPSILON) / 4.0;
         let gate = HardGate { alpha: q * gain * a, beta: q * (gain * b + offset) + p, gates };
-        (spans_unit && reaches_one && found.is([b, a, 0.0, 0.0], outer.0)).then_some(gate)
+        (spans_unit && reaches_one && found.is([b, a, 0.0, 0.0], outer)).then_some(gate)
     })
 }
 

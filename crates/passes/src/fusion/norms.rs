@@ -97,7 +97,7 @@ impl<'a> Norm<'a> {
     }
 
     /// Whether a gain or bias has one element for each that is normalized together. A constant may have leading 1s.
-    fn fits(&self, parameter: ValueRef) -> Option<()> {
+    fn require_fit(&self, parameter: ValueRef) -> Option<()> {
         let dims = self.dims()?;
         let mut shape = parameter.shape()?;
         if self.is_inner {
@@ -114,7 +114,7 @@ impl<'a> Norm<'a> {
     fn take_parameter(&mut self, kind: &str) -> Option<ValueRef<'a>> {
         let node = self.last.follower()?;
         let parameter = partner(node, kind, self.last.output(0)?)?;
-        self.fits(parameter)?;
+        self.require_fit(parameter)?;
         self.extend_to(node);
         Some(parameter)
     }
@@ -122,7 +122,8 @@ impl<'a> Norm<'a> {
     /// Keras's form: `deviation * k + bias`, where `k = gain / sqrt(..)` is the last node so far.
     fn take_factor(&mut self, gain: ValueRef<'a>, deviation: ValueRef<'a>) -> Option<()> {
         let product = self.last.follower()?;
-        partner(product, "Mul", self.last.output(0)?).filter(|&other| other == deviation).and(self.fits(gain))?;
+        partner(product, "Mul", self.last.output(0)?).filter(|&other| other == deviation)?;
+        self.require_fit(gain)?;
         self.gain = Some(gain);
         self.extend_to(product);
         self.bias = self.centers.then(|| self.take_parameter("Add")).flatten();
@@ -137,9 +138,13 @@ impl<'a> Norm<'a> {
         let scaled_mean = times(mean)?;
         let shift = scaled_mean.follower().filter(|shift| shift.kind() == "Sub")?;
         let sum = scaled.follower()?;
-        let bias = shift.input(0).filter(|_| partner(sum, "Add", scaled.output(0).unwrap_or(k)) == shift.output(0))?;
-        self.fits(gain).and(self.fits(bias)).filter(|()| shift.input(1) == scaled_mean.output(0))?;
-        (self.gain, self.bias) = (Some(gain), Some(bias));
+        let adds_shift = partner(sum, "Add", scaled.output(0).unwrap_or(k)) == shift.output(0);
+        let subtracts_mean = shift.input(1) == scaled_mean.output(0);
+        let bias = shift.input(0).filter(|_| adds_shift && subtracts_mean)?;
+        self.require_fit(gain)?;
+        self.require_fit(bias)?;
+        self.gain = Some(gain);
+        self.bias = Some(bias);
         [scaled, scaled_mean, shift, sum].into_iter().for_each(|node| self.extend_to(node));
         Some(())
     }

@@ -55,28 +55,36 @@ fn upsample(node: NodeRef) -> Option<Patch> {
 /// the chain does just that to the rows and the columns.
 fn stretches<'a>(chain: &[NodeRef<'a>]) -> Option<(ValueRef<'a>, Vec<(usize, i64)>)> {
     let source = chain.last()?.input(0).filter(|source| source.rank() == Some(4))?;
-    chain.iter().find(|&&link| !rearranges(link))?;
-    let view = chain.iter().rev().try_fold(Arrangement::of(source.shape()?), |view, link| {
-        let (from, to) = (link.input(0)?.shape()?, link.output(0)?.shape()?);
-        match link.kind() {
-            "Transpose" => Some(view.transposed(&link.call().permutation().ok()?)),
-            "Expand" | "Tile" if from.len() == to.len() => {
-                let mut grown = (0..to.len()).filter(|&axis| from[axis] != to[axis]);
-                grown.try_fold(view, |view, axis| (from[axis] == 1).then(|| view.repeated(axis, to[axis])))
-            }
-            "Gather" if from.len() == to.len() => {
-                let (axis, entries) = gathered(*link)?;
-                let times = to[axis].exact_div(from[axis])?.as_size().filter(|&times| times > 0)?;
-                let repeats = entries.list()?.into_iter().enumerate().all(|(at, entry)| entry == at / times);
-                repeats.then(|| view.repeated(axis, Dim::from(times)))
-            }
-            _ if link.is(Traits::RESHAPES) => view.reshaped(to),
-            _ => None,
-        }
-    })?;
-    let stretches = view.as_stretches()?;
-    let grown: Vec<usize> = (0..4).filter(|&axis| stretches[axis].1 > 1).collect();
+    if chain.iter().all(|&link| rearranges(link)) {
+        return None;
+    }
+    let result = chain.iter().rev().copied().try_fold(Arrangement::of(source.shape()?), passed_through)?;
+    let stretches = result.as_stretches()?;
+    let is_repeated = |&axis: &usize| matches!(stretches[axis], (_, 2..));
+    let grown: Vec<usize> = (0..4).filter(is_repeated).collect();
+    // Rows and columns, with the channels last or first.
     matches!(grown[..], [1, 2] | [2, 3]).then_some((source, stretches))
+}
+
+/// The arrangement behind one more node, if that only moves or repeats elements.
+fn passed_through(arrangement: Arrangement, link: NodeRef) -> Option<Arrangement> {
+    let from = link.input(0)?.shape()?;
+    let to = link.output(0)?.shape()?;
+    match link.kind() {
+        "Transpose" => Some(arrangement.transposed(&link.call().permutation().ok()?)),
+        "Expand" | "Tile" if from.len() == to.len() => {
+            let mut grown = (0..to.len()).filter(|&axis| from[axis] != to[axis]);
+            grown.try_fold(arrangement, |so_far, axis| (from[axis] == 1).then(|| so_far.repeated(axis, to[axis])))
+        }
+        "Gather" if from.len() == to.len() => {
+            let (axis, entries) = gathered(link)?;
+            let times = to[axis].exact_div(from[axis])?.as_size().filter(|&times| times > 0)?;
+            let repeats = entries.list()?.into_iter().enumerate().all(|(at, entry)| entry == at / times);
+            repeats.then(|| arrangement.repeated(axis, Dim::from(times)))
+        }
+        _ if link.is(Traits::RESHAPES) => arrangement.reshaped(to),
+        _ => None,
+    }
 }
 
 /// Whether a reader is a Transpose that undoes `perm`, or leads to one through nodes that read nothing else.
@@ -115,7 +123,8 @@ fn across_split(split: NodeRef) -> Option<Patch> {
 fn channel_order(conv: NodeRef) -> Option<Patch> {
     let gather = fed_by(conv, conv.input(0)?, "Gather")?;
     let source = gather.input(0).filter(|source| source.same_shape(conv.input(0).unwrap_or(*source)))?;
-    let order = gathered(gather).filter(|(axis, _)| *axis == 1)?.1.list()?;
+    let (_, entries) = gathered(gather).filter(|(axis, _)| *axis == 1)?;
+    let order = entries.list()?;
     let places = argsort(&order);
     let is_order = order.len() <= MOST_CHANNELS && permuted(&order, &places).into_iter().eq(0..order.len());
     conv.require(is_order, "the Gather does not just reorder a few channels")?;

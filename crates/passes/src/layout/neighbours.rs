@@ -81,8 +81,10 @@ fn around_product(node: NodeRef) -> Option<Patch> {
 
     let reshaping = Reshaping::between(node, source.shape()?, &[leading, &[inner]].concat())?;
     let computed_target = node.input(1).is_some_and(|target| target.constant().is_none());
-    let removed = 1 + usize::from(rows.use_count() == 1) + usize::from(computed_target);
-    node.require(reshaping.nodes() + usize::from(bias.is_some()) < removed, "it would save no node")?;
+    let first_reshape_dies = rows.use_count() == 1;
+    let removed = 1 + usize::from(first_reshape_dies) + usize::from(computed_target);
+    let added = reshaping.nodes() + usize::from(bias.is_some());
+    node.require(added < removed, "it would save no node")?;
     let mut patch = Patch::new(node);
     let weight = match product.flag("transB") {
         true => patch.weight(weight, weight.constant().filter(|_| weight.use_count() == 1)?.transposed(&[1, 0]).ok()?),

@@ -79,7 +79,10 @@ pub(super) fn siblings(node: NodeRef<'_>) -> impl Iterator<Item = NodeRef<'_>> {
 
 fn to_split(node: NodeRef) -> Option<Patch> {
     // Entries of a shape are left to `simplify-shapes`, which takes each from its cheapest source.
-    siblings(node).next().filter(|_| node.output(0).is_some_and(|output| output.fact().contents().is_none()))?;
+    let is_data = node.output(0).is_some_and(|output| output.fact().contents().is_none());
+    if !is_data || siblings(node).next().is_none() {
+        return None;
+    }
     let Piece { source, axis, entries: Entries::Run(own) } = Piece::of(node.output(0)?)? else { return None };
     node.require(own.start == 0, "a Split is made at the first piece")?;
     let run_of = |user: NodeRef<'_>| match Piece::of(user.output(0).filter(|_| user.kind() != "Split")?)? {
@@ -95,8 +98,12 @@ fn to_split(node: NodeRef) -> Option<Patch> {
     // A Split would add to the Slices that these can merge into.
     let merges = |tile: NodeRef| tile.follower().is_some_and(|next| next.kind() == "Slice" && of_slice(next).is_some());
     node.require(!tiles.iter().all(|&(tile, _)| merges(tile)), "each Slice merges with the next")?;
+    if tiles.len() < 2 {
+        return None;
+    }
+    let first = earliest(tiles.iter().map(|&(user, _)| user))?;
     let mut patch = Patch::new(node);
-    patch.place_at(Position::Before(earliest(tiles.iter().map(|(user, _)| *user)).filter(|_| tiles.len() > 1)?.id()));
+    patch.place_at(Position::Before(first.id()));
     let sizes = signed(tiles.iter().map(|(_, run)| run.len()));
     let outputs = patch.node("Split", [source]).attr("axis", axis).list("split", &sizes).many(tiles.len());
     for ((user, _), output) in tiles.iter().zip(outputs) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use surgec_analysis::{Amount, Figure, Liveness, Meter, SymbolNames, View, bytes_of};
-use surgec_ir::{NodeId, SideTable, ValueId};
+use surgec_ir::{Module, NodeId, SideTable, ValueId};
 
 use super::boundary::Part;
 
@@ -79,11 +79,7 @@ pub(super) fn summarize(
         for (input, producer) in part.inputs.iter().filter_map(|&input| Some((input, module[input].producer()?))) {
             links.entry((part_of[producer], index)).or_default().push(input);
         }
-        let mut outputs: Vec<_> =
-            part.model_outputs.iter().map(|&at| module[module.main()].outputs()[at].value()).collect();
-        outputs.extend(&part.results);
-        outputs.sort_unstable();
-        outputs.dedup();
+        let outputs = outputs_of(module, part);
         let inputs: Vec<_> = part.inputs.iter().copied().filter(|&input| meter.stored(input).is_none()).collect();
         PartSummary {
             supported: part.supported,
@@ -112,4 +108,14 @@ pub(super) fn summarize(
         crossing_bytes: figure(&links.values().map(|values| bytes(values)).sum()),
         unsupported: reasons.into_iter().map(offender).collect(),
     }
+}
+
+/// The values that leave a part, for later parts or as outputs of the model. Each comes once.
+fn outputs_of(module: &Module, part: &Part) -> Vec<ValueId> {
+    let model_outputs = module[module.main()].outputs();
+    let mut outputs: Vec<_> = part.model_outputs.iter().map(|&at| model_outputs[at].value()).collect();
+    outputs.extend(&part.results);
+    outputs.sort_unstable();
+    outputs.dedup();
+    outputs
 }

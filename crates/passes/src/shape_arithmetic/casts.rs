@@ -29,16 +29,18 @@ pub(crate) fn cast_like(node: NodeRef) -> Option<Patch> {
 fn float_bits(elem: ElemType) -> Option<(u32, u32)> {
     [(F16, (11, 5)), (BF16, (8, 8)), (F32, (24, 8)), (F64, (53, 11))]
         .into_iter()
-        .find(|row| row.0 == elem)
-        .map(|row| row.1)
+        .find(|&(own, _)| own == elem)
+        .map(|(_, bits)| bits)
 }
 
 /// Whether every value of `narrow` is one of `wide`.
 fn holds(wide: ElemType, narrow: ElemType) -> bool {
     match (wide.int_range(), narrow.int_range(), float_bits(wide), float_bits(narrow)) {
-        (Some(wide), Some(narrow), ..) => wide.0 <= narrow.0 && narrow.1 <= wide.1,
+        (Some((floor, ceiling)), Some((least, greatest)), ..) => floor <= least && greatest <= ceiling,
         (_, Some((least, greatest)), Some((digits, _)), _) => greatest.max(-least) <= 1 << digits,
-        (.., Some(wide), Some(narrow)) => wide.0 >= narrow.0 && wide.1 >= narrow.1,
+        (.., Some((digits, range)), Some((narrow_digits, narrow_range))) => {
+            digits >= narrow_digits && range >= narrow_range
+        }
         _ => false,
     }
 }

@@ -26,6 +26,17 @@ pub(super) enum Recipe<'a> {
 }
 
 impl<'a> Recipe<'a> {
+    fn constant(values: &[i64], scalar: bool) -> Self {
+        Self::Constant(if scalar { Tensor::scalar(values[0]) } else { Tensor::vector(values) })
+    }
+
+    /// A Gather of the `wanted` entries from this vector, which has the entries `held`.
+    fn gathered(self, held: &[Dim], wanted: &[Dim], scalar: bool) -> Option<Self> {
+        let position = |entry: &Dim| Some(held.iter().position(|own| own == entry)? as i64);
+        let positions: Vec<i64> = wanted.iter().map(position).collect::<Option<_>>()?;
+        Some(Self::Node("Gather", vec![self, Self::constant(&positions, scalar)]))
+    }
+
     /// The number of nodes that it adds.
     pub(super) fn nodes(&self) -> usize {
         match self {
@@ -105,10 +116,9 @@ impl<'a> RecipeSearch<'a, '_> {
 
     /// Entries that all come from one source.
     fn run(&self, entries: &[Dim], scalar: bool, steps: usize) -> Option<Recipe<'a>> {
-        let constant =
-            |values: &[i64]| Recipe::Constant(if scalar { Tensor::scalar(values[0]) } else { Tensor::vector(values) });
         let Some(&key) = entries.iter().find(|entry| entry.as_int().is_none()) else {
-            return Some(constant(&entries.iter().filter_map(|entry| entry.as_int()).collect::<Vec<_>>()));
+            let numbers: Vec<i64> = entries.iter().filter_map(|entry| entry.as_int()).collect();
+            return Some(Recipe::constant(&numbers, scalar));
         };
         let existing = |shape: &[Dim]| self.sources.equal(self.at, ElemType::I64, shape, entries);
         let length = [entries.len().into()];
@@ -116,32 +126,50 @@ impl<'a> RecipeSearch<'a, '_> {
         if found.first().is_some_and(|recipe| self.cost(recipe) == 0) {
             return found.pop();
         }
-        let gather = |vector: Recipe<'a>, held: &[Dim]| {
-            let positions = entries.iter().map(|entry| Some(held.iter().position(|own| own == entry)? as i64));
-            Some(Recipe::Node("Gather", vec![vector, constant(&positions.collect::<Option<Vec<_>>>()?)]))
-        };
-        let vectors = self.sources.vectors_with(key, self.at);
-        found.extend(vectors.filter_map(|vector| gather(Recipe::Existing(vector), vector.fact().contents()?)));
+        for vector in self.sources.vectors_with(key, self.at) {
+            let Some(held) = vector.fact().contents() else { continue };
+            found.extend(Recipe::Existing(vector).gathered(held, entries, scalar));
+        }
         for tensor in self.sources.tensors_with(key, self.at).chain(self.tensors.iter().copied()) {
             let Some(dims) = tensor.shape().filter(|dims| dims.contains(&key)) else { continue };
-            let sliceable = !scalar && (self.at.opset() >= SHAPE_RANGE_OPSET || dims.len() == entries.len());
-            found.extend(match dims.windows(entries.len()).position(|run| run == entries).filter(|_| sliceable) {
-                Some(start) => Some(Recipe::Shape(tensor, start..start + entries.len())),
-                None => gather(Recipe::Shape(tensor, 0..dims.len()), dims),
-            });
+            found.extend(self.read_from_shape(tensor, dims, entries, scalar));
         }
         if entries.len() == 1 {
-            for base in self.sources.relatives(key).filter(|_| steps > 0) {
-                let operand = |entry: Dim, steps| self.run(&[entry], scalar, steps);
-                let added = Some(key - base).filter(|rest| rest.size() < key.size()).map(|rest| ("Add", rest));
-                let step = key.exact_div(base).map(|factor| ("Mul", factor)).into_iter().chain(added);
-                found.extend(step.filter_map(|(kind, other)| {
-                    let other = operand(other, 0)?;
-                    Some(Recipe::Node(kind, vec![operand(base, steps - 1)?, other]))
-                }));
+            found.extend(self.by_arithmetic(key, scalar, steps));
+            if !scalar {
+                found.extend(existing(&[]).map(Recipe::Unsqueeze));
             }
-            found.extend(existing(&[]).filter(|_| !scalar).map(Recipe::Unsqueeze));
         }
         self.cheapest(found)
+    }
+
+    /// A Shape of the right axes, or else a Gather from the whole shape.
+    fn read_from_shape(&self, tensor: ValueRef<'a>, dims: &[Dim], entries: &[Dim], scalar: bool) -> Option<Recipe<'a>> {
+        let sliceable = !scalar && (self.at.opset() >= SHAPE_RANGE_OPSET || dims.len() == entries.len());
+        match dims.windows(entries.len()).position(|run| run == entries) {
+            Some(start) if sliceable => Some(Recipe::Shape(tensor, start..start + entries.len())),
+            _ => Recipe::Shape(tensor, 0..dims.len()).gathered(dims, entries, scalar),
+        }
+    }
+
+    /// The ways to get one entry as a product or a sum with a size that the graph has, in at most `steps` operations.
+    fn by_arithmetic(&self, entry: Dim, scalar: bool, steps: usize) -> Vec<Recipe<'a>> {
+        let mut found = Vec::new();
+        if steps == 0 {
+            return found;
+        }
+        for base in self.sources.relatives(entry) {
+            let factor = entry.exact_div(base);
+            let addend = Some(entry - base).filter(|rest| rest.size() < entry.size());
+            for (kind, other) in [("Mul", factor), ("Add", addend)] {
+                if let Some(other) = other
+                    && let Some(other) = self.run(&[other], scalar, 0)
+                    && let Some(base) = self.run(&[base], scalar, steps - 1)
+                {
+                    found.push(Recipe::Node(kind, vec![base, other]));
+                }
+            }
+        }
+        found
     }
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use surgec_analysis::{NodeRef, ValueRef};
-use surgec_ir::{ElemType, Position};
+use surgec_ir::{ElemType, Position, ValueId};
 
 use super::recipe::RecipeSearch;
 use super::sources::{Sources, symbolic_contents};
@@ -84,9 +84,10 @@ fn cheaper(node: NodeRef, sources: &Sources) -> Option<Patch> {
     let rank = output.rank().filter(|&rank| rank <= 1)?;
     let cone = Cone::behind(node, &[]);
     let inside = cone.nodes[1..].iter().filter_map(|inner| inner.output(0));
-    let saved_by = |value| (value, cone.nodes.len().saturating_sub(Cone::behind(node, &[value]).nodes.len()));
-    let alive: Vec<(ValueRef, usize)> = inside.map(saved_by).collect();
-    let kept_alive = |value: ValueRef| alive.iter().find(|(own, _)| own.id() == value.id()).map_or(0, |own| own.1);
+    // A recipe that reads a value inside the cone keeps the nodes before that value alive.
+    let nodes_before = |value| cone.nodes.len().saturating_sub(Cone::behind(node, &[value]).nodes.len());
+    let costs: Vec<(ValueId, usize)> = inside.map(|value| (value.id(), nodes_before(value))).collect();
+    let kept_alive = |value: ValueRef| costs.iter().find(|&&(own, _)| own == value.id()).map_or(0, |&(_, nodes)| nodes);
     let recipe =
         RecipeSearch { at: node, sources, tensors: &cone.edge, kept_alive: &kept_alive }.find(entries, rank == 0)?;
 

@@ -63,11 +63,7 @@ pub(super) fn pad_into_window(node: NodeRef) -> Option<Patch> {
     let axes = spatial.len();
     let sum = |(at, own): (usize, &i64)| own.checked_add(spatial[at % axes][at / axes]);
     let pads: Vec<i64> = own.iter().enumerate().map(sum).collect::<Option<_>>()?;
-    let alike = match node.kind() {
-        "MaxPool" => fill == f64::NEG_INFINITY || (fill <= 0.0 && is_never_negative(x)),
-        "AveragePool" => fill == 0.0 && (node.flag("count_include_pad") || own.iter().all(|&pad| pad == 0)),
-        _ => fill == 0.0,
-    };
+    let alike = pads_alike(node, &own, x, fill);
     node.require(alike, "its own padding has another effect than the Pad's value")?;
     if node.kind() != "Conv" {
         let plain =
@@ -87,4 +83,13 @@ pub(super) fn pad_into_window(node: NodeRef) -> Option<Patch> {
     let fused = patch.copy(node).input(0, x).without("auto_pad").attr("pads", pads.as_slice());
     let fused = if node.kind() == "AveragePool" { fused.attr("count_include_pad", 1i64) } else { fused }.one();
     patch.finish(fused)
+}
+
+/// Whether more of the node's `own` padding has the effect of a Pad that surrounds `x` with `fill`.
+fn pads_alike(node: NodeRef, own: &[i64], x: ValueRef, fill: f64) -> bool {
+    match node.kind() {
+        "MaxPool" => fill == f64::NEG_INFINITY || (fill <= 0.0 && is_never_negative(x)),
+        "AveragePool" => fill == 0.0 && (node.flag("count_include_pad") || own.iter().all(|&pad| pad == 0)),
+        _ => fill == 0.0,
+    }
 }

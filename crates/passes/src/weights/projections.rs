@@ -88,12 +88,12 @@ pub(super) fn join_projections(node: NodeRef) -> Option<Patch> {
     node.require(weights.iter().map(Tensor::byte_len).sum::<u64>() <= JOINED_BYTES, "the weights are too large")?;
 
     let elem = weights[0].elem();
-    let shape = [weights[0].shape()[0], weights.iter().map(|w| w.shape()[1]).sum()];
-    node.require(
-        weights.iter().all(|weight| weight.elem() == elem && weight.shape()[0] == shape[0]),
-        "the weights differ in type or depth",
-    )?;
-    let joined = Tensor::deferred(elem, &shape, weights, |parts| Array::concat(&parts.iter().collect::<Vec<_>>(), 1));
+    let depth = weights[0].shape()[0];
+    let columns = weights.iter().map(|weight| weight.shape()[1]).sum();
+    let are_alike = weights.iter().all(|weight| weight.elem() == elem && weight.shape()[0] == depth);
+    node.require(are_alike, "the weights differ in type or depth")?;
+    let side_by_side = |parts: Vec<Array>| Array::concat(&parts.iter().collect::<Vec<_>>(), 1);
+    let joined = Tensor::deferred(elem, &[depth, columns], weights, side_by_side);
     let first = earliest(products)?;
     let mut patch = Patch::new(node);
     patch.place_at(Position::Before(first.id()));
@@ -103,7 +103,7 @@ pub(super) fn join_projections(node: NodeRef) -> Option<Patch> {
     let mut packed = patch.copy(first).input(1, weight).one();
     if let Some(like) = layers.iter().find_map(|layer| layer.stored_bias()) {
         let biases: Vec<Vec<f64>> = layers.iter().map(|layer| layer.bias()).collect::<Option<_>>()?;
-        let bias = patch.weight(like, Array::from_values(elem, &shape[1..], biases.concat()).ok()?.into());
+        let bias = patch.weight(like, Array::from_values(elem, &[columns], biases.concat()).ok()?.into());
         packed = patch.op("Add", [packed, bias]);
     }
     HeadSplit::cut(&heads, packed, patch)

@@ -72,15 +72,7 @@ fn reshape(cx: &mut Infer) -> OpResult {
     let open = shape.iter().position(|&entry| entry == -1);
     let valid = shape.iter().enumerate().all(|(axis, entry)| Some(axis) == open || entry.bounds().1 >= 0);
     require!(valid, "the shape {shape:?} may have one -1, and no other negative entry");
-    for (axis, entry) in shape.iter_mut().enumerate().filter(|&(axis, _)| Some(axis) != open) {
-        let is_data = || entry.symbols().iter().any(|symbol| matches!(symbol, Symbol::Entry(..)));
-        if *entry == 0 && copies {
-            require!(source.as_ref().is_none_or(|source| axis < source.len()), "there is no axis {axis} to copy");
-            *entry = source.as_ref().map_or(Dim::UNKNOWN, |source| source[axis]);
-        } else if !(entry.at_least(0) || open.is_some() && !is_data()) {
-            *entry = Dim::UNKNOWN;
-        }
-    }
+    resolve_entries(&mut shape, open, source.as_deref(), copies)?;
     match (open.or_else(|| shape.iter().position(|dim| !dim.is_known())), source) {
         (None, Some(source)) => {
             cx.unify(product(&source), product(&shape)).map_err(|_| misfit(&source, &shape))?;
@@ -96,6 +88,20 @@ fn reshape(cx: &mut Infer) -> OpResult {
         (open, None) => open.into_iter().for_each(|axis| shape[axis] = Dim::UNKNOWN),
     }
     cx.set_shape(0, shape);
+    Ok(())
+}
+
+/// Replaces each 0 that copies a size of `source`, and forgets each entry that may be negative. `open` is the -1.
+fn resolve_entries(shape: &mut [Dim], open: Option<usize>, source: Option<&[Dim]>, copies: bool) -> OpResult {
+    for (axis, entry) in shape.iter_mut().enumerate().filter(|&(axis, _)| Some(axis) != open) {
+        let is_data = || entry.symbols().iter().any(|symbol| matches!(symbol, Symbol::Entry(..)));
+        if *entry == 0 && copies {
+            require!(source.is_none_or(|source| axis < source.len()), "there is no axis {axis} to copy");
+            *entry = source.map_or(Dim::UNKNOWN, |source| source[axis]);
+        } else if !(entry.at_least(0) || open.is_some() && !is_data()) {
+            *entry = Dim::UNKNOWN;
+        }
+    }
     Ok(())
 }
 

@@ -91,24 +91,29 @@ pub(super) fn choose(view: View, chain: &Chain, wish: &Wish) -> Result<Vec<usize
         // Each node counts a little, so that a model without weights is shared too.
         let load = |(link, bytes): (&ChainLink, u64)| link.flops.unwrap_or(bytes) as f64 + 1.0;
         let loads: Vec<f64> = rest.iter().zip(added_bytes(rest.iter())).map(load).collect();
-        let share = equal_share(&loads, later + 1);
         let least = starts.get(later).map_or(0, |&first| first.saturating_sub(start)).max(1);
         let most = fitting(rest.iter(), budget).min(rest.len() - later);
-
-        let mut total = 0.0;
-        let misses = loads.iter().map(|load| {
-            total += load;
-            (total - share).abs() / share
-        });
+        let misses = misses(&loads, later + 1);
+        // Each length that the part may have, with how far it is from the equal share.
         let allowed: Vec<(usize, f64)> = (1..).zip(misses).take(most).skip(least.min(most) - 1).collect();
         let nearest = allowed.iter().map(|&(_, miss)| miss).fold(f64::INFINITY, f64::min);
         // A budget alone asks for no balance.
         let slack = if wish.parts.is_some() { SLACK.max(nearest + LEAST_SLACK) } else { f64::INFINITY };
         let near = allowed.into_iter().filter(|&(_, miss)| miss <= slack);
         let width = |count: usize| rest[count - 1].width;
-        let narrowest = near.min_by(|a, b| width(a.0).cmp(&width(b.0)).then(a.1.total_cmp(&b.1)));
+        let narrowest =
+            near.min_by(|&(a, a_miss), &(b, b_miss)| width(a).cmp(&width(b)).then(a_miss.total_cmp(&b_miss)));
         ends.push(start + narrowest.map_or(most, |(count, _)| count));
     }
     ends.push(links.len());
     Ok(ends)
+}
+
+/// For each link, by which share a part that ends with it misses an equal share among `parts`.
+fn misses(loads: &[f64], parts: usize) -> impl Iterator<Item = f64> {
+    let share = equal_share(loads, parts);
+    loads.iter().scan(0.0, move |total, load| {
+        *total += load;
+        Some((*total - share).abs() / share)
+    })
 }
