@@ -21,7 +21,9 @@ fn the_model_can_be_seen_after_each_pass() {
     let changes = sandbox.ok("m.onnxtxt --print-after all --print-diff --dump-dir dump --trace trace.json");
     assert!(changes.contains("+  z = MatMul(x, w)") && !changes.contains("# after dead-code"), "{changes}");
     assert!(sandbox.ok("inspect dump/000-input.onnx").contains("Identity 1"));
-    assert!(!sandbox.ok("inspect dump/003-remove-identities.onnx").contains("Identity"));
+    let mut dumps = std::fs::read_dir(sandbox.path("dump")).unwrap().map(|entry| entry.unwrap().file_name());
+    let dump = dumps.find(|name| name.to_string_lossy().ends_with("-remove-identities.onnx")).unwrap();
+    assert!(!sandbox.ok(&format!("inspect dump/{}", dump.display())).contains("Identity"));
     let trace = sandbox.json("trace.json");
     assert!(trace.as_array().unwrap().iter().any(|event| event["name"] == "fold-constants"));
 }

@@ -45,8 +45,10 @@ fn two_dims_share_a_fixed_number_of_elements() {
 }
 
 #[test]
-fn a_size_that_the_graph_fixes_is_still_given_for_a_dynamic_input() {
-    let found = verdict("(float[2,N] x, float[3,2] w) => (float[2,2] y) { y = MatMul(x, w) }", "");
+fn a_size_that_the_graph_fixes_is_declared_or_else_given() {
+    let model = "(float[2,N] x, float[3,2] w) => (float[2,2] y) { y = MatMul(x, w) }";
+    assert_eq!(verdict(model, "")["commands"], json!(["trtexec --onnx=out.onnx --saveEngine=out.engine"]));
+    let found = verdict(model, "--skip pinned-input");
     assert!(found["commands"][0].as_str().unwrap().ends_with("--maxShapes=x:2x3"), "{found}");
 }
 

@@ -103,7 +103,8 @@ fn a_function_is_judged_with_the_attributes_and_types_of_each_call() {
 #[test]
 fn a_target_extends_another_from_its_own_folder() {
     let sandbox = Sandbox::with_model(
-        "(float[1,1,4] x) => (float[1,1,2] y) { a = my.Op(x) y = MaxPool<kernel_shape = [2], dilations = [2]>(a) }",
+        "(float[1,1,4] x) => (float[1,1,2] y) <float[1,1,4] a> {
+            a = my.Op(x) y = MaxPool<kernel_shape = [2], dilations = [2]>(a) }",
     );
     assert_eq!(kinds(&sandbox, "tensorrt-11"), "operator attribute");
     std::fs::create_dir(sandbox.path("in")).unwrap();

@@ -89,7 +89,8 @@ tests! {
         assert_eq!(model.run([("x", Array::vector(&[1f32; 8]))])?, [Array::vector(&[-3f32; 8])]);
         assert!(message(Compilation::new("wrong").verify().run(model.clone())).contains("`drop-neg` at Neg `flip`"));
         assert!(message(Compilation::new("retype").verify().run(model.clone())).contains("`retype` at Neg `flip`"));
-        assert!(message(Compilation::new("retype").set("retype.to", 1).run(model.clone())).contains("takes a JSON string"));
+        let mistyped = Compilation::of_json(json!({"version": 1, "passes": [{"pass": "retype", "to": 1}]}));
+        assert!(message(mistyped.run(model.clone())).contains("takes a JSON string"));
         let compiled = Compilation::new("retype").set("retype.to", "Relu").run(model.clone())?;
         assert_eq!(compiled.model().nodes_of("Relu").len(), 1);
         assert!(Compilation::new("retype").protect("flip").run(model)?.model().nodes_of("Abs").is_empty());
