@@ -1,9 +1,9 @@
-"""Samples and comparisons."""
+"""Samples, comparing and reducing."""
 
 import numpy as np
 import pytest
 import surgec
-from support import parse
+from support import operators, parse, python
 
 PLAIN = "(float[N] x) => (float[N] y) { a = Relu(x) y = Neg(a) }"
 CAPPED = '(float[N] x) => (float[N] y) <float top = {1e6}> { r = Relu(x) a = Clip(r, "", top) y = Neg(a) }'
@@ -46,3 +46,32 @@ def test_samples_that_cannot_be_used_are_errors():
         surgec.compile(parse(PLAIN), verify=True, samples=[SMALL["x"]])
     with pytest.raises(ZeroDivisionError):
         surgec.compile(parse(PLAIN), verify=True, samples=({"x": [1 / count]} for count in [1, 0]))
+
+
+CHAIN = "(float[N,3] x) => (float[3,N] y) { a = Relu(x) b = Transpose(a) c = Erf(b) y = Neg(c) }"
+
+
+def test_reduce_keeps_what_the_callable_needs():
+    model, tried = parse(CHAIN), []
+
+    def has_erf(candidate):
+        tried.append(candidate)
+        return [node for node in candidate.nodes if node.op_type == "Erf"]
+
+    small = surgec.reduce(model, has_erf, sample_dims={"N": 5})
+    assert operators(small) == ["Erf"] and small.inputs[0].shape == (3, 5)
+    assert len(model.nodes) == len(tried[0].nodes) == 4
+
+
+def test_reduce_needs_a_failure_and_lets_exceptions_out():
+    with pytest.raises(surgec.Error, match="nothing to reduce"):
+        surgec.reduce(parse(CHAIN), lambda candidate: False)
+    with pytest.raises(ZeroDivisionError):
+        surgec.reduce(parse(CHAIN), lambda candidate: 1 / (len(candidate.nodes) == 4))
+
+
+def test_threads_are_set_once():
+    done = python("-c", "import surgec; surgec.set_threads(3); surgec.set_threads(3); surgec.set_threads(2)")
+    assert "3 threads have been started" in done.stderr
+    with pytest.raises(surgec.Error, match="at least one"):
+        surgec.set_threads(0)

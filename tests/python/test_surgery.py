@@ -169,3 +169,21 @@ def test_a_copy_is_apart(duplicate):
     model = parse(CHAIN)
     duplicate(model).nodes[1].remove()
     assert len(model.nodes) == 3
+
+
+def test_constants_are_listed_once_with_those_of_bodies():
+    model = parse("""(bool flag, float x) => (float y) <float a = {1}, float b = {2}, float unread = {3}> {
+        t = Sum(x, a, a)
+        y = If(flag) <then_branch = yes () => (float u) { u = Add(t, b) },
+                      else_branch = no () => (float c) { c = Constant<value_float = 4.0>() }> }""")
+    assert [value.array for value in model.constants] == [1, 2, 4]
+
+
+def test_metadata_is_a_mapping():
+    model = parse("(float x) => (float y) { y = Neg(x) }")
+    model.metadata.update(names="cat", stride="32")
+    model.metadata["names"] = "dog"
+    del model.metadata["stride"]
+    assert [(entry.key, entry.value) for entry in surgec.simplify(model).to_onnx().metadata_props] == [("names", "dog")]
+    with pytest.raises(TypeError):
+        model.metadata["stride"] = 32

@@ -1,4 +1,4 @@
-//! Whole compilations, single passes, checks and the command line. Options and findings cross as JSON.
+//! Whole compilations, single passes, merges, checks and the command line. Options and findings cross as JSON.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use serde_json::Value;
-use surgec::{Compilation, Result};
+use surgec::anyhow::ensure;
+use surgec::{Compilation, Model, Outcome, Result, tracing};
 
 use crate::boundary::{detached, guarded};
 use crate::core::Core;
@@ -21,6 +22,7 @@ pub(crate) struct Options {
     pipeline: Option<String>,
     document: String,
     target: Option<String>,
+    opset: Option<i64>,
     dims: Vec<(String, u32)>,
     input_shapes: Vec<(String, Vec<u32>)>,
     options: Vec<(String, String)>,
@@ -45,6 +47,7 @@ impl Options {
             job = job.set(option, serde_json::from_str::<Value>(value)?);
         }
         job = self.target.iter().fold(job, |job, target| job.target(target));
+        job = self.opset.into_iter().fold(job, Compilation::opset);
         job = self.dims.iter().fold(job, |job, (name, size)| job.dim(name, *size));
         job = self.input_shapes.iter().fold(job, |job, (name, shape)| job.input_shape(name, shape));
         job = self.skip.iter().fold(job, |job, name| job.skip(name));
@@ -89,19 +92,44 @@ pub(crate) fn compile(core: &Bound<Core>, options: Options) -> PyResult<(Core, V
     })
 }
 
-/// Ids stay good, since a clone has the same.
-#[pyfunction]
-pub(crate) fn run_pass(core: &Bound<Core>, name: &str, options: &str) -> PyResult<()> {
+/// Runs passes on a clone, which then takes the model's place. Ids stay good, since a clone has the same.
+fn transform(core: &Bound<Core>, run: impl FnOnce(&mut Model) -> Result<Outcome> + Send) -> PyResult<()> {
     let before = Core::snapshot(core)?;
+    let revision = before.module().revision();
     let after = detached(core.py(), || {
         let mut model = Arc::unwrap_or_clone(before);
-        model.run_pass(name, serde_json::from_str::<Value>(options)?)?;
+        run(&mut model)?.remarks().iter().for_each(|remark| tracing::info!("{remark}"));
         Ok(model)
     })?;
     core.try_borrow_mut()?.edit(|model| {
+        ensure!(model.module().revision() == revision, "the model was edited while a pass ran on it");
         *model = after;
         Ok(())
     })
+}
+
+#[pyfunction]
+pub(crate) fn run_pass(core: &Bound<Core>, name: &str, options: &str) -> PyResult<()> {
+    transform(core, |model| model.run_pass(name, serde_json::from_str::<Value>(options)?))
+}
+
+#[pyfunction]
+pub(crate) fn append(
+    core: &Bound<Core>,
+    other: &Bound<Core>,
+    connect: Vec<(String, String)>,
+    keep: Vec<String>,
+) -> PyResult<()> {
+    let other = Core::snapshot(other)?;
+    let connect: Vec<(&str, &str)> = connect.iter().map(|(input, tensor)| (input.as_str(), tensor.as_str())).collect();
+    let keep: Vec<&str> = keep.iter().map(String::as_str).collect();
+    transform(core, |model| model.append(&other, &connect, &keep))
+}
+
+#[pyfunction]
+pub(crate) fn merge_beside(core: &Bound<Core>, other: &Bound<Core>, separate_inputs: bool) -> PyResult<()> {
+    let other = Core::snapshot(other)?;
+    transform(core, |model| model.merge_beside(&other, separate_inputs))
 }
 
 #[pyfunction]

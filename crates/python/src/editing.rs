@@ -124,6 +124,14 @@ pub(crate) fn set_opset(core: &mut Core, domain: &str, version: i64) -> PyResult
 }
 
 #[pyfunction]
+pub(crate) fn set_metadata(core: &mut Core, key: &str, value: Option<&str>) -> PyResult<()> {
+    core.edit(|model| {
+        model.set_metadata(key, value);
+        Ok(())
+    })
+}
+
+#[pyfunction]
 pub(crate) fn rename_node(core: &mut Core, node: NodeId, name: &str) -> PyResult<()> {
     core.edit(|model| model.rename_node(model.node_at(node.0), name))
 }

@@ -22,7 +22,7 @@ mod _native {
     #[pymodule_export]
     use crate::boundary::Error;
     #[pymodule_export]
-    use crate::compiling::{Report, check, compile, run_command, run_pass};
+    use crate::compiling::{Report, append, check, compile, merge_beside, run_command, run_pass};
     #[pymodule_export]
     use crate::core::{Core, GraphId, NodeId, ValueId};
     #[pymodule_export]
@@ -30,8 +30,8 @@ mod _native {
     #[pymodule_export]
     use crate::editing::{
         add_body, add_constant, add_function, add_input, add_node, add_output, declare, permit, remove_input,
-        remove_node, remove_output, rename_node, rename_value, replace, set_attribute, set_constant, set_input, set_op,
-        set_opset,
+        remove_node, remove_output, rename_node, rename_value, replace, set_attribute, set_constant, set_input,
+        set_metadata, set_op, set_opset,
     };
     #[pymodule_export]
     use crate::extending::{is_pass, register_pass, register_rule};
@@ -41,12 +41,12 @@ mod _native {
     use crate::operators::{is_elementwise, register_operator};
     #[pymodule_export]
     use crate::reading::{
-        attribute, attribute_names, constant, find, find_node, find_value, graph_inputs, graph_outputs, is_constant,
-        is_removed, main_graph, node_graph, node_inputs, node_name, node_op, node_outputs, nodes, opsets, producer,
-        users, value_name, value_type,
+        attribute, attribute_names, bodies, constant, find, find_node, find_value, graph_inputs, graph_outputs,
+        is_constant, is_removed, main_graph, metadata, node_graph, node_inputs, node_name, node_op, node_outputs,
+        nodes, opsets, producer, users, value_name, value_type,
     };
     #[pymodule_export]
-    use crate::running::{after_fork, compare, run};
+    use crate::running::{after_fork, compare, reduce, run, set_threads};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -45,6 +45,14 @@ pub(crate) fn opsets(core: &mut Core) -> PyResult<Vec<(String, i64)>> {
 }
 
 #[pyfunction]
+pub(crate) fn metadata(core: &mut Core) -> PyResult<Vec<(String, String)>> {
+    core.read(|source| {
+        let entries = source.module().info().notes.props.iter();
+        Ok(entries.map(|(key, value)| (string(key), string(value))).collect())
+    })
+}
+
+#[pyfunction]
 pub(crate) fn graph_inputs(core: &mut Core, graph: GraphId) -> PyResult<Vec<ValueId>> {
     core.read(|source| Ok(source.module()[graph.0].inputs().iter().map(|input| ValueId(input.value)).collect()))
 }
@@ -116,6 +124,11 @@ pub(crate) fn node_name(core: &mut Core, node: NodeId) -> PyResult<String> {
 #[pyfunction]
 pub(crate) fn node_graph(core: &mut Core, node: NodeId) -> PyResult<GraphId> {
     core.read(|source| Ok(GraphId(present_node(source.module(), node)?.graph())))
+}
+
+#[pyfunction]
+pub(crate) fn bodies(core: &mut Core, node: NodeId) -> PyResult<Vec<GraphId>> {
+    core.read(|source| Ok(present_node(source.module(), node)?.bodies().map(GraphId).collect()))
 }
 
 #[pyfunction]

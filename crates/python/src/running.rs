@@ -1,6 +1,7 @@
-//! Running and comparing models.
+//! Running, comparing and reducing models.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use surgec::evaluate::{CompareOptions, Feed, Samples};
@@ -70,6 +71,25 @@ pub(crate) fn compare(
         let comparison = reference.compare(&other, &samples.into_samples(), options)?;
         Ok((comparison.to_string(), serde_json::to_string(&comparison)?))
     })
+}
+
+/// `still_fails` is called with a core of its own for each try.
+#[pyfunction]
+pub(crate) fn reduce(core: &Bound<Core>, samples: RawSamples, still_fails: Py<PyAny>) -> PyResult<Core> {
+    let whole = Core::snapshot(core)?;
+    detached(core.py(), || {
+        let mut model = Arc::unwrap_or_clone(whole);
+        model.reduce(&samples.into_samples(), |candidate| {
+            let candidate = Core::from(candidate.clone());
+            Ok(call_back(|py| still_fails.call1(py, (candidate,))?.is_truthy(py)))
+        })?;
+        Ok(model.into())
+    })
+}
+
+#[pyfunction]
+pub(crate) fn set_threads(count: usize) -> PyResult<()> {
+    guarded(|| surgec::set_threads(count))
 }
 
 /// The child of a fork has the parent's pool without its threads, and would wait for them for ever. So its one thread

@@ -10,8 +10,8 @@ import os as _os
 
 from . import _native
 from ._attributes import Reference
-from ._comparing import Comparison, compare
-from ._compiling import Result, check, compile, partition, profile, simplify
+from ._comparing import Comparison, compare, reduce, set_threads
+from ._compiling import Result, check, compile, merge, partition, profile, simplify
 from ._extending import TensorType, register_operator, register_pass, register_rule
 from ._graph import Builder, Graph, Match, Node, Value
 from ._model import Model, load, parse
@@ -36,12 +36,15 @@ __all__ = [
     "compare",
     "compile",
     "load",
+    "merge",
     "parse",
     "partition",
     "profile",
+    "reduce",
     "register_operator",
     "register_pass",
     "register_rule",
+    "set_threads",
     "simplify",
 ]
 

@@ -30,7 +30,6 @@ def _take_plugins(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _load(plugins: list[str]) -> None:
-
     for number, file in enumerate(plugins):
         # As a script does, a plugin finds the modules beside it.
         sys.path.insert(0, os.path.dirname(os.path.abspath(file)))

@@ -1,14 +1,14 @@
-"""Comparing two models."""
+"""Comparing and reducing models, and the threads that run them."""
 
 from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native, _samples
-from ._model import model_of
+from ._model import Model, model_of
 
 if TYPE_CHECKING:
     from ._model import Source
@@ -56,3 +56,30 @@ def compare(
     given = _samples.describe(reference, samples, sample_dims, sample_shapes, seed)
     verdict, report = _native.compare(reference._core, model_of(model)._core, given, tolerance, layers)
     return Comparison(verdict, json.loads(report))
+
+
+def reduce(
+    model: Source,
+    still_fails: Callable[[Model], object],
+    *,
+    samples: Samples | None = None,
+    sample_dims: Mapping[str, int] | None = None,
+    sample_shapes: Mapping[str, Sequence[int]] | None = None,
+    seed: int = 0,
+) -> Model:
+    """The smallest model found for which `still_fails(model)` is true. It must be true for the whole model.
+
+    The first sample gives the tensors that are cut their shapes and values. An exception from `still_fails` ends the
+    search. Each model for which it is true is the best so far, and it may keep or save that.
+    """
+    model = model_of(model)
+    given = _samples.describe(model, samples, sample_dims, sample_shapes, seed)
+    return Model._of(_native.reduce(model._core, given, lambda core: still_fails(Model._of(core))))
+
+
+def set_threads(count: int) -> None:
+    """Sets how many threads run models in this process. The default is one for each core, and results are the same.
+
+    Call it early: once the threads have started, another count raises.
+    """
+    _native.set_threads(max(count, 0))

@@ -81,6 +81,7 @@ def compile(
     pipeline: Step | Sequence[Step] = "simplify",
     *,
     target: Path | None = None,
+    opset: int | None = None,
     dims: Mapping[str, int] | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     options: Mapping[str, Any] | None = None,
@@ -104,8 +105,9 @@ def compile(
         pipeline: The name of a built-in pipeline or of a pass, a file, or a registered function. Or a list of those
             and of entries such as `{"pass": "rename", "tensors": {"a": "b"}}`; or a whole pipeline as a dict.
         target: Replaces the pipeline's target: a built-in one such as "tensorrt-rtx", or a file.
+        opset: Converts the result to this opset, newer or older, and to the oldest IR version that serves.
         dims: Pins named dims.
-        input_shapes: Pins the shapes of inputs.
+        input_shapes: Pins the shapes of inputs, or replaces those that they have.
         options: Options by "PASS.OPTION", and "float": "exact" to forbid any change in rounding.
         skip: Passes and rules to leave out.
         stop_after: The pass after whose first run to end.
@@ -127,6 +129,7 @@ def compile(
         "pipeline": name,
         "document": to_json(_document(pipeline) if name is None else None),
         "target": None if target is None else os.fspath(target),
+        "opset": opset,
         "dims": _samples.sizes(dims),
         "input_shapes": _samples.shapes(input_shapes),
         "options": [(option, to_json(value)) for option, value in (options or {}).items()],
@@ -175,6 +178,41 @@ def partition(model: Source, *, unsupported: Iterable[str] = (), **arguments: An
     if operators:
         arguments["options"] = {"partition.unsupported": operators, **(arguments.get("options") or {})}
     return compile(model, "partition", **arguments)
+
+
+def merge(
+    first: Source,
+    second: Source,
+    /,
+    *others: Source,
+    connect: Mapping[str, str] | None = None,
+    keep: Iterable[str] = (),
+    side_by_side: bool = False,
+    separate_inputs: bool = False,
+    opset: int | None = None,
+) -> Model:
+    """A new model that joins these in a row, where each reads the outputs of those before it.
+
+    Args:
+        connect: Inputs of `second`, each with the tensor of `first` that it reads. Equal names connect anyway, and
+            without any the order decides.
+        keep: Outputs of `first` that stay outputs although `second` reads them.
+        side_by_side: Puts the models beside each other instead. They share the inputs of the same name.
+        separate_inputs: With `side_by_side`, renames such inputs.
+        opset: The opset of the result, in place of the newest of the models'.
+    """
+    kept = listed(keep)
+    if (connect or kept) and (others or side_by_side):
+        raise _native.Error("`connect` and `keep` are for two models in a row")
+    if separate_inputs and not side_by_side:
+        raise _native.Error("`separate_inputs` is for models `side_by_side`")
+    whole = model_of(first).copy()
+    for later in map(model_of, (second, *others)):
+        if side_by_side:
+            _native.merge_beside(whole._core, later._core, bool(separate_inputs))
+        else:
+            _native.append(whole._core, later._core, list((connect or {}).items()), kept)
+    return whole if opset is None else whole.run_pass("fit-opset", to=opset)
 
 
 def check(

@@ -227,6 +227,9 @@ class Node(_Handle):
         """Gives it an empty graph in this attribute, such as "then_branch". A body may read the values around it."""
         return Graph(self._core, _native.add_body(self._core, self._id, attribute))
 
+    def _bodies(self) -> list[Graph]:
+        return [Graph(self._core, body) for body in _native.bodies(self._core, self._id)]
+
     def _kind(self) -> str:
         return f"{self.domain}::{self.op_type}" if self.domain else self.op_type
 
@@ -383,6 +386,14 @@ class Graph(_Handle):
     def all_nodes(self) -> list[Node]:
         """Like `nodes`, with those of each body after its node."""
         return _Nodes(Node(self._core, node) for node in _native.nodes(self._core, self._id, True))
+
+    @property
+    def constants(self) -> list[Value]:
+        """The weights and other constants that its nodes, bodies and outputs read, each once."""
+        nodes = self.all_nodes
+        graphs = dict.fromkeys([self, *(body for node in nodes for body in node._bodies())])
+        read = [value for node in nodes for value in node.inputs] + [own for graph in graphs for own in graph.outputs]
+        return [value for value in dict.fromkeys(read) if value is not None and value.is_constant]
 
     @property
     def op(self) -> Builder:

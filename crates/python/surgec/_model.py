@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _arrays, _native
@@ -35,6 +35,36 @@ def to_json(options: object) -> str:
     return json.dumps(options, default=plain, allow_nan=False)
 
 
+class _Metadata(MutableMapping[str, str]):
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def _entries(self) -> dict[str, str]:
+        return dict(_native.metadata(self._core))
+
+    def __getitem__(self, key: str) -> str:
+        return self._entries()[key]
+
+    def __setitem__(self, key: str, value: str) -> None:
+        if not isinstance(value, str):
+            raise TypeError(f"metadata holds strings, not a {type(value).__name__}")
+        _native.set_metadata(self._core, key, value)
+
+    def __delitem__(self, key: str) -> None:
+        if key not in self:
+            raise KeyError(key)
+        _native.set_metadata(self._core, key, None)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries())
+
+    def __len__(self) -> int:
+        return len(self._entries())
+
+    def __repr__(self) -> str:
+        return repr(self._entries())
+
+
 class Model(Graph):
     """An ONNX model, with the methods of its main `Graph`. `Model(opset)` is an empty one; see `load` too.
 
@@ -58,8 +88,13 @@ class Model(Graph):
         """A copy of the version of each imported domain. ONNX's own is ""."""
         return dict(_native.opsets(self._core))
 
+    @property
+    def metadata(self) -> MutableMapping[str, str]:
+        """Its `metadata_props`, for reading and writing."""
+        return _Metadata(self._core)
+
     def set_opset(self, domain: str, version: int) -> None:
-        """Imports a domain at this version. It converts no node, as `compile` with `opset` does."""
+        """Imports a domain at this version. It converts no node; `compile` with `opset` does that."""
         _native.set_opset(self._core, domain, version)
 
     def add_function(self, name: str, body: Model) -> None:

@@ -13,7 +13,7 @@ use crate::debugging::Progress;
 use crate::job::Job;
 use crate::pipelines;
 
-/// What the main command does, with a method for each flag. It writes no file unless it is given one.
+/// What the main command does, with methods for its flags. It writes no file unless it is given one.
 ///
 /// ```
 /// use surgec::{Compilation, Model};
@@ -53,13 +53,19 @@ impl Compilation {
         self
     }
 
+    /// Converts the result to this opset, newer or older, and to the oldest IR version that serves.
+    pub fn opset(mut self, opset: i64) -> Self {
+        self.args.opset = Some(opset);
+        self
+    }
+
     /// Pins a named dim.
     pub fn dim(mut self, name: &str, size: u32) -> Self {
         self.args.pins.dim.push((name.into(), size.into()));
         self
     }
 
-    /// Pins the shape of an input.
+    /// Pins the shape of an input, or replaces the one that it has.
     pub fn input_shape(mut self, name: &str, shape: &[u32]) -> Self {
         self.args.pins.input_shape.push((name.into(), shape.iter().map(|&size| size.into()).collect()));
         self

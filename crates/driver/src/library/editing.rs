@@ -99,6 +99,15 @@ impl Model {
         Ok(self.module.set_constant(self.value_id(constant)?, tensor)?)
     }
 
+    /// Sets an entry of the model's `metadata_props`, or removes it.
+    pub fn set_metadata(&mut self, key: &str, value: Option<&str>) {
+        let notes = &mut self.module.info_mut().notes;
+        match value {
+            Some(value) => notes.set_prop(key, value),
+            None => notes.props.retain(|(own, _)| own != key),
+        }
+    }
+
     /// Renames a node.
     pub fn rename_node(&mut self, node: Node, name: &str) -> Result<()> {
         self.module.rename_node(self.node_id(node)?, name);

@@ -108,6 +108,27 @@ tests! {
         assert!(report.to_string().contains("Verified") && report.html()?.contains("<title>"));
     }
 
+    fn a_compilation_reaches_an_opset_and_replaces_a_shape() {
+        let model = parse("(float[1,4] x) => (float[1,4] y) { y = HardSwish(x) }");
+        let model = Compilation::new("simplify").opset(11).input_shape("x", &[2, 3]).verify().run(model)?.into_model();
+        assert_eq!(model.module().opset(), 11);
+        assert_eq!(model.fact(model.value("y")?)?.to_string(), "float[2,3]");
+    }
+
+    fn models_are_composed() {
+        let mut halve = Model::new(13);
+        let whole = halve.add_input("whole", "float[M]")?;
+        let half = halve.op("Mul", (whole, 0.5))?;
+        halve.add_output("half", half)?;
+        let mut model = parse("(float[N] x) => (float[N] y) { y = Neg(x) }");
+        model.append(&halve, &[("whole", "y")], &["y"])?;
+        model.prepend(&halve, &[])?;
+        model.merge_beside(&halve, false)?;
+        let results = model.run([("whole", Array::vector(&[8f32]))])?;
+        assert_eq!(results, [-4f32, -2.0, 4.0].map(|number| Array::vector(&[number])));
+        assert_eq!(model.outputs()[2].0, "other_half");
+    }
+
     fn a_stop_passes_through_the_manager() {
         let halt = || Rule::new("halt", "stops", |_: NodeRef| interrupt::stop("enough"));
         let mut registry = surgec::standard_registry();

@@ -24,6 +24,7 @@ impl Source {
         let path = module.info().source.as_deref();
         let label = path.and_then(Path::file_stem).map(|stem| stem.to_string_lossy().into_owned());
         let label = label.unwrap_or_else(|| module[module.main()].name().to_str().into_owned());
+        let label = if label.is_empty() { "other".into() } else { label };
         Self { module: Some(module), label, is_model: true }
     }
 
