@@ -80,7 +80,7 @@ impl ExternalData {
             refuse!("it is not a regular file");
         }
         let file = match self.files.len() {
-            ..OPEN_FILES => WeightFile::new(&path, File::open(&real)?),
+            ..OPEN_FILES => WeightFile::new(&path, File::open(&real)?)?,
             _ => WeightFile::reopened(&path, &metadata),
         };
         Ok((file, metadata.len()))

@@ -54,7 +54,7 @@ impl Source {
             // so only another program that changes the file at that moment could change the mapped bytes.
             let map = Arc::new(unsafe { Mmap::map(&file) }?);
             let bytes = Bytes::from_owner(SharedMap(map.clone()));
-            Self { mapped: Some((map, WeightFile::new(path, file))), ..Self::in_memory(bytes, Some(path)) }
+            Self { mapped: Some((map, WeightFile::new(path, file)?)), ..Self::in_memory(bytes, Some(path)) }
         } else {
             let mut piped = Vec::new();
             file.read_to_end(&mut piped)?;

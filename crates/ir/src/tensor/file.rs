@@ -1,7 +1,7 @@
 use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::TensorError;
@@ -9,30 +9,40 @@ use crate::TensorError;
 /// Bytes that are copied at a time. They stay in the processor's cache between reading and writing.
 const COPY_BYTES: u64 = 256 << 10;
 
-#[derive(Debug)]
-enum Access {
-    Open(Mutex<File>),
-    Reopened { length: u64, modified: Option<SystemTime> },
+/// What tells one content of a file from the next.
+#[derive(Debug, PartialEq)]
+struct Stamp {
+    length: u64,
+    modified: Option<SystemTime>,
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(metadata: &Metadata) -> Self {
+        Self { length: metadata.len(), modified: metadata.modified().ok() }
+    }
 }
 
 /// A file that holds weights. They are read, not mapped, so that they never count as resident memory.
+///
+/// Reads fail once the file has been written to, as when a script exports to the path that it loaded.
 #[derive(Debug)]
 pub struct WeightFile {
     path: PathBuf,
-    access: Access,
+    /// `None` if it is opened for each read.
+    file: Option<File>,
+    stamp: Stamp,
 }
 
 impl WeightFile {
     /// Wraps an open file, which stays good when the output is renamed over the path. `path` is for messages.
-    pub fn new(path: &Path, file: File) -> Arc<Self> {
-        Arc::new(Self { path: path.into(), access: Access::Open(Mutex::new(file)) })
+    pub fn new(path: &Path, file: File) -> io::Result<Arc<Self>> {
+        let stamp = Stamp::from(&file.metadata()?);
+        Ok(Arc::new(Self { path: path.into(), file: Some(file), stamp }))
     }
 
     /// A file that is opened for each read, since a model may have more files than a process may keep open.
-    /// Reads fail once it no longer matches `metadata`.
     pub fn reopened(path: &Path, metadata: &Metadata) -> Arc<Self> {
-        let access = Access::Reopened { length: metadata.len(), modified: metadata.modified().ok() };
-        Arc::new(Self { path: path.into(), access })
+        Arc::new(Self { path: path.into(), file: None, stamp: metadata.into() })
     }
 
     /// Where the file was opened.
@@ -41,16 +51,17 @@ impl WeightFile {
     }
 
     pub(super) fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<(), TensorError> {
-        let mut read = |file: &mut File| file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(buffer));
-        let result = match &self.access {
-            Access::Open(file) => read(&mut file.lock().unwrap_or_else(PoisonError::into_inner)),
-            Access::Reopened { length, modified } => File::open(&self.path).and_then(|mut file| {
-                let now = file.metadata()?;
-                if (now.len(), now.modified().ok()) != (*length, *modified) {
-                    return Err(io::Error::other("the file has changed since the model was read"));
-                }
-                read(&mut file)
-            }),
+        let mut read = |file: &File| {
+            let result = read_exact_at(file, buffer, offset);
+            // Asking afterwards also catches a write during the read.
+            if Stamp::from(&file.metadata()?) != self.stamp {
+                return Err(io::Error::other("the file has changed since the model was read"));
+            }
+            result
+        };
+        let result = match &self.file {
+            Some(file) => read(file),
+            None => File::open(&self.path).and_then(|file| read(&file)),
         };
         result.map_err(|cause| TensorError::Read { path: self.path.display().to_string(), cause })
     }
@@ -66,4 +77,21 @@ impl WeightFile {
         }
         Ok(())
     }
+}
+
+/// It leaves the file's position alone, which the children of a fork share with their parent.
+#[cfg(unix)]
+fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+#[cfg(not(unix))]
+fn read_exact_at(mut file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    use std::io::{Read, Seek, SeekFrom};
+    use std::sync::{Mutex, PoisonError};
+
+    static POSITION: Mutex<()> = Mutex::new(());
+    let _held = POSITION.lock().unwrap_or_else(PoisonError::into_inner);
+    file.seek(SeekFrom::Start(offset))?;
+    file.read_exact(buffer)
 }
