@@ -10,6 +10,8 @@ use crate::legalize::repair::{Case, Repair, expanded};
 
 /// How far back from a Softmax a mask is looked for.
 const LONGEST_SCORE_CHAIN: usize = 8;
+/// Half the range of FP16.
+const SAFE_HALF: f64 = 32768.0;
 /// The largest mean, in deviations, that joins a BatchNormalization's shift.
 const LARGEST_FOLDED_MEAN: f64 = 16.0;
 
@@ -126,6 +128,7 @@ fn by_mean(e: &Expansion) -> OpResult {
     }
     let axes: Vec<i64> = e.reduced_axes()?.into_iter().map(|axis| axis as i64).collect();
     e.only_if(!axes.is_empty(), "it reduces nothing")?;
+    e.only_if(e.kind() != "ReduceL2" || x.elem() != ElemType::F16, "its squares could overflow")?;
     let keeps_dims = e.int("keepdims") != Some(0);
     let result = match e.kind() {
         "ReduceL1" => x.unary("Abs").reduce("ReduceSum", &axes, keeps_dims),
@@ -211,15 +214,33 @@ fn unguarded(Case { node, .. }: Case) -> Option<Patch> {
     Patch::forward(node, weights)
 }
 
-/// Goes on if the scores are a product, with at most finite constants added and multiplied in.
+/// Goes on if the scores are a product, with at most constants added and multiplied in that leave it finite.
 fn is_unmasked(softmax: NodeRef) -> Option<()> {
-    let is_finite = |value: ValueRef| value.constant()?.to_vec::<f32>()?.iter().all(|x| x.is_finite()).then_some(());
+    let largest = |value: ValueRef| {
+        let numbers = value.constant()?.to_vec::<f64>()?;
+        numbers.into_iter().try_fold(0f64, |most, number| number.is_finite().then(|| most.max(number.abs())))
+    };
+    // How large the scores may be at this step. In FP16, an ordinary score plus the least number is -inf.
+    let mut room = if softmax.input(0)?.elem()? == ElemType::F16 { SAFE_HALF } else { f64::from(f32::MAX) };
     let mut step = softmax.input(0)?.producer()?;
     for _ in 0..LONGEST_SCORE_CHAIN {
+        let with_constant = || step.either_order(|scores, other| Some((scores, largest(other)?)));
         let scores = match step.kind() {
-            "MatMul" => return Some(()),
-            "Add" | "Mul" => step.either_order(|scores, other| is_finite(other).map(|()| scores))?,
-            "Div" => step.input(1)?.uniform().filter(|&divisor| divisor != 0.0).and(step.input(0))?,
+            "MatMul" => return (room >= 0.0).then_some(()),
+            "Add" => {
+                let (scores, addend) = with_constant()?;
+                room -= addend;
+                scores
+            }
+            "Mul" => {
+                let (scores, factor) = with_constant()?;
+                room /= factor.max(1.0);
+                scores
+            }
+            "Div" => {
+                room *= step.input(1)?.uniform().filter(|&divisor| divisor != 0.0)?.abs().min(1.0);
+                step.input(0)?
+            }
             "Reshape" => step.input(0)?,
             _ => return None,
         };

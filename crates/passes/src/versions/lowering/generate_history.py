@@ -22,7 +22,9 @@ def port_types(schema: defs.OpSchema) -> dict[str, set[str]]:
         for index, port in enumerate(ports):
             repeats = "+" if port.option == defs.OpSchema.FormalParameterOption.Variadic else ""
             allowed = constraints.get(port.type_str, [port.type_str])
-            types[f"{side}{index}{repeats}"] = {name.removeprefix("tensor(").split("(")[0].rstrip(")") for name in allowed}
+            types[f"{side}{index}{repeats}"] = {
+                name.removeprefix("tensor(").split("(")[0].rstrip(")") for name in allowed
+            }
     return types
 
 
