@@ -61,7 +61,7 @@ def plant(source: Path, dims: dict[str, int], fault: str, seed: int, folder: Pat
 def command(tool: str) -> Command:
     if tool == "surgec":
         return surgec("reduce", "model.onnx", "-o", "out.onnx", "--check", "sh check.sh {}")
-    polygraphy = [sys.executable, Path(sys.executable).with_name("polygraphy"), "debug", "reduce"]
+    polygraphy: Command = [sys.executable, Path(sys.executable).with_name("polygraphy"), "debug", "reduce"]
     return [*polygraphy, "model.onnx", "-o", "out.onnx", "--check", "sh", "check.sh", "polygraphy_debug.onnx"]
 
 
