@@ -171,7 +171,11 @@ def test_graphs_in_text_go_before_after_and_in_the_middle(tmp_path):
 
 
 def test_another_type_and_layout(tmp_path):
-    step = {"pass": "change-interface", "types": {"x": "uint8", "y": "float16"}, "layouts": {"x": "NCW->WNC", "y": "abc->acb"}}
+    step = {
+        "pass": "change-interface",
+        "types": {"x": "uint8", "y": "float16"},
+        "layouts": {"x": "NCW->WNC", "y": "abc->acb"},
+    }
     model = compiled(tmp_path, text("(float[N,2,3] x) => (float[N,2,3] y) { y = Neg(x) }"), step)
     assert interface(model) == ["uint8[3,N,2] x", "float16[N,3,2] y"]
     x = RNG.integers(0, 256, (3, 4, 2), np.uint8)

@@ -1,6 +1,7 @@
 """Loading, compiling, running and saving."""
 
 import html
+import os
 import shutil
 import subprocess
 
@@ -104,3 +105,18 @@ def test_saving_over_the_source_is_safe(tmp_path, external):
         model.save(path)
         np.testing.assert_array_equal(surgec.load(path).run({})["y"], weight * (factor + 1))
     np.testing.assert_array_equal(surgec.load(tmp_path / "backup.onnx").run({})["y"], weight * 2)
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_weights_are_not_read_from_a_file_that_was_written_to(tmp_path, external):
+    model, path = surgec.Model(), tmp_path / "m.onnx"
+    model.add_output(model.op.Neg(np.arange(4096, dtype=np.float32)), "y")
+    onnx.save(model.to_onnx(), path, save_as_external_data=external, location="m.onnx.data")
+    weights = tmp_path / ("m.onnx.data" if external else "m.onnx")
+    os.utime(weights, (0, 0))
+    model = surgec.load(path)
+    weights.write_bytes(weights.read_bytes()[::-1])
+    for read in [lambda: model.save(tmp_path / "out.onnx"), lambda: model.run({}), lambda: model.constants[0].array]:
+        with pytest.raises(surgec.Error, match="has changed since"):
+            read()
+    assert not (tmp_path / "out.onnx").exists()

@@ -49,7 +49,9 @@ def test_deploy_fits_a_target(tmp_path):
 def test_models_are_merged_in_a_row(tmp_path):
     first = parse(NEGATE)
     second = surgec.Model(opset=13)
-    second.add_output(second.op.Sub(second.add_input("a", "float32", ["M"]), second.add_input("x", "float32", [1])), "z")
+    second.add_output(
+        second.op.Sub(second.add_input("a", "float32", ["M"]), second.add_input("x", "float32", [1])), "z"
+    )
     whole = surgec.merge(first, second.to_onnx(), connect={"a": "y"}, keep="y", opset=11)
     assert (names(whole.inputs), names(whole.outputs), whole.opsets) == (["x"], ["y", "z"], {"": 11})
     assert np.array_equal(in_runtime(whole, x=np.float32([3])), [[-3], [-6]])

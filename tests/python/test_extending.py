@@ -159,3 +159,31 @@ def test_the_command_loads_plugins(tmp_path):
     (tmp_path / "bad.py").write_text("import surgec\n@surgec.register_pass\ndef bad(model):\n    1 / 0\n")
     done = python("-m", "surgec", "m.onnx", "-p", "bad", "--plugin", "bad.py", cwd=tmp_path)
     assert done.returncode == 1 and 'bad.py", line 4' in done.stderr
+
+
+def test_what_is_registered_is_checked(caplog):
+    with pytest.raises(surgec.Error, match="operator of ONNX"):
+        surgec.register_operator("Neg", infer=lambda x: x)
+    with pytest.raises(TypeError):
+        surgec.register_operator("my::Odd", infer=3)
+    with pytest.raises(surgec.Error, match="needs an operator"):
+        surgec.register_rule([], name="nowhere")(lambda op, node: None)
+    surgec.register_rule("Rleu", name="misspelt")(lambda op, node: None)
+    assert "Rleu, which is no operator" in caplog.text
+
+
+def test_a_shape_rule_that_raises_does_not_fail_an_edit_halfway():
+    surgec.register_operator("my::Picky", infer=lambda x, needed: x)
+    model = parse(THREE)
+    assert model.outputs[0].shape == (8,)
+    result = model.op["my::Picky"](model.inputs[0])
+    with pytest.raises(TypeError, match="needed"):
+        result.shape  # noqa: B018
+    result.producer.attributes["needed"] = 1
+    assert result.shape == (8,)
+
+
+def test_a_pass_that_runs_itself_ends():
+    surgec.register_pass(lambda model: model.run_pass("again"), name="again")
+    with pytest.raises(RecursionError):
+        surgec.compile(parse(THREE), "again")

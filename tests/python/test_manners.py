@@ -93,3 +93,18 @@ def test_the_stub_matches_the_native_module(tmp_path):
     (tmp_path / "allowed").write_text("surgec._native.__all__\n")
     done = python("-m", "mypy.stubtest", "surgec._native", "--allowlist", "allowed", cwd=tmp_path)
     assert done.returncode == 0, done.stdout
+
+
+def test_forked_processes_read_the_weights_of_one_model(tmp_path):
+    script = """
+import multiprocessing, numpy, surgec
+model = surgec.Model()
+model.add_output(model.op.Sum(*(numpy.full(1024, number, "float32") for number in range(50))))
+model.save("m.onnx")
+weights = surgec.load("m.onnx").constants
+def work(_):
+    return all((weight.array == number).all() for _ in range(40) for number, weight in enumerate(weights))
+with multiprocessing.get_context("fork").Pool(4) as pool:
+    print(all(pool.map_async(work, range(4)).get(60)))
+"""
+    assert python("-c", script, cwd=tmp_path).stdout == "True\n"

@@ -187,3 +187,58 @@ def test_metadata_is_a_mapping():
     assert [(entry.key, entry.value) for entry in surgec.simplify(model).to_onnx().metadata_props] == [("names", "dog")]
     with pytest.raises(TypeError):
         model.metadata["stride"] = 32
+
+
+def test_integers_become_floats_where_onnx_takes_those():
+    model = surgec.Model()
+    node = model.op.Selu(model.op.LeakyRelu(model.add_input("x", onnx.TensorProto.FLOAT, [1, 4]), alpha=2)).producer
+    node.attributes.update(alpha=0, gamma=3)
+    model.add_output(node.outputs[0])
+    np.testing.assert_array_equal(in_runtime(model, x=ROW)[0], 3 * np.maximum(ROW, 0))
+    assert isinstance(model.op["my::Op"](model.inputs[0], alpha=2).producer.attributes["alpha"], int)
+
+    schemas = [own for own in onnx.defs.get_all_schemas_with_history() if not own.domain and own.name != "Constant"]
+    for schema in schemas:
+        for name, attribute in schema.attributes.items():
+            # `p` was a float before opset 2.
+            if attribute.type.name.startswith(("INT", "FLOAT")) and name != "p":
+                is_float = attribute.type.name.startswith("FLOAT")
+                assert surgec._attributes.holds_floats(schema.name, name) == is_float, (schema.name, name)
+
+
+def test_a_change_that_would_be_lost_raises():
+    model = parse(CHAIN)
+    with pytest.raises(TypeError, match="would not change the graph"):
+        model.nodes.remove(model.nodes[0])
+    with pytest.raises(TypeError):
+        model.opsets[""] = 13
+    assert copy.copy(model.nodes).pop() == model.nodes[-1]
+    assert copy.deepcopy(model.inputs[0].shape) == ("N", 4)
+
+
+def test_a_replaced_body_is_stale():
+    model = surgec.Model()
+    branch = model.op.If(model.add_input("flag", bool, [])).producer
+    old = branch.add_body("then_branch")
+    branch.add_body("then_branch")
+    for member in ["nodes", "inputs", "outputs"]:
+        with pytest.raises(surgec.Error, match="has been removed"):
+            getattr(old, member)
+
+
+def test_an_opset_must_exist():
+    with pytest.raises(surgec.Error, match="knows the opsets"):
+        surgec.Model(1000)
+    with pytest.raises(surgec.Error, match="1 or more"):
+        surgec.Model().set_opset("my", 0)
+
+
+def test_an_untyped_output_gets_a_warning(caplog):
+    model = parse(CHAIN)
+    model.add_output(unknown := model.op["my::Unknown"](model.inputs[0]), "z")
+    model.to_bytes()
+    assert "`z` is not known" in caplog.text
+    caplog.clear()
+    unknown.declare("float32", ["N"])
+    onnx.checker.check_model(model.to_onnx())
+    assert caplog.records == []

@@ -131,8 +131,8 @@ pub mod evaluate {
 pub mod ir {
     pub use surgec_ir::{
         Attribute, DeclaredDim, Element, Extent, Function, Graph, GraphId, Input, IrError, Lane, ModelInfo, Module,
-        NewNode, Node, NodeId, Notes, OpName, Opsets, Output, Position, Symbol, TensorError, Type, TypeKind, Use,
-        Value, ValueId,
+        NewNode, Node, NodeId, Notes, OpName, Opsets, Output, Owner, Position, Symbol, TensorError, Type, TypeKind,
+        Use, Value, ValueId,
     };
 }
 

@@ -51,6 +51,15 @@ impl Dim {
         PyString::new(py, &self.__repr__()).hash()
     }
 
+    fn __copy__(&self) -> Self {
+        *self
+    }
+
+    #[pyo3(signature = (_memo, /))]
+    fn __deepcopy__(&self, _memo: &Bound<PyAny>) -> Self {
+        *self
+    }
+
     fn __add__(&self, other: Size) -> Option<Size> {
         Size::of(self.0 + other.dim())
     }

@@ -1,6 +1,7 @@
 //! Building and editing.
 
 use pyo3::prelude::*;
+use surgec::anyhow::ensure;
 use surgec::{Input, Model, Result};
 
 use crate::arrays::RawArray;
@@ -118,6 +119,7 @@ pub(crate) fn set_constant(core: &mut Core, value: ValueId, array: RawArray) -> 
 #[pyfunction]
 pub(crate) fn set_opset(core: &mut Core, domain: &str, version: i64) -> PyResult<()> {
     core.edit(|model| {
+        ensure!(version > 0, "a version is 1 or more, not {version}");
         model.set_opset(domain, version);
         Ok(())
     })

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use serde_json::{Map, Value};
 use surgec::anyhow::{Context as _, bail, ensure};
 use surgec::ir::OpName;
-use surgec::{ClosurePass, Context, Effect, NodeRef, Operand, PassEditor, Patch, Registry, Result, Rule};
+use surgec::{ClosurePass, Context, Effect, NodeRef, Operand, PassEditor, Patch, Registry, Result, Rule, tracing};
 
 use crate::arrays::RawArray;
 use crate::attributes::RawAttributes;
@@ -92,6 +92,11 @@ pub(crate) fn register_rule(
     guarded(|| {
         let (name, description, effect) = (interned(name), interned(description), effect_of(effect)?);
         ensure!(effect != Effect::Annotates, "a rule edits the graph, so its effect cannot be `annotates`");
+        ensure!(!roots.is_empty(), "the rule `{name}` needs an operator to be called for");
+        let known = registry();
+        for root in roots.iter().filter(|root| !root.contains("::") && known.operators().get(root).is_none()) {
+            tracing::warn!("the rule `{name}` is for {root}, which is no operator of ONNX");
+        }
         let apply = Arc::new(apply);
         let make = move || {
             let apply = apply.clone();

@@ -6,13 +6,19 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use surgec::Model;
+use surgec::anyhow::ensure;
+use surgec::operator::Operators;
 
-use crate::boundary::detached;
+use crate::boundary::{detached, guarded};
 use crate::core::Core;
 
 #[pyfunction]
-pub(crate) fn new_model(opset: i64) -> Core {
-    Model::new(opset).into()
+pub(crate) fn new_model(opset: i64) -> PyResult<Core> {
+    guarded(|| {
+        let known = Operators::OLDEST_OPSET..=Operators::NEWEST_OPSET;
+        ensure!(known.contains(&opset), "surgec knows the opsets {} to {}, not {opset}", known.start(), known.end());
+        Ok(Model::new(opset).into())
+    })
 }
 
 #[pyfunction]

@@ -1,6 +1,7 @@
 //! Operators whose rules are Python functions.
 
 use pyo3::prelude::*;
+use surgec::ir::OpName;
 use surgec::operator::{Call, Cost, Datum, Eval, Infer, OpError, OpResult, Operator, Traits};
 use surgec::{Dim, Fact, Result, anyhow};
 
@@ -12,7 +13,13 @@ use crate::extending::{register, registry};
 
 /// Each function is called with a list of inputs, and the attributes.
 #[pyfunction]
-pub(crate) fn register_operator(kind: &str, infer: Py<PyAny>, evaluate: Option<Py<PyAny>>, flops: Option<Py<PyAny>>) {
+pub(crate) fn register_operator(
+    kind: &str,
+    infer: Py<PyAny>,
+    evaluate: Option<Py<PyAny>>,
+    flops: Option<Py<PyAny>>,
+) -> PyResult<()> {
+    guarded(|| check_name(kind))?;
     let operator = Operator::from_closure(kind, move |call| infer_with(&infer, call));
     // Any call may raise, and a deferred one would do so while the model is written.
     let mut operator = operator.inputs(0..=usize::MAX).outputs(1..=usize::MAX).traits(Traits::FALLIBLE);
@@ -27,6 +34,16 @@ pub(crate) fn register_operator(kind: &str, infer: Py<PyAny>, evaluate: Option<P
         });
     }
     register(|registry| registry.add_operator(operator));
+    Ok(())
+}
+
+/// The built-in rules rely on what ONNX's operators mean, so those cannot be replaced.
+fn check_name(kind: &str) -> Result<()> {
+    let op = OpName::from(kind);
+    anyhow::ensure!(!op.name().is_empty(), "an operator needs a name");
+    let is_standard = op.domain().is_empty() && surgec::standard_registry().operators().get(op.kind()).is_some();
+    anyhow::ensure!(!is_standard, "{op} is an operator of ONNX: name yours `domain::{op}`");
+    Ok(())
 }
 
 #[pyfunction]

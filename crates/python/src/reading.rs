@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use pyo3::prelude::*;
 use surgec::anyhow::ensure;
-use surgec::ir::{self, Module, Use};
+use surgec::ir::{self, Module, Owner, Use};
 use surgec::{Result, Text};
 
 use crate::arrays::RawArray;
@@ -25,6 +25,14 @@ pub(crate) fn present_value(module: &Module, ValueId(value): ValueId) -> Result<
     let is_there = module[value].constant().is_some() || module.graph_of(value).is_some();
     ensure!(is_there, "{} has been removed", module.describe_value(value));
     Ok(&module[value])
+}
+
+fn present_graph(module: &Module, GraphId(graph): GraphId) -> Result<&ir::Graph> {
+    if let Owner::Node(owner) = module[graph].owner() {
+        let is_there = !module[owner].is_removed() && module[owner].bodies().any(|body| body == graph);
+        ensure!(is_there, "the body `{}` has been removed", module[graph].name());
+    }
+    Ok(&module[graph])
 }
 
 fn optional_ids(values: &[Option<ir::ValueId>]) -> Vec<Option<ValueId>> {
@@ -54,13 +62,15 @@ pub(crate) fn metadata(core: &mut Core) -> PyResult<Vec<(String, String)>> {
 
 #[pyfunction]
 pub(crate) fn graph_inputs(core: &mut Core, graph: GraphId) -> PyResult<Vec<ValueId>> {
-    core.read(|source| Ok(source.module()[graph.0].inputs().iter().map(|input| ValueId(input.value)).collect()))
+    core.read(|source| {
+        Ok(present_graph(source.module(), graph)?.inputs().iter().map(|input| ValueId(input.value)).collect())
+    })
 }
 
 #[pyfunction]
 pub(crate) fn graph_outputs(core: &mut Core, graph: GraphId) -> PyResult<Vec<(String, ValueId)>> {
     core.read(|source| {
-        let outputs = source.module()[graph.0].outputs().iter();
+        let outputs = present_graph(source.module(), graph)?.outputs().iter();
         Ok(outputs.map(|output| (string(&output.name), ValueId(output.value()))).collect())
     })
 }
@@ -69,6 +79,7 @@ pub(crate) fn graph_outputs(core: &mut Core, graph: GraphId) -> PyResult<Vec<(St
 pub(crate) fn nodes(core: &mut Core, graph: GraphId, with_bodies: bool) -> PyResult<Vec<NodeId>> {
     core.read(|source| {
         let module = source.module();
+        present_graph(module, graph)?;
         let nodes = if with_bodies { module.walk(graph.0) } else { module.nodes(graph.0).collect() };
         Ok(nodes.into_iter().map(NodeId).collect())
     })

@@ -88,8 +88,8 @@ pub(crate) fn reduce(core: &Bound<Core>, samples: RawSamples, still_fails: Py<Py
 }
 
 #[pyfunction]
-pub(crate) fn set_threads(count: usize) -> PyResult<()> {
-    guarded(|| surgec::set_threads(count))
+pub(crate) fn set_threads(count: u16) -> PyResult<()> {
+    guarded(|| surgec::set_threads(count.into()))
 }
 
 /// The child of a fork has the parent's pool without its threads, and would wait for them for ever. So its one thread

@@ -69,9 +69,13 @@ def dtype_of(code: int) -> np.dtype[Any]:
         raise Error(f"NumPy has no {NAMES[code]}: `pip install --upgrade ml_dtypes` adds it") from None
 
 
-def code_of(dtype: DTypeLike) -> int:
+def code_of(dtype: DTypeLike | int) -> int:
     import numpy as np
 
+    if isinstance(dtype, int):
+        if dtype not in NAMES:
+            raise Error(f"ONNX has no type with the code {dtype}")
+        return dtype
     if isinstance(dtype, str) and dtype in _CODES:
         return _CODES[dtype]
     # In ONNX that is float32, and in NumPy float64.

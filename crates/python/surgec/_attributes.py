@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 
 # ONNX's codes of the kinds of attribute.
 _KINDS = {"float": 1, "int": 2, "string": 3, "tensor": 4, "floats": 6, "ints": 7, "strings": 8}
+# The attributes of ONNX's own operators that hold floats. A test compares this with the schemas.
+_FLOATS = {
+    *("activation_alpha", "activation_beta", "alpha", "beta", "bias", "clip", "cubic_coeff_a", "epsilon"),
+    *("extrapolation_value", "gamma", "height_scale", "high", "lambd", "low", "max", "mean", "min", "momentum"),
+    *("ratio", "scale", "scales", "seed", "softcap", "spatial_scale", "value", "weights", "width_scale"),
+}
 
 
 class Reference(NamedTuple):
@@ -58,9 +64,15 @@ def encode(value: Any, *, as_float: bool = False) -> _RawAttribute:
     return kinds.pop() + ("s" if is_list else ""), [entry for _, entry in entries]
 
 
-def encode_all(attributes: Mapping[str, Any]) -> list[tuple[str, _RawAttribute]]:
+def holds_floats(op: str, name: str) -> bool:
+    """Whether ONNX says so. An integer there would make the model invalid."""
+    return "::" not in op and name in _FLOATS and (op, name) != ("Dropout", "seed")
+
+
+def encode_all(op: str, attributes: Mapping[str, Any]) -> list[tuple[str, _RawAttribute]]:
     """An attribute that is `None` is left out."""
-    return [(name, encode(value)) for name, value in attributes.items() if value is not None]
+    given = ((name, value) for name, value in attributes.items() if value is not None)
+    return [(name, encode(value, as_float=holds_floats(op, name))) for name, value in given]
 
 
 def decode(raw: _RawAttribute, graph: Callable[[GraphId], object] = repr) -> Any:

@@ -187,6 +187,8 @@ def register_operator(
     `infer` takes `TensorType`s and gives one, or a list for several outputs. `evaluate` takes arrays and gives one, or
     a tuple; with it, the operator is folded, run and verified. `flops` takes `TensorType`s and counts the arithmetic.
     """
+    if not callable(infer) or not all(own is None or callable(own) for own in (evaluate, flops)):
+        raise TypeError("`infer`, `evaluate` and `flops` are functions")
 
     def infer_raw(inputs: list[_Inferred | None], attributes: _RawAttributes) -> list[_Inferred]:
         result = infer(*_types(inputs), **_keywords(attributes))

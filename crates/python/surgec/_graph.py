@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, overload
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, overload
 
 from . import _arrays, _attributes, _native
 from ._native import Core, Dim, Error, GraphId, NodeId, ValueId
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     Shape = Sequence[int | str | Dim | None]
 
 
-def _declared(dtype: DTypeLike, shape: Shape | None) -> _Declared:
+def _declared(dtype: DTypeLike | int, shape: Shape | None) -> _Declared:
     def size(entry: int | str | Dim | None) -> int | str | None:
         if entry is None:
             return None
@@ -124,7 +124,7 @@ class Value(_Handle):
         """
         _native.replace(self._core, self._id, operand(self._core, new, [self], widen_ints=True))
 
-    def declare(self, dtype: DTypeLike, shape: Shape | None) -> None:
+    def declare(self, dtype: DTypeLike | int, shape: Shape | None) -> None:
         """Sets the type of an input, or of the result of an operator that surgec does not know."""
         _native.declare(self._core, self._id, _declared(dtype, shape))
 
@@ -260,7 +260,8 @@ class _Attributes(MutableMapping[str, Any]):
     def __setitem__(self, name: str, value: Any) -> None:
         old = _native.attribute(self._core, self._node, name)
         was_float = old is not None and old[0].startswith("float")
-        _native.set_attribute(self._core, self._node, name, _attributes.encode(value, as_float=was_float))
+        as_float = was_float or _attributes.holds_floats(Node(self._core, self._node)._kind(), name)
+        _native.set_attribute(self._core, self._node, name, _attributes.encode(value, as_float=as_float))
 
     def __delitem__(self, name: str) -> None:
         if name not in list(self):
@@ -278,13 +279,21 @@ class _Attributes(MutableMapping[str, Any]):
 
 
 class _Nodes(list[Node]):
-    """A list whose iteration skips the nodes that have been removed meanwhile."""
+    """A list whose iteration skips the nodes that have been removed meanwhile. No node can be put in or taken out."""
 
     def __iter__(self) -> Iterator[Node]:
         return (node for node in super().__iter__() if not _native.is_removed(node._core, node._id))
 
     def __reversed__(self) -> Iterator[Node]:
         return iter(_Nodes(super().__reversed__()))
+
+    def __copy__(self) -> list[Node]:
+        return list(self)
+
+    def _refuse(self, *arguments: Any) -> NoReturn:
+        raise TypeError("changing this list would not change the graph: use `graph.op` or `node.remove()`, or copy it")
+
+    append = clear = extend = insert = pop = remove = __delitem__ = __iadd__ = __setitem__ = _refuse
 
 
 class _Operator(Protocol):
@@ -316,7 +325,7 @@ class Builder:
             widen_ints = _shares_one_type(op)
             operands = [operand(self._graph._core, given, inputs, widen_ints=widen_ints) for given in inputs]
             count = 1 if _outputs is None else _outputs
-            results = self._add(op, inputs, operands, _attributes.encode_all(attributes), _name, count)
+            results = self._add(op, inputs, operands, _attributes.encode_all(op, attributes), _name, count)
             return results[0] if _outputs is None else tuple(results)
 
         return add
@@ -422,8 +431,11 @@ class Graph(_Handle):
             for nodes, values, attributes in _native.find(self._core, self._id, pattern)
         ]
 
-    def add_input(self, name: str, dtype: DTypeLike | None = None, shape: Shape | None = None) -> Value:
-        """Adds an input. A size is a number, a name, or `None`. Only a function's input can do without a type."""
+    def add_input(self, name: str, dtype: DTypeLike | int | None = None, shape: Shape | None = None) -> Value:
+        """Adds an input. A type is NumPy's or a code of `onnx.TensorProto`, and a size a number, a name or `None`.
+
+        Only an input of a function or a body can do without a type.
+        """
         declared = None if dtype is None and shape is None else _declared(dtype, shape)  # type: ignore[arg-type]
         return Value(self._core, _native.add_input(self._core, self._id, name, declared))
 

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _arrays, _native
@@ -84,9 +85,9 @@ class Model(Graph):
         return model
 
     @property
-    def opsets(self) -> dict[str, int]:
-        """A copy of the version of each imported domain. ONNX's own is ""."""
-        return dict(_native.opsets(self._core))
+    def opsets(self) -> Mapping[str, int]:
+        """A read-only copy of the version of each imported domain. ONNX's own is "". See `set_opset`."""
+        return MappingProxyType(dict(_native.opsets(self._core)))
 
     @property
     def metadata(self) -> MutableMapping[str, str]:
@@ -97,9 +98,9 @@ class Model(Graph):
         """Imports a domain at this version. It converts no node; `compile` with `opset` does that."""
         _native.set_opset(self._core, domain, version)
 
-    def add_function(self, name: str, body: Model) -> None:
+    def add_function(self, name: str, body: Source) -> None:
         """Defines the local function `domain::Name` as a copy of another model's graph. `op[name]` then calls it."""
-        _native.add_function(self._core, name, body._core)
+        _native.add_function(self._core, name, model_of(body)._core)
 
     def run_pass(self, name: str, /, **options: Any) -> Model:
         """Runs one pass on this model itself, and returns it. Handles to what the pass keeps stay good."""

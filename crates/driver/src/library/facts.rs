@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use surgec_analysis::{Fact, Facts, View};
-use surgec_ir::{NodeId, ValueId};
+use surgec_ir::{NodeId, ValueId, interrupt};
 
 use super::model::Model;
 
@@ -43,7 +43,9 @@ impl Model {
     pub(super) fn infer_node(&mut self, before: u64, node: NodeId) {
         let Some((_, mut facts)) = self.facts.take().filter(|(revision, _)| *revision == before) else { return };
         self.module[node].inputs().iter().flatten().for_each(|&input| facts.note_constant(&self.module, input));
-        let has_changed = facts.update(&self.module, self.registry.operators(), node);
+        // The edit is made, so it must not fail now. A shape rule that stops the call does so again when a type is asked for.
+        let update = || facts.update(&self.module, self.registry.operators(), node);
+        let Ok(has_changed) = interrupt::interruptible(|| Ok(()), update) else { return };
         if !has_changed || self.module.is_unused(node) {
             *self.facts.lock() = Some((self.module.revision(), facts));
         }

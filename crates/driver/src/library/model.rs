@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, bail, ensure};
 use surgec_frontend_onnx::Bytes;
-use surgec_ir::{GraphId, ModelInfo, Module, NodeId, Origin, Owner, ValueId};
+use surgec_ir::{GraphId, ModelInfo, Module, NodeId, Origin, Owner, TypeKind, ValueId};
 use surgec_passes::Registry;
 use surgec_passes::surgery::redeclare;
 
@@ -153,6 +153,12 @@ impl Model {
         let facts = redeclare(&mut module, self.registry.operators());
         if let Some((node, cause)) = facts.faults().find(|&(node, _)| module[node].graph() == main) {
             bail!("{} cannot run: {cause}", module.describe_node(node));
+        }
+        for output in module[main].outputs() {
+            if output.declared.as_deref().is_none_or(|own| matches!(own.kind, TypeKind::Tensor { shape: None, .. })) {
+                let name = &output.name;
+                tracing::warn!("the type or rank of the output `{name}` is not known: `declare` gives it one");
+            }
         }
         Ok(Cow::Owned(module))
     }
