@@ -40,7 +40,12 @@ impl Staging {
 
     /// Stages any other file.
     pub fn file(&mut self, path: &Path, content: &[u8]) -> Result<()> {
-        self.stage(path, |out| Ok(out.write_all(content)?))
+        self.stream(path, |out| out.write_all(content))
+    }
+
+    /// Stages a file whose content is made while it is written.
+    pub fn stream(&mut self, path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
+        self.stage(path, |out| Ok(write(out)?))
     }
 
     /// Puts the files in place, in the order in which they were staged.

@@ -137,6 +137,9 @@ pub(crate) struct InspectArgs {
     /// Print the graph as ONNX text, without its large tensors
     #[arg(long)]
     pub(crate) text: bool,
+    /// Print the summary as JSON, with no list cut short
+    #[arg(long, conflicts_with = "text")]
+    pub(crate) json: bool,
 }
 
 #[derive(Args)]
@@ -309,6 +312,9 @@ pub(crate) struct CompileArgs {
     /// The words that start this program, for a command that reproduces a failure.
     #[arg(skip)]
     pub(crate) program: Vec<String>,
+    /// The whole command, for the report.
+    #[arg(skip)]
+    pub(crate) command_line: Option<String>,
 }
 
 /// Sizes that inputs are fixed to.

@@ -13,7 +13,7 @@ use crate::cli::{CompileArgs, Pins, VerifyArgs};
 use crate::debugging::{Dumper, Printer, Progress};
 use crate::library::{Compiled, Model};
 use crate::parts::{self, Split};
-use crate::report::{self, Census};
+use crate::report::{self, Census, Invocation};
 use crate::usage::usage;
 use crate::verify::Verification;
 
@@ -29,6 +29,8 @@ pub(crate) struct Job<'a> {
     pub(crate) samples: Samples,
     /// Whether to count operators, which only a report shows.
     pub(crate) wants_census: bool,
+    /// Whether to keep a rewrite of each rule, which only the HTML report shows.
+    pub(crate) wants_examples: bool,
 }
 
 /// Refuses what is wrong with any pipeline and model.
@@ -66,7 +68,15 @@ impl<'a> Job<'a> {
             pipeline.settings_mut().target = Some(crate::target::load(name, registry)?);
         }
         pipeline.settings_mut().protect.extend(args.protect.iter().cloned());
-        Ok(Self { args, registry, pipeline, model, samples: Samples::default(), wants_census: !args.report.is_empty() })
+        Ok(Self {
+            args,
+            registry,
+            pipeline,
+            model,
+            samples: Samples::default(),
+            wants_census: !args.report.is_empty(),
+            wants_examples: args.report.iter().any(|path| report::is_page(path)),
+        })
     }
 
     /// Reads the model and pins its inputs.
@@ -134,6 +144,9 @@ impl<'a> Job<'a> {
         if let Some(path) = output.filter(|path| !is_standard_output(path)) {
             manager = manager.provide(Destination::new(path, surgec_backend_onnx::value_names));
         }
+        if self.wants_examples {
+            manager = manager.keeping_examples();
+        }
         if let Some(verification) = &mut verification {
             manager = manager.instrument(verification);
         }
@@ -141,6 +154,7 @@ impl<'a> Job<'a> {
             manager = manager.instrument(&mut verifier);
         }
         let mut outcome = manager.instrument(&mut spans).instrument(&mut timing).run(&mut module)?;
+        outcome.report("invocation", Invocation::new(args.command_line.as_deref(), &args.pipeline, &args.pins));
         census.into_iter().for_each(|census| outcome.report("operators", census.after(&module)));
 
         progress.show("verifying");

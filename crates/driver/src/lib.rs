@@ -161,7 +161,9 @@ pub fn main_with(registry: Registry) -> ExitCode {
 /// and `arguments` the rest. It gives the exit code, but ends the process for `--help` and arguments that it cannot read.
 pub fn run_command(registry: &Registry, program: &[OsString], arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let name = program.first().cloned().unwrap_or_default();
-    let mut cli = cli::Cli::parse_from([name].into_iter().chain(arguments));
+    let arguments: Vec<OsString> = arguments.into_iter().collect();
+    let mut cli = cli::Cli::parse_from([&name].into_iter().chain(&arguments));
+    cli.compile.command_line = report::command_line(program, &arguments);
     cli.compile.program = program.iter().map(|word| word.to_string_lossy().into()).collect();
     let Err(error) = commands::run(cli, registry) else { return 0 };
     let closed = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::BrokenPipe;

@@ -28,9 +28,9 @@ mod versions;
 mod weights;
 
 pub use framework::{
-    ClosurePass, Context, Effect, Float, Instrument, IntoOperand, IntoOperands, Manager, Operand, Outcome, Pass,
-    PassEntry, PassError, PassRecord, PassRun, Patch, PatchNode, Pipeline, PipelineError, Registry, Rule, Settings,
-    Spans, Timing, Verifier,
+    ClosurePass, Context, Effect, Examples, Float, Instrument, IntoOperand, IntoOperands, Manager, Operand, Outcome,
+    Pass, PassEntry, PassError, PassRecord, PassRun, Patch, PatchNode, Pipeline, PipelineError, Registry, Rule,
+    Settings, Spans, Timing, Verifier,
 };
 pub use legalize::Destination;
 pub use partition::{Link, Offender, Part, PartSummary, Partition, PartitionSummary};

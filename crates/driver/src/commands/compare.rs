@@ -7,14 +7,14 @@ use surgec_analysis::{CompareOptions, Session, compare};
 use surgec_passes::{Outcome, Registry};
 
 use crate::cli::CompareArgs;
-use crate::report::{self, Report};
+use crate::report::{self, Invocation, Report, Subject};
 use crate::verify::Runnable;
 use crate::{collisions, data};
 
 /// How many layers the terminal shows.
 const SHOWN_LAYERS: usize = 20;
 
-pub(crate) fn run(args: &CompareArgs, registry: &Registry) -> anyhow::Result<()> {
+pub(crate) fn run(args: &CompareArgs, command_line: Option<&str>, registry: &Registry) -> anyhow::Result<()> {
     report::check_formats(&args.report)?;
     let operators = registry.operators();
     let reference = Runnable::open(&args.reference)?;
@@ -36,7 +36,9 @@ pub(crate) fn run(args: &CompareArgs, registry: &Registry) -> anyhow::Result<()>
     let is_same = comparison.is_same();
     let mut outcome = Outcome::default();
     outcome.report("comparison", comparison);
-    let report = Report { model: &args.model, passes: &[], outcome: &outcome };
+    outcome.report("invocation", Invocation::new(command_line, "", &args.sizes));
+    let subject = Subject { module: &model.whole, registry, partition: None, examples: None };
+    let report = Report { model: &args.model, passes: &[], outcome: &outcome, subject };
     args.report.iter().try_for_each(|path| report.write(path))?;
     if !is_same {
         bail!("{} differs {verdict}", args.model.display());

@@ -45,11 +45,11 @@ pub(crate) fn run(cli: Cli, registry: &Registry) -> anyhow::Result<()> {
             Ok(std::io::stdout().write_all(&script)?)
         }
         Some(Command::Run(args)) => run::run(&args, registry),
-        Some(Command::Compare(args)) => compare::run(&args, registry),
-        Some(Command::OnnxTool(args)) => onnx_tool::run(&args, registry),
+        Some(Command::Compare(args)) => compare::run(&args, cli.compile.command_line.as_deref(), registry),
+        Some(Command::OnnxTool(args)) => onnx_tool::run(&args, cli.compile.command_line, registry),
         Some(Command::Reduce(args)) => reduce::run(&args, registry),
         Some(Command::Check(args)) => check::run(&args, registry),
-        Some(Command::Partition(args)) => partition::run(args, registry),
+        Some(Command::Partition(args)) => partition::run(args, cli.compile.command_line, registry),
         Some(Command::Merge(args)) => merge::run(&args, registry),
         Some(Command::Passes(args)) => passes::run(&args, registry),
     }

@@ -21,11 +21,11 @@ use crate::usage::usage;
 
 const FOLDING: &str = r#"{"version": 1, "passes": ["fold-constants", "dead-code", "infer-shapes"]}"#;
 
-pub(crate) fn run(args: &OnnxToolArgs, registry: &Registry) -> anyhow::Result<()> {
+pub(crate) fn run(args: &OnnxToolArgs, command_line: Option<String>, registry: &Registry) -> anyhow::Result<()> {
     let output = |mode| args.out.as_deref().ok_or_else(|| usage(format!("the mode {mode} needs --out")));
     match args.mode {
         OnnxToolMode::Profile => {
-            let mut translated = translate(args)?;
+            let mut translated = CompileArgs { command_line, ..translate(args)? };
             translated.report.push(args.file.clone().unwrap_or_else(|| STANDARD_OUTPUT.into()));
             translated.set.extend(args.exclude_ops.iter().map(|kinds| format!("profile.hide={kinds}")));
             compile::run_job(Job::new(&translated, registry, pipelines::load("profile", registry)?)?, compile::save)

@@ -20,14 +20,22 @@ use crate::verify::Runnable;
 /// Stored outputs come from another runtime. ONNX's own model tests allow as much.
 const TEST_DATA_TOLERANCE: f64 = 1e-3;
 
-pub(crate) fn run(args: PartitionArgs, registry: &Registry) -> anyhow::Result<()> {
+pub(crate) fn run(args: PartitionArgs, command_line: Option<String>, registry: &Registry) -> anyhow::Result<()> {
     crate::report::check_formats(&args.report)?;
     let config = Config::read(&args.config).map_err(|cause| usage(format!("{}: {cause:#}", args.config.display())))?;
     let options = json!({"unsupported": config.unsupported, "neutral": config.neutral});
     let pipeline = Pipeline::of_pass("partition", options, registry)?;
     let PartitionArgs { pins, set, report, verification, .. } = args;
     let tolerance = verification.tolerance.share.unwrap_or(TEST_DATA_TOLERANCE);
-    let args = CompileArgs { model: Some(config.model.clone()), pins, set, report, verification, ..Default::default() };
+    let args = CompileArgs {
+        model: Some(config.model.clone()),
+        pins,
+        set,
+        report,
+        verification,
+        command_line,
+        ..Default::default()
+    };
     run_job(Job::new(&args, registry, pipeline)?, |_, module, outcome| {
         let split = Split::of(module, outcome, 1)?.context("the `partition` pass did not run")?;
         parts::write(&split, &config.folder, &config.name)?;

@@ -148,6 +148,7 @@ impl Compilation {
         };
         let mut job = Job::new(args, &registry, pipeline)?;
         job.wants_census = true;
+        job.wants_examples = true;
         job.prepare(&mut module)?;
         self.samples.check(&module, registry.operators()).context("the samples")?;
         job.samples = self.samples;

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::{Map, Value};
-use surgec_passes::{Outcome, PassRecord};
+use surgec_ir::Module;
+use surgec_passes::{Examples, Outcome, Partition, PassRecord, Registry};
 
 use super::model::Model;
 use crate::parts::Split;
@@ -51,7 +53,18 @@ impl Compiled {
     pub fn report(&self) -> Result<Report> {
         let mut summary = Vec::new();
         self.summarize(&mut summary)?;
-        Ok(Report { source: self.source.clone(), json: self.findings().json()?, summary: String::from_utf8(summary)? })
+        let drawn = Drawn {
+            module: self.model.module().clone(),
+            registry: self.model.registry.clone(),
+            partition: self.outcome.get().cloned(),
+            examples: self.outcome.examples().cloned(),
+        };
+        Ok(Report {
+            source: self.source.clone(),
+            json: self.findings().json()?,
+            summary: String::from_utf8(summary)?,
+            drawn: Arc::new(drawn),
+        })
     }
 
     pub(crate) fn write_report(&self, path: &Path) -> Result<()> {
@@ -66,7 +79,13 @@ impl Compiled {
     }
 
     fn findings(&self) -> report::Report<'_> {
-        report::Report { model: &self.source, passes: &self.passes, outcome: &self.outcome }
+        let subject = report::Subject {
+            module: self.model.module(),
+            registry: &self.model.registry,
+            partition: self.outcome.get(),
+            examples: self.outcome.examples(),
+        };
+        report::Report { model: &self.source, passes: &self.passes, outcome: &self.outcome, subject }
     }
 }
 
@@ -76,6 +95,21 @@ pub struct Report {
     source: PathBuf,
     json: Map<String, Value>,
     summary: String,
+    drawn: Arc<Drawn>,
+}
+
+/// What the page's graph is made of, once the page is asked for.
+struct Drawn {
+    module: Module,
+    registry: Arc<Registry>,
+    partition: Option<Partition>,
+    examples: Option<Examples>,
+}
+
+impl fmt::Debug for Drawn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Drawn").finish_non_exhaustive()
+    }
 }
 
 impl Report {
@@ -86,7 +120,11 @@ impl Report {
 
     /// The HTML report, a page that needs no other file.
     pub fn html(&self) -> Result<String> {
-        Ok(report::render_page(&self.source, &self.json)?)
+        let Drawn { module, registry, partition, examples } = &*self.drawn;
+        let subject = report::Subject { module, registry, partition: partition.as_ref(), examples: examples.as_ref() };
+        let mut page = Vec::new();
+        report::write_page(&self.source, &self.json, subject, &mut page)?;
+        Ok(String::from_utf8(page)?)
     }
 }
 

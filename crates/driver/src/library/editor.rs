@@ -99,7 +99,7 @@ impl PassEditor<'_, '_> {
     pub fn permit(&mut self, rule: &'static str, node: Node) -> Result<bool> {
         let node = self.model.node_id(node)?;
         let is_free = self.protected.binary_search(&node).is_err();
-        Ok(is_free && self.cx.permit(rule, |_| self.model.module.describe_node(node)))
+        Ok(is_free && self.cx.permit_in(&self.model.module, rule, |module| module.describe_node(node)))
     }
 }
 

@@ -3,6 +3,7 @@
 mod census;
 mod csv;
 mod html;
+mod invocation;
 mod layers;
 mod parts;
 mod summary;
@@ -10,17 +11,19 @@ mod table;
 mod text;
 mod units;
 
-use std::io::Write;
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value};
 use surgec_analysis::Comparison;
 use surgec_backend_onnx::Staging;
 use surgec_passes::{Outcome, PassRecord};
 
 use crate::usage::usage;
 pub(crate) use census::Census;
-pub(crate) use html::render as render_page;
+pub(crate) use html::{Subject, write as write_page};
+pub(crate) use invocation::{Invocation, command_line};
 pub(crate) use layers::write_layers;
 pub(crate) use units::bytes;
 
@@ -33,6 +36,18 @@ pub(crate) struct Report<'a> {
     pub(crate) model: &'a Path,
     pub(crate) passes: &'a [PassRecord],
     pub(crate) outcome: &'a Outcome,
+    pub(crate) subject: Subject<'a>,
+}
+
+/// The JSON report.
+#[derive(Serialize)]
+struct Document<'a, Fields> {
+    version: u32,
+    model: String,
+    passes: &'a [PassRecord],
+    remarks: &'a [String],
+    #[serde(flatten)]
+    fields: Fields,
 }
 
 #[derive(Clone, Copy)]
@@ -64,41 +79,55 @@ pub(crate) fn check_formats(paths: &[PathBuf]) -> anyhow::Result<()> {
     }
 }
 
+pub(crate) fn is_page(path: &Path) -> bool {
+    matches!(Format::of(path), Some(Format::Html))
+}
+
 impl Report<'_> {
+    fn document(&self) -> impl Serialize + '_ {
+        Document {
+            version: VERSION,
+            model: self.model.display().to_string(),
+            passes: self.passes,
+            remarks: self.outcome.remarks(),
+            fields: self.outcome.fields(),
+        }
+    }
+
     pub(crate) fn json(&self) -> serde_json::Result<Map<String, Value>> {
-        let mut fields = Map::from_iter([
-            ("version".into(), json!(VERSION)),
-            ("model".into(), json!(self.model.display().to_string())),
-            ("passes".into(), serde_json::to_value(self.passes)?),
-            ("remarks".into(), json!(self.outcome.remarks())),
-        ]);
-        fields.extend(self.outcome.report_fields()?);
-        Ok(fields)
+        serde_json::from_value(serde_json::to_value(self.document())?)
     }
 
     /// Writes the report whole or not at all. A name of no known format gets text.
     pub(crate) fn write(&self, path: &Path) -> anyhow::Result<()> {
         if path == Path::new(STANDARD_OUTPUT) {
-            return Ok(text::write_tables(self, &mut std::io::stdout().lock())?);
-        }
-        let mut content = Vec::new();
-        match Format::of(path).unwrap_or(Format::Text) {
-            Format::Json => writeln!(content, "{}", serde_json::to_string_pretty(&self.json()?)?)?,
-            Format::Csv => csv::write(self, &mut content)?,
-            Format::Html => content = html::render(self.model, &self.json()?)?.into_bytes(),
-            Format::Text => {
-                self.summarize(&mut content)?;
-                writeln!(content)?;
-                text::write_tables(self, &mut content)?;
-            }
+            let mut out = BufWriter::new(io::stdout().lock());
+            text::write_tables(self, &mut out)?;
+            return Ok(out.flush()?);
         }
         let mut staging = Staging::default();
-        staging.file(path, &content)?;
+        staging.stream(path, |out| self.write_as(Format::of(path).unwrap_or(Format::Text), out))?;
         Ok(staging.commit()?)
     }
 
+    fn write_as(&self, format: Format, out: &mut impl Write) -> io::Result<()> {
+        match format {
+            Format::Json => {
+                serde_json::to_writer_pretty(&mut *out, &self.document())?;
+                writeln!(out)
+            }
+            Format::Csv => Ok(csv::write(self, out)?),
+            Format::Html => html::write(self.model, &self.document(), self.subject, out),
+            Format::Text => {
+                self.summarize(out)?;
+                writeln!(out)?;
+                text::write_tables(self, out)
+            }
+        }
+    }
+
     /// What fits one screen.
-    pub(crate) fn summarize(&self, out: &mut impl Write) -> std::io::Result<()> {
+    pub(crate) fn summarize(&self, out: &mut impl Write) -> io::Result<()> {
         match self.outcome.get::<Comparison>() {
             Some(comparison) => {
                 writeln!(out, "{}: {comparison}", if comparison.is_same() { "Same" } else { "Different" })

@@ -9,15 +9,25 @@ pub(super) fn write<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> std::io::Result<()> {
-    let rows: Vec<_> =
-        std::iter::once(headings.map(|heading| heading.trim_start_matches('>').into())).chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count().min(WIDEST_COLUMN)).max().unwrap_or(0)
-    });
-    rows.iter().try_for_each(|row| {
-        let cells = row.iter().zip(widths).zip(headings).map(|((cell, width), heading)| {
+    // The widths depend on all rows. A string for each cell would take several times the room of the text.
+    let mut text = String::new();
+    let mut lengths: Vec<[usize; N]> = Vec::new();
+    let mut widths = [0; N];
+    for row in std::iter::once(headings.map(|heading| heading.trim_start_matches('>').into())).chain(rows) {
+        for (cell, width) in row.iter().zip(&mut widths) {
+            *width = cell.chars().count().min(WIDEST_COLUMN).max(*width);
+            text += cell;
+        }
+        lengths.push(row.map(|cell| cell.len()));
+    }
+    let mut rest = text.as_str();
+    for row in lengths {
+        let cells = row.into_iter().zip(widths).zip(headings).map(|((length, width), heading)| {
+            let (cell, later) = rest.split_at(length);
+            rest = later;
             if heading.starts_with('>') { format!("{cell:>width$}") } else { format!("{cell:width$}") }
         });
-        writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())
-    })
+        writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+    }
+    Ok(())
 }

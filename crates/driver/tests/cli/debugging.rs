@@ -43,6 +43,20 @@ fn a_failing_pass_leaves_a_command_that_fails_alike() {
 }
 
 #[test]
+fn inspect_gives_a_script_the_interface_the_weights_and_the_faults() {
+    let sandbox = Sandbox::with_model(
+        "(float[n, ?, 3] x) => (float[] y) <float[2] w = {1, 2}> { [bad] a = Add(x, w) y = Odd(a) }",
+    );
+    let summary: serde_json::Value = serde_json::from_str(&sandbox.ok("inspect m.onnxtxt --json")).unwrap();
+    assert_eq!(summary["inputs"][0]["shape"], serde_json::json!(["n", null, 3]));
+    assert!(summary["outputs"][0]["shape"].is_null());
+    assert_eq!(summary["weights"][0]["bytes"], 8);
+    assert_eq!(summary["operators"][1], serde_json::json!({"operator": "Odd", "nodes": 1, "known": false}));
+    assert_eq!(summary["faults"][0]["node"], "Add `bad`");
+    sandbox.fails("inspect m.onnxtxt --json --text", 2, &["--json", "--text"]);
+}
+
+#[test]
 fn diff_sees_through_names_but_not_through_weights() {
     let sandbox = Sandbox::with_model(MODEL);
     let text = sandbox.read("m.onnxtxt");

@@ -56,6 +56,20 @@ fn a_report_keeps_its_fields() {
 }
 
 #[test]
+fn a_report_keeps_its_invocation_and_its_explanations() {
+    let sandbox = with_samples();
+    sandbox.ok("model.onnxtxt -p reporting.json --input-shape x:1x2 --report new.json");
+    assert_has_fields(&sandbox.json("new.json"), &sandbox.json("explained-report.json"), "report");
+}
+
+#[test]
+fn inspect_keeps_its_fields() {
+    let sandbox = with_samples();
+    let summary = serde_json::from_str(&sandbox.ok("inspect model.onnxtxt --json")).unwrap();
+    assert_has_fields(&summary, &sandbox.json("inspect.json"), "inspect");
+}
+
+#[test]
 fn a_folder_of_parts_runs_and_its_manifest_keeps_its_fields() {
     let sandbox = with_samples();
     assert!(sandbox.ok("compare model.onnxtxt parts").starts_with("Same"));

@@ -128,11 +128,21 @@ impl<'a> Context<'a> {
     /// It is refused if the user skips the rule, or while a wrong rewrite is being searched for.
     pub fn permit(&mut self, rule: &'static str, what: impl Fn(&Module) -> String) -> bool {
         let mut tally = Tally { settings: self.settings, outcome: self.outcome, fired: &mut self.fired };
-        let allowed = tally.allows(rule) && !tally.is_spent();
-        if allowed {
-            tally.count(rule, || what(self.module));
+        tally.permit(rule, self.module, self.operators, what)
+    }
+
+    /// Like [`Context::permit`], for a pass that has taken the model out of the context while it edits.
+    #[doc(hidden)]
+    pub fn permit_in(&mut self, module: &Module, rule: &'static str, what: impl Fn(&Module) -> String) -> bool {
+        let mut tally = Tally { settings: self.settings, outcome: self.outcome, fired: &mut self.fired };
+        tally.permit(rule, module, self.operators, what)
+    }
+
+    /// Ends the example of a direct edit, so that later changes are not taken for a part of it.
+    pub(super) fn settle_example(&mut self) {
+        if let Some(collector) = &mut self.outcome.collector {
+            collector.settle(self.module, self.operators);
         }
-        allowed
     }
 
     /// How often a rule has fired in this run of the pass.
@@ -149,6 +159,7 @@ impl<'a> Context<'a> {
 
     /// Applies rules to the main graph and all bodies until none fires.
     pub fn rewrite(&mut self, mut rules: Vec<Rule>) -> anyhow::Result<()> {
+        self.settle_example();
         let (protected, may_round, before) = (self.protected(), self.may_round(), self.module.revision());
         // A repair must see the sizes that the target sees.
         let is_cautious = !rules.iter().any(Rule::is_repair);

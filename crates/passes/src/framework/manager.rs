@@ -89,6 +89,12 @@ impl<'a> Manager<'a> {
         self
     }
 
+    /// Keeps the first rewrite of each rule, before and after.
+    pub fn keeping_examples(mut self) -> Self {
+        self.outcome.collector = Some(Default::default());
+        self
+    }
+
     /// Hands the passes something that they find with [`Outcome::get`], such as sample inputs.
     pub fn provide<T: std::any::Any>(mut self, product: T) -> Self {
         self.outcome.publish(product);
@@ -180,6 +186,7 @@ impl<'a> Manager<'a> {
             let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             Err(anyhow::anyhow!("it panicked: {}", message.unwrap_or("no message")))
         })?;
+        cx.settle_example();
         // A pass may find that what it did costs more than it usually does.
         (run.effect, run.fired, run.changed) = (cx.effect, cx.fired, cx.module.revision() != before);
         run.rewrites.end = self.outcome.rewrites;

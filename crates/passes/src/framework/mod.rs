@@ -2,7 +2,9 @@
 
 mod closure_pass;
 mod context;
+mod drawing;
 mod effect;
+mod examples;
 mod instrument;
 mod manager;
 mod outcome;
@@ -15,7 +17,9 @@ mod settings;
 
 pub use closure_pass::ClosurePass;
 pub use context::Context;
+pub(crate) use drawing::{Drawing, Pen, node_label, value_label};
 pub use effect::Effect;
+pub use examples::Examples;
 pub use instrument::{Instrument, PassRecord, PassRun, Spans, Timing, Verifier};
 pub(crate) use manager::Unconvertible;
 pub use manager::{Manager, PassError};

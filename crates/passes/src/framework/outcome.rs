@@ -1,12 +1,39 @@
 use std::any::Any;
 
 use rustc_hash::FxHashSet;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 use surgec_ir::GraphId;
 
-/// The name of a report's field, and how to encode a product as it.
-type Field = (&'static str, fn(&dyn Any) -> serde_json::Result<Value>);
+use super::examples::{Collector, Examples};
+
+/// The name of a report's field, and how to see a product as its content.
+type Field = (&'static str, fn(&dyn Any) -> Content<'_>);
+type Content<'a> = Box<dyn erased_serde::Serialize + 'a>;
+
+/// The fields of two objects as one object.
+#[derive(Serialize)]
+struct Merged<'a> {
+    #[serde(flatten)]
+    earlier: Content<'a>,
+    #[serde(flatten)]
+    later: Content<'a>,
+}
+
+fn is_object(content: &Content) -> bool {
+    let mut first_byte = [0];
+    // The encoding ends with an error once that byte is written.
+    let _full = serde_json::to_writer(&mut first_byte[..], content);
+    first_byte == *b"{"
+}
+
+struct Fields<'a>(Vec<(&'static str, Content<'a>)>);
+
+impl Serialize for Fields<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, content)| (name, content)))
+    }
+}
 
 /// What the passes of a run leave behind besides the model.
 #[derive(Default)]
@@ -17,6 +44,8 @@ pub struct Outcome {
     pub(crate) rewrites: u64,
     pub(crate) last_rewrite: Option<String>,
     pub(crate) rules_by_graph: FxHashSet<(GraphId, &'static str)>,
+    /// Only a run for an HTML report has one.
+    pub(crate) collector: Option<Collector>,
 }
 
 impl Outcome {
@@ -34,7 +63,7 @@ impl Outcome {
     /// Like [`Outcome::publish`], and makes the result a field of the report. It replaces an earlier one of its type in
     /// that field, and is merged with objects of other types there.
     pub fn report<T: Any + Serialize>(&mut self, field: &'static str, product: T) {
-        self.store(product, Some((field, |product| serde_json::to_value(product.downcast_ref::<T>()))));
+        self.store(product, Some((field, |product| Box::new(product.downcast_ref::<T>()))));
     }
 
     /// The latest result of this type.
@@ -58,15 +87,32 @@ impl Outcome {
     /// The fields that passes have added to the report.
     #[doc(hidden)]
     pub fn report_fields(&self) -> serde_json::Result<Map<String, Value>> {
-        let mut fields = Map::new();
-        for (product, (name, encode)) in self.products.iter().filter_map(|(product, field)| Some((product, (*field)?)))
-        {
-            match (fields.entry(name).or_insert(Value::Null), encode(product.as_ref())?) {
-                (Value::Object(old), Value::Object(new)) => old.extend(new),
-                (old, new) => *old = new,
-            }
+        serde_json::from_value(serde_json::to_value(self.fields())?)
+    }
+
+    /// Like [`Outcome::report_fields`], but encoded only while they are written.
+    #[doc(hidden)]
+    pub fn fields(&self) -> impl Serialize + '_ {
+        let mut fields: Vec<(&'static str, Content)> = Vec::new();
+        for (product, field) in &self.products {
+            let Some((name, content_of)) = *field else { continue };
+            let later = content_of(product.as_ref());
+            let Some(position) = fields.iter().position(|(own, _)| *own == name) else {
+                fields.push((name, later));
+                continue;
+            };
+            let (_, earlier) = fields.remove(position);
+            let can_merge = is_object(&earlier) && is_object(&later);
+            let content: Content = if can_merge { Box::new(Merged { earlier, later }) } else { later };
+            fields.insert(position, (name, content));
         }
-        Ok(fields)
+        Fields(fields)
+    }
+
+    /// The first rewrite of each rule, if the manager was [asked](crate::Manager::keeping_examples) for them.
+    #[doc(hidden)]
+    pub fn examples(&self) -> Option<&Examples> {
+        self.collector.as_ref().map(|collector| &collector.examples)
     }
 
     /// How many rewrites were made.

@@ -18,6 +18,8 @@ pub(super) struct Report {
     converted_nodes: usize,
     pub(super) casts: usize,
     reasons: BTreeMap<Reason, usize>,
+    /// Each of those reasons in words.
+    explanations: BTreeMap<Reason, &'static str>,
     kept: Vec<Kept>,
     #[serde(flatten)]
     evidence: Evidence,
@@ -59,8 +61,16 @@ impl Report {
     pub(super) fn new(module: &Module, units: &Units, verdicts: &[Verdict], plan: &[bool], evidence: Evidence) -> Self {
         let Conversion { from, to } = units.conversion;
         let verdicts = &units.ties.spread(verdicts);
-        let mut report =
-            Self { from, to, converted_nodes: 0, casts: 0, reasons: BTreeMap::new(), kept: Vec::new(), evidence };
+        let mut report = Self {
+            from,
+            to,
+            converted_nodes: 0,
+            casts: 0,
+            reasons: BTreeMap::new(),
+            explanations: BTreeMap::new(),
+            kept: Vec::new(),
+            evidence,
+        };
         let mut seen: SideTable<NodeId, bool> = SideTable::default();
         for ((unit, verdict), &converted) in units.list.iter().zip(verdicts).zip(plan) {
             if std::mem::replace(&mut seen[unit.node], true) {
@@ -75,6 +85,7 @@ impl Report {
             let name =
                 node.output(0).filter(|_| node.name().is_empty()).map_or(node.name(), |output| module[output].name());
             *report.reasons.entry(reason).or_default() += 1;
+            report.explanations.insert(reason, reason.phrase());
             report.kept.push(Kept { node: name.to_str().into(), operator: node.kind().into(), reason });
         }
         report

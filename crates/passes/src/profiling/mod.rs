@@ -2,12 +2,14 @@
 
 mod annotate_memory;
 mod naming;
+mod outline;
 mod plan_memory;
 mod profile;
 mod schedule;
 
 pub use annotate_memory::{AliveTensor, UsedMemory};
 pub use naming::Label;
+pub use outline::Outline;
 pub use plan_memory::{MemoryPlan, PlacedBuffer};
 pub use profile::{Bound, Costs, Coverage, CriticalPath, Device, GroupRow, Groups, NodeRow, OperatorRow, Profile};
 pub use profile::{Cache, CacheTensor, Phase, Run, SharedWeight, Uncounted};

@@ -7,26 +7,19 @@ use serde::{Serialize, Serializer};
 use surgec_analysis::{Amount, Facts, Figure, SymbolNames};
 use surgec_ir::{Module, NodeId, Text, ValueId};
 
-use crate::framework::Context;
+use crate::framework::{Context, node_label, value_label};
 
 /// A name from the model. It is a string in JSON, and is displayed with control characters escaped.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Label(Text);
 
 impl Label {
-    /// A node's own name, or else that of its first output.
     pub(super) fn of_node(module: &Module, node: NodeId) -> Self {
-        let outputs = module[node].outputs().iter().flatten().map(|&output| module[output].name());
-        let name = std::iter::once(module[node].name()).chain(outputs).find(|name| !name.is_empty());
-        Self(name.cloned().unwrap_or_else(|| module[node].op().name().into()))
+        Self(node_label(module, node))
     }
 
-    /// A tensor's own name. One that a rewrite made may have none, and is called after its node.
     pub(super) fn of_value(module: &Module, value: ValueId) -> Self {
-        match module[value].producer().filter(|_| module[value].name().is_empty()) {
-            Some(node) => format!("result of {}", Self::of_node(module, node).0.to_str()).into(),
-            None => module[value].name().into(),
-        }
+        Self(value_label(module, value))
     }
 
     /// The memory that a node's body or function needs.

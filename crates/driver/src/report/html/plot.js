@@ -1,70 +1,121 @@
 "use strict";
 
-const FRAME = { width: 640, height: 250, left: 66, right: 626, top: 10, bottom: 214 };
+const PLOT_HEIGHT = 250;
+const PLOT_MARGIN = { left: 66, right: 14, top: 10, bottom: 36 };
+/** A pointer that moves fewer pixels than this has clicked. */
+const LEAST_DRAG = 5;
 
 /** An axis `{min, max, log, base}` laid between two coordinates. Its ticks are round in that base, 10 or 2. */
 function scale({ min, max, log, base = 10 }, from, to) {
-  const [forth, back] = log ? [Math.log10, (power) => 10 ** power] : [(value) => value, (value) => value];
-  const [low, span] = [forth(min), forth(max) - forth(min) || 1];
+  const forth = log ? Math.log10 : (value) => value;
+  const back = log ? (power) => 10 ** power : (value) => value;
+  const low = forth(min);
+  const span = forth(max) - low || 1;
   const unit = base ** Math.floor(Math.log(span / 6) / Math.log(base));
   const step = Math.max(1, unit * [1, 2, 5, 10].find((factor) => span / (unit * factor) <= 6.5));
   const ticks = [];
-  for (let at = Math.ceil(low / step) * step; at <= low + span; at += step) ticks.push(back(at));
-  const at = (value) => from + ((forth(value) - low) / span) * (to - from);
-  return { at, valueAt: (position) => back(low + ((position - from) / (to - from)) * span), ticks };
+  for (let tick = Math.ceil(low / step) * step; tick <= low + span; tick += step) ticks.push(back(tick));
+  return {
+    min,
+    max,
+    ticks,
+    at: (value) => from + ((forth(value) - low) / span) * (to - from),
+    valueAt: (position) => back(low + ((position - from) / (to - from)) * span),
+  };
 }
 
 /**
- * A chart. Each axis has a `format`, and may have a `title`. `draw(x, y)` gives the marks, where `x.at(value)` is a
- * coordinate. `tip(x, y, point)` gives the text at the pointer. With `zoom`, dragging selects a range of x.
+ * A chart that follows the sizes, the selection and its own width. `describe` gives what it shows now, or nothing:
+ * - `x` and `y`, the axes. Each has a `format`, and may have a `title`.
+ * - `draw(x, y)` for the marks, where `x.at(value)` is a coordinate, and `highlight(x, y)` for those of the selection.
+ * - `find(x, y, point)` for the `tip` and the `subject` at the pointer.
+ *
+ * With `zooms`, dragging selects a range of x.
  */
-function plot({ label, x: wholeX, y: axisY, draw, tip, zoom }) {
-  const { width, height, left, right, top, bottom } = FRAME;
-  const root = svg("svg", { class: "plot", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label });
-  const selection = svg("rect", { class: "selection", y: top, height: bottom - top });
-  const y = scale(axisY, bottom, top);
-  let x, dragged;
+function plot({ label, zooms, describe }) {
+  const root = svg("svg", { class: "plot", height: PLOT_HEIGHT, role: "img", "aria-label": label });
+  const frame = { left: PLOT_MARGIN.left, top: PLOT_MARGIN.top, bottom: PLOT_HEIGHT - PLOT_MARGIN.bottom };
+  const band = svg("rect", { class: "band", y: frame.top, height: frame.bottom - frame.top, width: 0 });
+  const highlights = svg("g", { class: "highlights" });
+  let width = 0;
+  let chart, x, y, zoomed, dragStart;
 
-  function render(axisX) {
-    x = scale(axisX, left, right);
+  function render() {
+    chart = describe();
+    root.classList.toggle("empty", !chart);
+    if (!chart || !width) return refill(root);
+    const { left, top, bottom } = frame;
+    const right = width - PLOT_MARGIN.right;
+    x = scale({ ...chart.x, ...zoomed }, left, right);
+    y = scale(chart.y, bottom, top);
     const text = (x, y, anchor, content, transform) => svg("text", { x, y, "text-anchor": anchor, transform }, content);
-    const frame = { x: left, y: top, width: right - left, height: bottom - top };
-    root.replaceChildren(
-      ...y.ticks.map((tick) => svg("line", { class: "grid", x1: left, x2: right, y1: y.at(tick), y2: y.at(tick) })),
-      ...y.ticks.map((tick) => text(left - 7, y.at(tick) + 4, "end", axisY.format(tick))),
-      ...x.ticks.map((tick) => text(x.at(tick), bottom + 15, "middle", axisX.format(tick))),
-      text((left + right) / 2, height - 4, "middle", axisX.title),
-      text(-(top + bottom) / 2, 10, "middle", axisY.title, "rotate(-90)"),
+    const box = { x: left, y: top, width: right - left, height: bottom - top };
+    refill(root,
+      y.ticks.map((tick) => svg("line", { class: "grid", x1: left, x2: right, y1: y.at(tick), y2: y.at(tick) })),
+      y.ticks.map((tick) => text(left - 7, y.at(tick) + 4, "end", chart.y.format(tick))),
+      svg("g", { class: "ticks" }, x.ticks.map((tick) => text(x.at(tick), bottom + 15, "middle", chart.x.format(tick)))),
+      text((left + right) / 2, PLOT_HEIGHT - 4, "middle", chart.x.title),
+      text(-(top + bottom) / 2, 10, "middle", chart.y.title, "rotate(-90)"),
       // A nested svg clips the marks to the frame.
-      svg("svg", { ...frame, viewBox: Object.values(frame).join(" ") }, draw(x, y)),
-      selection,
+      svg("svg", { ...box, viewBox: Object.values(box).join(" ") }, chart.draw(x, y), highlights),
+      band,
     );
+    highlight();
   }
 
+  function highlight() {
+    if (chart && width) refill(highlights, chart.highlight(x, y));
+  }
+
+  /** A pointer beyond the frame counts as at its edge. */
   function pointAt(event) {
-    const point = new DOMPoint(event.clientX, event.clientY).matrixTransform(root.getScreenCTM().inverse());
-    return { x: Math.min(Math.max(point.x, left), right - 0.01), y: point.y };
+    const corner = root.getBoundingClientRect();
+    const across = Math.min(Math.max(event.clientX - corner.left, frame.left), width - PLOT_MARGIN.right - 0.01);
+    return { x: across, y: event.clientY - corner.top };
   }
 
   function endDrag() {
-    dragged = undefined;
-    selection.setAttribute("width", 0);
+    dragStart = undefined;
+    fill(band, { width: 0 });
   }
 
-  render(wholeX);
-  return fill(root, {
-    pointerdown: (event) => (dragged = zoom ? pointAt(event).x : undefined),
+  function zoomTo(range) {
+    zoomed = range;
+    render();
+  }
+
+  figuresChanged.listen(render);
+  selectionChanged.listen(highlight);
+  const holder = html("div", {}, root);
+  new ResizeObserver(() => {
+    const room = Math.max(holder.clientWidth, 240);
+    if (room === width) return;
+    width = room;
+    render();
+  }).observe(holder);
+  fill(root, {
+    pointerdown(event) {
+      if (event.button !== 0) return;
+      dragStart = pointAt(event).x;
+      root.setPointerCapture(event.pointerId);
+    },
     pointermove(event) {
       const point = pointAt(event);
-      showTip(event, tip(x, y, point));
-      if (dragged) fill(selection, { x: Math.min(dragged, point.x), width: Math.abs(dragged - point.x) }, []);
+      showTip(event, chart.find(x, y, point)?.tip);
+      if (zooms && dragStart) fill(band, { x: Math.min(dragStart, point.x), width: Math.abs(dragStart - point.x) });
     },
     pointerup(event) {
-      const [from, to] = [dragged, pointAt(event).x].sort((a, b) => a - b);
-      if (dragged && to - from > 4) render({ ...wholeX, min: Math.floor(x.valueAt(from)), max: Math.ceil(x.valueAt(to)) });
+      if (!dragStart) return;
+      const point = pointAt(event);
+      const from = Math.min(dragStart, point.x);
+      const to = Math.max(dragStart, point.x);
       endDrag();
+      if (to - from < LEAST_DRAG) select(chart.find(x, y, point)?.subject);
+      else if (zooms) zoomTo({ min: Math.floor(x.valueAt(from)), max: Math.ceil(x.valueAt(to)) });
     },
-    pointerleave: (event) => (showTip(event), endDrag()),
-    dblclick: () => render(wholeX),
-  }, []);
+    pointercancel: endDrag,
+    pointerleave: (event) => showTip(event),
+    dblclick: () => zoomTo(undefined),
+  });
+  return holder;
 }

@@ -1,6 +1,7 @@
 //! Rewriting: a rule reads the graph and returns a patch, and one worklist applies them.
 
 mod apply;
+mod example;
 mod guard;
 mod operand;
 mod patch;

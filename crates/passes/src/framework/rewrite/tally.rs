@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
-use surgec_ir::GraphId;
+use surgec_analysis::Operators;
+use surgec_ir::{GraphId, Module};
 
 use crate::framework::outcome::Outcome;
 use crate::framework::settings::Settings;
@@ -29,6 +30,24 @@ impl Tally<'_> {
     /// Counts a rule that had a share in another's rewrite.
     pub(super) fn credit(&mut self, rule: &'static str) {
         *self.fired.entry(rule).or_default() += 1;
+    }
+
+    /// Counts one direct edit of `module`, if it is allowed.
+    pub(crate) fn permit(
+        &mut self,
+        rule: &'static str,
+        module: &Module,
+        operators: &Operators,
+        what: impl Fn(&Module) -> String,
+    ) -> bool {
+        if !self.allows(rule) || self.is_spent() {
+            return false;
+        }
+        self.count(rule, || what(module));
+        if let Some(collector) = &mut self.outcome.collector {
+            collector.await_edit(rule, || what(module), module, operators);
+        }
+        true
     }
 
     pub(crate) fn count(&mut self, rule: &'static str, place: impl Fn() -> String) {

@@ -8,6 +8,7 @@ use surgec_analysis::{Facts, Operators, View};
 use surgec_ir::{Module, NodeId, SideTable, Use, ValueId};
 
 use super::apply::{Staged, continue_node};
+use super::example::Begun;
 use super::guard::Guard;
 use super::patch::Patch;
 use super::revision::revised;
@@ -201,6 +202,8 @@ impl<'a> Rewriter<'a> {
         if let Some(guard) = &mut self.guard {
             guard.note(View::new(self.module, self.facts, self.operators), &staged);
         }
+        let collector = self.tally.outcome.collector.as_ref();
+        let example = collector.and_then(|collector| Begun::new(collector, rule, root, &staged, self.view()));
         let mut changed = staged.claims.changed.clone();
         changed.sort_unstable();
         changed.dedup();
@@ -212,6 +215,9 @@ impl<'a> Rewriter<'a> {
         }
         let producers = staged.replacements.iter().filter_map(|&(old, _)| self.module[old].producer());
         self.sweep(staged.nodes.iter().copied().chain(producers).collect())?;
+        if let Some((example, collector)) = example.zip(self.tally.outcome.collector.as_mut()) {
+            example.finish(collector, &staged, View::new(self.module, self.facts, self.operators));
+        }
         for &node in staged.nodes.iter().rev() {
             let inner: Vec<NodeId> = self.module[node].bodies().flat_map(|body| self.module.walk(body)).collect();
             inner.into_iter().rev().chain([node]).for_each(|node| self.queue(node));

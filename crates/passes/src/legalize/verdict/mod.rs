@@ -63,6 +63,8 @@ struct Verdict {
     commands: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     sizes: BTreeMap<String, Points>,
+    /// What to know about the sizes, and what the verdict does not cover.
+    notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -114,8 +116,14 @@ impl Pass for VerdictPass {
             accepted = Acceptance::Refused;
             refusals.extend(obstacles.into_iter().map(|(node, kind, reason)| objector.object(node, kind, reason)));
         }
-        let mut verdict =
-            Verdict { target: target.name().into(), accepted, refusals, commands: Vec::new(), sizes: BTreeMap::new() };
+        let mut verdict = Verdict {
+            target: target.name().into(),
+            accepted,
+            refusals,
+            commands: Vec::new(),
+            sizes: BTreeMap::new(),
+            notes: Vec::new(),
+        };
         if has_engines && accepted != Acceptance::Refused {
             verdict.commands = engines.iter().map(|engine| engine.command(target, &profile)).collect();
             verdict.sizes = profile.named.iter().map(|(name, dim)| (name.clone(), profile.of(*dim))).collect();
@@ -125,8 +133,10 @@ impl Pass for VerdictPass {
         anyhow::ensure!(!self.strict || accepted == Acceptance::Whole, "{}", lines.join("\n"));
         if has_engines && accepted != Acceptance::Refused {
             lines.extend(words::sizes(&profile));
+            verdict.notes = words::doubts(&profile);
         }
-        lines.extend(caveats(view, target));
+        verdict.notes.extend(caveats(view, target));
+        lines.extend(verdict.notes.iter().cloned());
         cx.outcome().remark(lines.join("\n"));
         cx.outcome().report("verdict", verdict);
         Ok(())

@@ -65,7 +65,7 @@ impl Verdict {
     }
 }
 
-/// What the commands' sizes are, and how to change them.
+/// What the commands' sizes are.
 pub(super) fn sizes(profile: &Profile) -> Vec<String> {
     if profile.named.is_empty() {
         return Vec::new();
@@ -74,6 +74,15 @@ pub(super) fn sizes(profile: &Profile) -> Vec<String> {
     let named = profile.named.iter().take(LISTED);
     lines.extend(named.map(|(name, dim)| format!("  {}: {:?}", Text::from(name.as_str()), profile.of(*dim))));
     lines.extend(more(profile.named.len(), "sizes", "  "));
+    lines
+}
+
+/// Why the commands' sizes may not be the right ones.
+pub(super) fn doubts(profile: &Profile) -> Vec<String> {
+    let mut lines = Vec::new();
+    if profile.named.is_empty() {
+        return lines;
+    }
     if profile.is_guessed {
         lines.push(
             "The sizes are guesses unless `verdict.sizes` gives them: set them to what the engine will get.".into(),

@@ -4,7 +4,7 @@ use serde::Serialize;
 use surgec_analysis::{Amount, CacheEntry, Figure, SizeSolver, Sizes, View, cache_entries};
 use surgec_ir::{Dim, Owner, Symbol};
 
-use super::runs::{Run, wishes};
+use super::runs::{Run, decoder_wishes};
 use crate::profiling::naming::{Label, Speller};
 
 /// The report's `profile.cache`.
@@ -50,11 +50,7 @@ impl Cache {
         let bytes_per_token: Amount = entries.iter().map(|entry| token_bytes(view, entry)).sum();
         let solver = SizeSolver::new(view);
         let mut phase = |past: i64, new: i64| {
-            let mut wished = wishes(view, &solver, past.saturating_add(new));
-            for entry in &entries {
-                wished.extend(entry.past_length.as_symbol().map(|symbol| (symbol, past)));
-                wished.extend(entry.new_length.as_symbol().map(|symbol| (symbol, new)));
-            }
+            let wished = decoder_wishes(view, &solver, &entries, past, new);
             let switch = switch(view, first).map(|(symbol, with_cache)| (symbol, i64::from(with_cache == (past > 0))));
             let sizes = solver.solve(&Sizes::from_iter(switch), &wished)?;
             let size_of = |symbol| sizes.get(&symbol).copied();

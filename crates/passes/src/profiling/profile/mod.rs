@@ -23,6 +23,7 @@ pub use groups::{Bound, CriticalPath, Device, GroupRow, Groups};
 use nodes::Measured;
 pub use nodes::{Coverage, NodeRow, OperatorRow, SharedWeight, Uncounted};
 pub use runs::Run;
+pub(super) use runs::ordinary_sizes;
 
 /// What the main graph costs: the report's `profile`. A node stands for its bodies and the function that it calls.
 #[derive(Clone, Debug, Serialize)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use surgec_analysis::{Amount, Figure, Liveness, Meter, SizeSolver, Sizes, View};
+use surgec_analysis::{Amount, CacheEntry, Figure, Liveness, Meter, SizeSolver, Sizes, View, cache_entries};
 use surgec_ir::{NodeId, SideTable, Symbol};
 
 use crate::profiling::naming::Speller;
@@ -25,10 +25,10 @@ pub struct Run {
 }
 
 impl Run {
-    /// A run at sizes that the model accepts, as near as can be to a batch of 1 and ordinary other dims.
+    /// A run at the [ordinary sizes](ordinary_sizes).
     pub(super) fn example(view: View, speller: &mut Speller) -> Option<Self> {
         let solver = SizeSolver::new(view);
-        let sizes = solver.solve(&Sizes::default(), &wishes(view, &solver, ORDINARY_SIZE))?;
+        let sizes = ordinary_sizes(view, &solver)?;
         Some(Self::at(view, &solver, &sizes, speller))
     }
 
@@ -60,8 +60,31 @@ impl Run {
     }
 }
 
+/// Sizes that the model accepts, as near as can be to a batch of 1 and ordinary other dims.
+pub(crate) fn ordinary_sizes(view: View, solver: &SizeSolver) -> Option<Sizes> {
+    let cache = cache_entries(view);
+    let wished = match cache.first() {
+        Some(entry) => {
+            let new_tokens = entry.new_length.as_int().unwrap_or(ORDINARY_SIZE);
+            decoder_wishes(view, solver, &cache, ORDINARY_SIZE, new_tokens)
+        }
+        None => wishes(view, solver, ORDINARY_SIZE),
+    };
+    solver.solve(&Sizes::default(), &wished)
+}
+
+/// For a run of a decoder on `new` tokens after `past`. Any other dim, such as a mask's, is taken to cover them all.
+pub(super) fn decoder_wishes(view: View, solver: &SizeSolver, cache: &[CacheEntry], past: i64, new: i64) -> Sizes {
+    let mut wished = wishes(view, solver, past.saturating_add(new));
+    for entry in cache {
+        wished.extend(entry.past_length.as_symbol().map(|symbol| (symbol, past)));
+        wished.extend(entry.new_length.as_symbol().map(|symbol| (symbol, new)));
+    }
+    wished
+}
+
 /// 1 for the first dim of each input, and `size` for all others.
-pub(super) fn wishes(view: View, solver: &SizeSolver, size: i64) -> Sizes {
+fn wishes(view: View, solver: &SizeSolver, size: i64) -> Sizes {
     let module = view.module();
     let inputs = module[module.main()].inputs().iter().map(|input| view.value(input.value));
     let batches = inputs.filter_map(|input| input.shape().filter(|shape| shape.len() > 1)?[0].as_symbol());

@@ -1,103 +1,158 @@
 "use strict";
 {
-  const profile = report.profile;
-  const groups = profile?.groups ?? [];
-  const plotted = groups.filter((group) => group.intensity > 0);
+  const { profile } = report;
+  const EXAMPLE_DEVICE = { peak_flops: 10e12, bandwidth: 300e9 };
+  const device = { ...(profile?.device ?? EXAMPLE_DEVICE) };
+  const groups = (profile?.groups ?? []).map((group, index) => ({ ...group, index }));
+  const firstNode = (group) => nodeNamed(group.name, group.steps[0]);
+  const holds = (group) => selection.node !== undefined && group.steps.includes(selection.node) && firstNode(group)?.node === group.steps[0];
 
-  /** The least time of a group on a device, and whether arithmetic sets it. */
-  function limit(group, device) {
-    const [computing, moving] = [group.flops / device.peak_flops, group.external_bytes / device.bandwidth];
-    return { seconds: Math.max(computing, moving), isCompute: computing > moving };
+  /** For each group at the present sizes and on the present device: its `intensity`, `bound` and `seconds`. */
+  const limits = derived(() => groups.map((group) => {
+    const flops = at(group.flops);
+    const moved = at(group.external_bytes);
+    const unknown = [flops, moved].find((figure) => !isNumber(figure));
+    if (unknown) return { intensity: unknown, seconds: unknown };
+    const computing = flops / device.peak_flops;
+    const moving = moved / device.bandwidth;
+    return { intensity: flops / Math.max(moved, 1), bound: computing > moving ? "compute" : "memory", seconds: Math.max(computing, moving) };
+  }));
+
+  /** The chain of groups with the most FLOPs, and of those the longest. */
+  const criticalPath = derived(() => {
+    const chains = [];
+    const costlier = (a, b) => (!a || (b.flops - a.flops || b.length - a.length) >= 0 ? b : a);
+    for (const group of groups) {
+      const before = group.dependencies.map((index) => chains[index]).reduce(costlier, undefined);
+      const own = at(group.flops);
+      const flops = (before?.flops ?? 0) + (isNumber(own) ? own : 0);
+      chains.push({ group, before, flops, length: (before?.length ?? 0) + 1 });
+    }
+    const last = chains.reduce(costlier, undefined);
+    const members = new Set();
+    for (let chain = last; chain; chain = chain.before) members.add(chain.group);
+    return { members, flops: last.flops, isKnown: groups.every((group) => isNumber(at(group.flops))) };
+  });
+
+  /** Repeated layers share one dot, whose area is their share of the time. */
+  function rooflineDots() {
+    const dots = new Map();
+    limits().forEach(({ intensity, bound, seconds }, index) => {
+      if (!(intensity > 0)) return;
+      const key = `${bound} ${Math.round(60 * Math.log10(intensity))}`;
+      if (!dots.has(key)) dots.set(key, { intensity, bound, members: [], seconds: 0 });
+      dots.get(key).members.push(groups[index]);
+      dots.get(key).seconds += seconds;
+    });
+    return [...dots.values()];
   }
 
-  function roofline(device) {
+  function roofline() {
+    const dots = rooflineDots();
+    if (!dots.length) return undefined;
     const ridge = device.peak_flops / device.bandwidth;
     const attainable = (intensity) => Math.min(device.peak_flops, intensity * device.bandwidth);
-    const least = plotted.reduce((least, group) => Math.min(least, group.intensity), ridge) / 2;
-    const most = Math.max(ridge, largest(plotted.map((group) => group.intensity))) * 2;
-    // Repeated layers share one dot, whose area is their share of the time.
-    const dots = new Map();
-    for (const group of plotted) {
-      const key = Math.round(60 * Math.log10(group.intensity));
-      if (!dots.has(key)) dots.set(key, { group, members: 0, seconds: 0, isCompute: limit(group, device).isCompute });
-      dots.get(key).members += 1;
-      dots.get(key).seconds += limit(group, device).seconds;
-    }
-    const longest = largest([...dots.values()].map((dot) => dot.seconds));
-    const centre = ({ group }, x, y) => ({ cx: x.at(group.intensity), cy: y.at(attainable(group.intensity)) });
-    const chart = plot({
-      label: "The attainable speed of each fusion group",
+    const least = Math.min(ridge, ...dots.map((dot) => dot.intensity)) / 2;
+    const most = Math.max(ridge, ...dots.map((dot) => dot.intensity)) * 2;
+    const longest = largest(dots.map((dot) => dot.seconds));
+    const circle = (dot, x, y) =>
+      ({ cx: x.at(dot.intensity), cy: y.at(attainable(dot.intensity)), r: 2 + 10 * Math.sqrt(dot.seconds / longest) });
+    return {
       x: { min: least, max: most, log: true, format: count, title: "FLOPs per byte" },
       y: { min: attainable(least) / 1.5, max: device.peak_flops * 2.5, log: true, format: count, title: "FLOP/s" },
-      draw: (x, y) => [
-        svg("polyline", {
-          points: [least, ridge, most].map((at) => `${x.at(at)},${y.at(attainable(at))}`).join(" "),
-          fill: "none",
-          stroke: "var(--faint)",
-        }),
-        ...[...dots.values()].map((dot) => {
-          const colour = dot.isCompute ? "var(--c0)" : "var(--c1)";
-          const look = { fill: colour, stroke: colour, "fill-opacity": 0.35 };
-          return svg("circle", { ...centre(dot, x, y), r: 2 + 10 * Math.sqrt(dot.seconds / longest), ...look });
-        }),
-      ],
-      tip(x, y, point) {
-        const distance = (dot) => Math.hypot(centre(dot, x, y).cx - point.x, centre(dot, x, y).cy - point.y);
-        const dot = [...dots.values()].reduce((a, b) => (distance(b) < distance(a) ? b : a));
-        if (distance(dot) > 16) return null;
-        const others = dot.members > 1 ? ` and ${dot.members - 1} more` : "";
-        return `${dot.group.name}${others}\n${dot.group.pattern}\n${count(dot.group.intensity)} FLOPs per byte, ${time(dot.seconds)}`;
+      draw(x, y) {
+        const roof = [least, ridge, most].map((intensity) => `${x.at(intensity)},${y.at(attainable(intensity))}`);
+        return [
+          svg("polyline", { points: roof.join(" "), fill: "none", stroke: "var(--faint)" }),
+          dots.map((dot) => svg("circle", { class: `dot ${dot.bound}`, ...circle(dot, x, y) })),
+        ];
+      },
+      highlight: (x, y) => dots.filter((dot) => dot.members.some(holds)).map((dot) => svg("circle", circle(dot, x, y))),
+      find(x, y, point) {
+        const distance = (dot) => Math.hypot(circle(dot, x, y).cx - point.x, circle(dot, x, y).cy - point.y);
+        const dot = dots.reduce((a, b) => (distance(b) < distance(a) ? b : a));
+        if (distance(dot) > 16) return undefined;
+        const [group] = dot.members;
+        const others = dot.members.length > 1 ? ` and ${dot.members.length - 1} more` : "";
+        const tip = `${group.name}${others}\n${group.pattern}\n${count(dot.intensity)} FLOPs per byte, ${time(dot.seconds)}`;
+        return { tip, subject: firstNode(group) };
+      },
+    };
+  }
+
+  function timeBound() {
+    const known = limits().filter((limit) => limit.bound);
+    const computing = known.filter((limit) => limit.bound === "compute").length;
+    const bounds = `${exact(computing)} compute-bound (blue), ${exact(known.length - computing)} memory-bound (orange)`;
+    const unknown = limits().find((limit) => !limit.bound);
+    if (!unknown) {
+      const seconds = sum(known.map((limit) => limit.seconds));
+      return note(html("b", {}, `At least ${time(seconds)}`), `${atTheseSizes()}. Groups: ${bounds}.`);
+    }
+    const missing = `${exact(groups.length - known.length)} of ${plural(groups.length, "group")}`;
+    return note(html("b", {}, "The time is unknown"), `, for ${missing}: ${unknown.seconds.unknown}. The others: ${bounds}.`);
+  }
+
+  function deviceField(key, unit, label) {
+    const field = numberField({
+      name: key,
+      label,
+      value: device[key] / unit,
+      wanted: "a number from 1e-9 to 1e9",
+      parse: (text) => (Number(text) >= 1e-9 && Number(text) <= 1e9 ? Number(text) : undefined),
+      change(rate) {
+        device[key] = rate * unit;
+        figuresChanged.send();
       },
     });
-    const limits = groups.filter((group) => isNumber(group.intensity)).map((group) => limit(group, device));
-    const [seconds, compute] = [limits.reduce((sum, it) => sum + it.seconds, 0), limits.filter((it) => it.isCompute).length];
-    return [chart, note(`At least ${time(seconds)}: ${compute} groups are compute-bound (blue), ${limits.length - compute} memory-bound (orange).`)];
+    return field.element;
   }
 
   section({
     title: "Roofline",
-    when: profile,
+    when: groups.length,
     half: true,
-    draw() {
-      if (!plotted.length) return note("No group has arithmetic that is a number. Dynamic dims must be pinned with --dim or --input-shape.");
-      const device = { ...(profile.device ?? { peak_flops: 10e12, bandwidth: 300e9 }) };
-      const chart = html("div", {}, roofline(device));
-      const field = (key, unit, label) => {
-        function input({ target }) {
-          if (!(target.valueAsNumber > 0 && Number.isFinite(target.valueAsNumber * unit))) return;
-          device[key] = target.valueAsNumber * unit;
-          chart.replaceChildren(...roofline(device));
-        }
-        return html("label", {}, html("input", { type: "number", min: 0, step: "any", value: device[key] / unit, input }), label);
-      };
-      const whose = profile.device ? "Your device" : "An example device; enter yours";
-      return [html("div", { class: "controls" }, whose, field("peak_flops", 1e12, "TFLOP/s"), field("bandwidth", 1e9, "GB/s")), chart];
-    },
+    draw: () => [
+      html("div", { class: "controls" },
+        profile.device ? "Your device" : "An example device; enter yours",
+        deviceField("peak_flops", 1e12, "TFLOP/s"),
+        deviceField("bandwidth", 1e9, "GB/s")),
+      plot({ label: "The attainable speed of each fusion group", describe: roofline }),
+      live(timeBound),
+    ],
   });
+
+  function groupsCaption() {
+    const { members, flops, isKnown } = criticalPath();
+    return note(
+      `Nodes that a runtime would fuse: ${plural(groups.length, "group")} in ${plural(profile.stages, "stage")}, `,
+      `the widest of ${exact(profile.widest_stage)}. The critical path has ${plural(members.size, "group")} with `,
+      `${isKnown ? "" : "at least "}${count(flops)} FLOPs. Bound and time are for the roofline's device.`,
+    );
+  }
 
   section({
     title: "Groups",
     when: groups.length,
     draw() {
-      const { stages, widest_stage: widest, critical_path: path, device } = profile;
-      const critical = new Set(path.groups);
-      const figure = (title, key, format) => ({ title, get: (index) => groups[index][key], format });
+      const limit = (title, key, format) => ({ title, get: (group) => limits()[group.index][key], format });
       return [
-        note(`Nodes that a runtime would fuse: ${groups.length} groups in ${stages} stages, the widest of ${widest}. ` +
-          `The critical path has ${path.groups.length} groups with ${count(path.flops)} FLOPs.`),
-        table([...groups.keys()], [
-          { title: "#", get: (index) => index, format: exact },
-          figure("First node", "name"),
-          figure("Pattern", "pattern"),
-          { ...figure("FLOPs", "flops", count), bar: (index) => groups[index].flops / profile.flops || null },
-          figure("External", "external_bytes", bytes),
-          figure("Internal", "internal_bytes", bytes),
-          figure("FLOPs/byte", "intensity", count),
-          ...(device ? [figure("Bound", "bound"), figure("Time", "seconds", time)] : []),
-          figure("Stage", "stage", exact),
-          { title: "After", get: (index) => groups[index].dependencies.join(", ") },
-          { title: "Path", get: (index) => (critical.has(index) ? "critical" : "") },
-        ], { sortBy: isNumber(profile.flops) && "FLOPs" }),
+        live(groupsCaption),
+        table(groups, [
+          figureColumn("#", "index", exact),
+          textColumn("First node", "name", firstNode),
+          textColumn("Pattern", "pattern"),
+          figureColumn("FLOPs", "flops", count, () => profileTotals().flops),
+          limit("Bound", "bound"),
+          limit("Time", "seconds", time),
+          limit("FLOPs/byte", "intensity", count),
+          figureColumn("External", "external_bytes", bytes),
+          figureColumn("Internal", "internal_bytes", bytes),
+          figureColumn("MACs", "macs", count),
+          figureColumn("Stage", "stage", exact),
+          { title: "After", get: (group) => group.dependencies.join(", ") },
+          { title: "Path", get: (group) => (criticalPath().members.has(group) ? "critical" : "") },
+        ], { sortBy: "FLOPs", holds }),
       ];
     },
   });
