@@ -22,7 +22,9 @@ pub(crate) fn committing() -> MutexGuard<'static, ()> {
 pub fn discard_staged_files() {
     let commit = committing();
     let live = lock(&LIVE);
-    live.iter().for_each(|path| remove(path));
+    for path in live.iter() {
+        remove(path);
+    }
     std::mem::forget((commit, live));
 }
 

@@ -288,12 +288,16 @@ mod tests {
     fn a_running_total_recovers_from_long_and_unknown_sizes() {
         let mut sizes: Vec<_> = (0..300).map(|index| Amount::from(dim(&format!("n{index}")))).collect();
         let mut running = RunningTotal::default();
-        sizes.iter().enumerate().for_each(|(key, size)| running.insert(key, size));
+        for (key, size) in sizes.iter().enumerate() {
+            running.insert(key, size);
+        }
         assert_eq!(running.total().cause(), TOO_LONG.cause());
         sizes.push(Amount::unknown("a cause"));
         running.insert(300, &sizes[300]);
         assert_eq!(running.total().cause(), Some("a cause"));
-        sizes.iter().enumerate().skip(1).for_each(|(key, size)| running.remove(key, size));
+        for (key, size) in sizes.iter().enumerate().skip(1) {
+            running.remove(key, size);
+        }
         assert_eq!(text(&running.total()), "n0");
     }
 }

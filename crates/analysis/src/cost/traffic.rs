@@ -28,7 +28,9 @@ impl Meter<'_> {
         let mut seen = FxHashSet::default();
         for node in nodes.iter().map(|&node| view.node(node)) {
             let outside = module.operands(node.id()).filter(|&value| !is_member(module[value].producer()));
-            outside.filter(|&value| seen.insert(value)).for_each(|value| traffic.external += &bytes_read(node, value));
+            for value in outside.filter(|&value| seen.insert(value)) {
+                traffic.external += &bytes_read(node, value);
+            }
             for output in node.outputs() {
                 let uses = module[output.id()].uses();
                 let stays = uses.iter().all(|&site| is_member(module.user_in(node.node().graph(), site)));

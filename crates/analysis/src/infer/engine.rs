@@ -45,10 +45,20 @@ pub(super) struct Inference<'a> {
 impl<'a> Inference<'a> {
     /// An engine that learns nothing, so that its facts are spelled as those that exist.
     pub(super) fn new(module: &'a Module, operators: &'a Operators, facts: &'a mut Facts) -> Self {
-        let (calls, visited) = Default::default();
         let visits_left = SPARE_VISITS + VISITS_PER_NODE * module.node_count();
-        let (depth, observes, learns, at, implied) = Default::default();
-        Self { module, operators, facts, calls, visited, depth, observes, learns, visits_left, at, implied }
+        Self {
+            module,
+            operators,
+            facts,
+            calls: Vec::new(),
+            visited: Vec::new(),
+            depth: 0,
+            observes: false,
+            learns: false,
+            visits_left,
+            at: None,
+            implied: None,
+        }
     }
 
     /// Walks the main graph, and lists what its nodes and those of its bodies imply.
@@ -85,7 +95,9 @@ impl<'a> Inference<'a> {
         for (index, input) in module[graph].inputs().iter().enumerate() {
             self.store(input.value, inputs.get(index).cloned().unwrap_or_default());
         }
-        module.nodes(graph).for_each(|node| self.node(node));
+        for node in module.nodes(graph) {
+            self.node(node);
+        }
     }
 
     pub(super) fn node(&mut self, id: NodeId) {
@@ -213,10 +225,16 @@ impl<'a> Inference<'a> {
 
     fn forget(&mut self, graph: GraphId) {
         let module = self.module;
-        module[graph].inputs().iter().for_each(|input| self.facts.values[input.value] = Fact::default());
+        for input in module[graph].inputs().iter() {
+            self.facts.values[input.value] = Fact::default();
+        }
         for node in module.nodes(graph) {
-            module[node].outputs().iter().flatten().for_each(|&output| self.facts.values[output] = Fact::default());
-            module[node].bodies().for_each(|body| self.forget(body));
+            for &output in module[node].outputs().iter().flatten() {
+                self.facts.values[output] = Fact::default();
+            }
+            for body in module[node].bodies() {
+                self.forget(body);
+            }
             self.facts.faults.remove(&node);
         }
     }

@@ -77,7 +77,9 @@ impl Facts {
         let (inputs, input_dims) = declared::input_facts(module);
         let knowledge = Knowledge::new(module[module.main()].inputs().iter().map(|input| input.value));
         let mut facts = Self { knowledge, input_dims, is_cautious, ..Self::default() };
-        module.values().for_each(|value| facts.note_constant(module, value));
+        for value in module.values() {
+            facts.note_constant(module, value);
+        }
         let mut walks = 0;
         while Inference::new(module, operators, &mut facts).model(&inputs, walks < LEARNING_WALKS) {
             walks += 1;

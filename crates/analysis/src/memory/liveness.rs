@@ -93,7 +93,9 @@ impl Liveness {
         let workspaces = nodes.iter().enumerate().map(|(step, &node)| (step, workspace(meter, node)));
         let workspaces: Vec<_> = workspaces.filter(|(_, bytes)| *bytes != Amount::ZERO).collect();
         let mut used = running_totals(&activations, nodes.len().max(1));
-        workspaces.iter().for_each(|(step, bytes)| used[*step] += bytes);
+        for (step, bytes) in workspaces.iter() {
+            used[*step] += bytes;
+        }
         let peak = used.iter().fold(Amount::ZERO, Amount::max);
         used.truncate(nodes.len());
         Self { nodes, activations, workspaces, used, peak }

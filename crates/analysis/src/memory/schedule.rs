@@ -125,7 +125,9 @@ impl Flow {
     /// Runs the ready step with the lowest `key` of the bytes that it adds, and of those the earliest in `base`.
     fn list(&self, base: &[usize], key: impl Fn(i128) -> i128) -> Vec<usize> {
         let mut rank = vec![0; base.len()];
-        base.iter().enumerate().for_each(|(position, &step)| rank[step] = position);
+        for (position, &step) in base.iter().enumerate() {
+            rank[step] = position;
+        }
         let mut growth: Vec<i128> = self.steps.iter().map(|step| step.written_bytes).collect();
         for tensor in self.tensors.iter().filter(|tensor| tensor.readers.len() == 1) {
             growth[tensor.readers[0]] -= tensor.freed_bytes;
@@ -146,12 +148,16 @@ impl Flow {
                 let readers = if unread[tensor] == 1 { &self.tensors[tensor].readers[..] } else { &[] };
                 if let Some(&last) = readers.iter().find(|&&reader| !done[reader]) {
                     growth[last] -= self.tensors[tensor].freed_bytes;
-                    ready.extend((waits[last] == 0).then(|| entry(last, &growth)));
+                    if waits[last] == 0 {
+                        ready.push(entry(last, &growth));
+                    }
                 }
             }
             for &consumer in &self.steps[step].consumers {
                 waits[consumer] -= 1;
-                ready.extend((waits[consumer] == 0).then(|| entry(consumer, &growth)));
+                if waits[consumer] == 0 {
+                    ready.push(entry(consumer, &growth));
+                }
             }
         }
         order

@@ -51,7 +51,9 @@ impl Operator {
             return (call, Err(error));
         }
         let elem = call.elem(0).ok();
-        call.outputs.iter_mut().flatten().for_each(|output| *output = Fact::of_elem(elem));
+        for output in call.outputs.iter_mut().flatten() {
+            *output = Fact::of_elem(elem);
+        }
         let mut infer = Infer { call, solver };
         let result = (self.shape)(&mut infer);
         self.complete_from_expansion(&mut infer);

@@ -103,7 +103,9 @@ fn runs(node: NodeRef, sizes: &Sizes) -> bool {
     let Some(operator) = node.operator() else { return true };
     let at_sizes = |dim: Dim| dim.substitute(&|symbol| sizes.get(&symbol).copied().map(Dim::from));
     let mut call = node.call();
-    call.inputs.iter_mut().flatten().for_each(|input| *input = input.map_dims(&at_sizes));
+    for input in call.inputs.iter_mut().flatten() {
+        *input = input.map_dims(&at_sizes);
+    }
     !matches!(operator.infer(call, &mut ()).1, Err(OpError::Invalid(_)))
 }
 

@@ -69,7 +69,9 @@ impl<'a> Search<'a> {
                 continue;
             }
             if self.holds(demand) || self.meet(demand, &[], CHAIN) {
-                demand.symbols.iter().for_each(|&symbol| self.kept.entry(symbol).or_default().push(demand));
+                for &symbol in &demand.symbols {
+                    self.kept.entry(symbol).or_default().push(demand);
+                }
             } else if demand.priority.is_needed() {
                 return None;
             }

@@ -55,15 +55,21 @@ pub(super) fn attribute(
             kind::TYPE_PROTO
         }
         AttrValue::Ints(values) => {
-            values.iter().for_each(|&value| out.int(Proto::INTS, value));
+            for &value in values.iter() {
+                out.int(Proto::INTS, value);
+            }
             kind::INTS
         }
         AttrValue::Floats(values) => {
-            values.iter().for_each(|&value| out.float(Proto::FLOATS, value));
+            for &value in values.iter() {
+                out.float(Proto::FLOATS, value);
+            }
             kind::FLOATS
         }
         AttrValue::Texts(values) => {
-            values.iter().for_each(|value| out.bytes(Proto::STRINGS, value.as_bytes()));
+            for value in values.iter() {
+                out.bytes(Proto::STRINGS, value.as_bytes());
+            }
             kind::STRINGS
         }
         AttrValue::Tensors(list) if !list.is_empty() && list.iter().all(|tensor| tensor.as_sparse().is_some()) => {
@@ -72,20 +78,28 @@ pub(super) fn attribute(
             kind::SPARSE_TENSORS
         }
         AttrValue::Tensors(list) => {
-            list.iter().for_each(|each| out.nested(Proto::TENSORS, |out| tensors.dense(out, b"", each, None)));
+            for each in list.iter() {
+                out.nested(Proto::TENSORS, |out| tensors.dense(out, b"", each, None));
+            }
             kind::TENSORS
         }
         AttrValue::Graphs(bodies) => {
-            bodies.iter().for_each(|&body| out.nested(Proto::GRAPHS, |out| graph(out, tensors, body)));
+            for &body in bodies.iter() {
+                out.nested(Proto::GRAPHS, |out| graph(out, tensors, body));
+            }
             kind::GRAPHS
         }
         AttrValue::Types(list) => {
-            list.iter().for_each(|declared| declared_type(out, Proto::TYPE_PROTOS, declared));
+            for declared in list.iter() {
+                declared_type(out, Proto::TYPE_PROTOS, declared);
+            }
             kind::TYPE_PROTOS
         }
         // An opaque attribute holds its own kind and doc string.
         _ => return,
     };
-    attribute.doc.iter().for_each(|doc| out.bytes(Proto::DOC_STRING, doc.as_bytes()));
+    if let Some(doc) = &attribute.doc {
+        out.bytes(Proto::DOC_STRING, doc.as_bytes());
+    }
     out.int(Proto::TYPE, kind.into());
 }

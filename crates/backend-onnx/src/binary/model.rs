@@ -30,11 +30,15 @@ pub(crate) fn model(layout: &Layout, weights: Weights) -> Encoded {
     out.optional(ModelProto::PRODUCER_NAME, info.producer_name.as_bytes());
     out.optional(ModelProto::PRODUCER_VERSION, info.producer_version.as_bytes());
     out.optional(ModelProto::DOMAIN, info.domain.as_bytes());
-    info.model_version.iter().for_each(|&version| out.int(ModelProto::MODEL_VERSION, version));
+    if let Some(version) = info.model_version {
+        out.int(ModelProto::MODEL_VERSION, version);
+    }
     out.nested(ModelProto::GRAPH, |out| writer.graph(out, &mut tensors, module.main()));
     opsets(&mut out, ModelProto::OPSET_IMPORT, &layout.opsets(module.main(), &info.opsets));
     out.notes(ModelProto::DOC_STRING, ModelProto::METADATA_PROPS, Some(&info.notes));
-    info.training_info.iter().for_each(|encoded| out.bytes(ModelProto::TRAINING_INFO, encoded));
+    for encoded in &info.training_info {
+        out.bytes(ModelProto::TRAINING_INFO, encoded);
+    }
     for function in module.functions() {
         out.nested(ModelProto::FUNCTIONS, |out| writer.function(out, &mut tensors, function));
     }
@@ -74,9 +78,15 @@ impl<'a> BinaryWriter<'a> {
         let layout = self.layout;
         let graph = function.graph;
         out.bytes(FunctionProto::NAME, function.op.name().as_bytes());
-        layout.inputs(graph).for_each(|input| out.bytes(FunctionProto::INPUT, input.name.as_bytes()));
-        layout.outputs(graph).for_each(|output| out.bytes(FunctionProto::OUTPUT, output.name.as_bytes()));
-        function.parameters.iter().for_each(|name| out.bytes(FunctionProto::ATTRIBUTE, name.as_bytes()));
+        for input in layout.inputs(graph) {
+            out.bytes(FunctionProto::INPUT, input.name.as_bytes());
+        }
+        for output in layout.outputs(graph) {
+            out.bytes(FunctionProto::OUTPUT, output.name.as_bytes());
+        }
+        for name in &function.parameters {
+            out.bytes(FunctionProto::ATTRIBUTE, name.as_bytes());
+        }
         self.nodes(out, tensors, FunctionProto::NODE, graph);
         opsets(out, FunctionProto::OPSET_IMPORT, &layout.opsets(graph, &function.opsets));
         out.bytes(FunctionProto::DOMAIN, function.op.domain().as_bytes());
@@ -101,7 +111,9 @@ impl<'a> BinaryWriter<'a> {
         layout
             .constant_nodes(graph)
             .for_each(|constant| out.nested(field, |out| self.constant(out, tensors, constant)));
-        layout.module.nodes(graph).for_each(|node| out.nested(field, |out| self.node(out, tensors, node)));
+        for node in layout.module.nodes(graph) {
+            out.nested(field, |out| self.node(out, tensors, node));
+        }
         for (input, output) in layout.identities(graph) {
             out.nested(field, |out| {
                 out.bytes(NodeProto::INPUT, input.as_bytes());
@@ -117,14 +129,20 @@ impl<'a> BinaryWriter<'a> {
         let value = Attribute::new(if tensor.as_sparse().is_some() { "sparse_value" } else { "value" }, tensor.clone());
         self.attributes(out, tensors, NodeProto::ATTRIBUTE, &[value]);
         // Opaque fields of a constant are those of a `TensorProto`.
-        notes.iter().for_each(|notes| out.doc_and_props(NodeProto::DOC_STRING, NodeProto::METADATA_PROPS, notes));
+        if let Some(notes) = notes {
+            out.doc_and_props(NodeProto::DOC_STRING, NodeProto::METADATA_PROPS, notes);
+        }
     }
 
     fn node(&self, out: &mut Message, tensors: &mut TensorEncoder, id: NodeId) {
         let layout = self.layout;
         let node = &self.layout.module[id];
-        layout.names(node.graph(), node.inputs()).for_each(|name| out.bytes(NodeProto::INPUT, name));
-        layout.names(node.graph(), node.outputs()).for_each(|name| out.bytes(NodeProto::OUTPUT, name));
+        for name in layout.names(node.graph(), node.inputs()) {
+            out.bytes(NodeProto::INPUT, name);
+        }
+        for name in layout.names(node.graph(), node.outputs()) {
+            out.bytes(NodeProto::OUTPUT, name);
+        }
         out.optional(NodeProto::NAME, layout.node_name(id).as_bytes());
         out.bytes(NodeProto::OP_TYPE, node.op().name().as_bytes());
         self.attributes(out, tensors, NodeProto::ATTRIBUTE, node.all_attrs());
@@ -151,7 +169,9 @@ fn declarations<'a>(out: &mut Message, field: u32, declarations: impl Iterator<I
     for Declaration { name, declared, notes } in declarations {
         out.nested(field, |out| {
             out.bytes(ValueInfoProto::NAME, name.as_bytes());
-            declared.iter().for_each(|declared| declared_type(out, ValueInfoProto::TYPE, declared));
+            if let Some(declared) = &declared {
+                declared_type(out, ValueInfoProto::TYPE, declared);
+            }
             out.notes(ValueInfoProto::DOC_STRING, ValueInfoProto::METADATA_PROPS, notes);
         });
     }

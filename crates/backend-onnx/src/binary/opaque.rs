@@ -13,7 +13,9 @@ pub(super) fn of_graph(out: &mut Message, opaque: &[u8], tensors: &FxHashSet<&[u
         field.number == GraphProto::QUANTIZATION_ANNOTATION
             && TensorAnnotation::decode(field.value()).is_ok_and(|on| !tensors.contains(&on.tensor_name[..]))
     };
-    RawField::each(opaque).filter(|field| !is_stale(field)).for_each(|field| out.encoded(&field.encoded));
+    for field in RawField::each(opaque).filter(|field| !is_stale(field)) {
+        out.encoded(&field.encoded);
+    }
 }
 
 /// The opaque fields of a node with these inputs and outputs.

@@ -73,14 +73,18 @@ impl<'a> TensorEncoder<'a> {
 
     /// The fields of a `TensorProto`.
     pub(super) fn dense(&mut self, out: &mut Message, name: &[u8], tensor: &Tensor, notes: Option<&Notes>) {
-        tensor.shape().iter().for_each(|&size| out.int(TensorProto::DIMS, size as i64));
+        for &size in tensor.shape().iter() {
+            out.int(TensorProto::DIMS, size as i64);
+        }
         out.int(TensorProto::DATA_TYPE, tensor.elem().code());
         out.optional(TensorProto::NAME, name);
         let weights = if stays_inline(tensor) { Weights::Inline } else { self.weights };
         match (weights, texts(tensor)) {
             (_, Some(array)) => {
                 let texts = array.as_texts().unwrap_or_default();
-                texts.iter().for_each(|text| out.bytes(TensorProto::STRING_DATA, text.as_bytes()));
+                for text in texts.iter() {
+                    out.bytes(TensorProto::STRING_DATA, text.as_bytes());
+                }
             }
             (Weights::Inline, _) => out.raw_data(TensorProto::RAW_DATA, tensor),
             (Weights::External(location), _) => {
@@ -102,7 +106,9 @@ impl<'a> TensorEncoder<'a> {
         let mut inline = Self::new(Weights::Inline);
         out.nested(SparseTensorProto::VALUES, |out| inline.dense(out, name, &sparse.values, notes));
         out.nested(SparseTensorProto::INDICES, |out| inline.dense(out, b"", &sparse.indices, None));
-        tensor.shape().iter().for_each(|&size| out.int(SparseTensorProto::DIMS, size as i64));
+        for &size in tensor.shape().iter() {
+            out.int(SparseTensorProto::DIMS, size as i64);
+        }
     }
 }
 

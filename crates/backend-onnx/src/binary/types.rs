@@ -22,7 +22,9 @@ pub(super) fn declared_type(out: &mut Message, field: u32, declared: &Type) {
                 out.nested(TypeProto::OPTIONAL_TYPE, |out| inner(out, TypeProtoOptional::ELEM_TYPE, item));
             }
             TypeKind::Map { key, value } => out.nested(TypeProto::MAP_TYPE, |out| {
-                key.iter().for_each(|key| out.int(TypeProtoMap::KEY_TYPE, key.code()));
+                if let Some(key) = key {
+                    out.int(TypeProtoMap::KEY_TYPE, key.code());
+                }
                 inner(out, TypeProtoMap::VALUE_TYPE, value);
             }),
             TypeKind::Opaque { domain, name } => out.nested(TypeProto::OPAQUE_TYPE, |out| {
@@ -36,13 +38,17 @@ pub(super) fn declared_type(out: &mut Message, field: u32, declared: &Type) {
 }
 
 fn inner(out: &mut Message, field: u32, inner: &Option<Arc<Type>>) {
-    inner.iter().for_each(|inner| declared_type(out, field, inner));
+    if let Some(inner) = inner {
+        declared_type(out, field, inner);
+    }
 }
 
 /// A dense or a sparse tensor type, which number their fields alike.
 fn tensor(out: &mut Message, field: u32, elem: Option<ElemType>, shape: Option<&[DeclaredDim]>) {
     out.nested(field, |out| {
-        elem.iter().for_each(|elem| out.int(TypeProtoTensor::ELEM_TYPE, elem.code()));
+        if let Some(elem) = elem {
+            out.int(TypeProtoTensor::ELEM_TYPE, elem.code());
+        }
         if let Some(shape) = shape {
             out.nested(TypeProtoTensor::SHAPE, |out| shape.iter().for_each(|each| dim(out, each)));
         }

@@ -80,7 +80,9 @@ impl Message {
         self.bytes.resize(end + shift, 0);
         self.bytes.copy_within(start..end, start + shift);
         encode_varint(length, &mut &mut self.bytes[start - 1..]);
-        self.gaps[first_gap..].iter_mut().for_each(|(place, _)| *place += shift);
+        for (place, _) in &mut self.gaps[first_gap..] {
+            *place += shift;
+        }
     }
 
     pub(super) fn entry(&mut self, field: u32, key: &[u8], value: &[u8]) {
@@ -99,7 +101,9 @@ impl Message {
 
     pub(super) fn doc_and_props(&mut self, doc_field: u32, props_field: u32, notes: &Notes) {
         self.optional(doc_field, notes.doc.as_bytes());
-        notes.props.iter().for_each(|(key, value)| self.entry(props_field, key.as_bytes(), value.as_bytes()));
+        for (key, value) in &notes.props {
+            self.entry(props_field, key.as_bytes(), value.as_bytes());
+        }
     }
 
     fn header(&mut self, field: u32, length: u64) {

@@ -30,7 +30,9 @@ pub(super) fn place(module: &Module, roots: &[GraphId]) -> SideTable<GraphId, Ve
             let is_unused = |&&value: &&ValueId| module[value].uses().is_empty() && module[value].constant().is_some();
             placed[graph].extend(module[graph].unused_constants().iter().filter(is_unused));
         }
-        homes.into_iter().for_each(|(value, home)| placed[home].push(value));
+        for (value, home) in homes {
+            placed[home].push(value);
+        }
         for graph in graphs {
             placed[graph].sort_unstable();
             placed[graph].dedup();

@@ -68,7 +68,9 @@ impl<'a> Namer<'a, '_> {
             self.note_clash(graph, module[input.value].name(), self.name_in(graph, input.value).is_none());
         }
         self.outputs(graph);
-        defined.iter().for_each(|&value| self.keep_label(graph, value));
+        for &value in defined.iter() {
+            self.keep_label(graph, value);
+        }
         for &value in &defined {
             if self.name_in(graph, value).is_none() {
                 let name = self.pool.numbered(self.stem(value));
@@ -82,8 +84,12 @@ impl<'a> Namer<'a, '_> {
             taken.extend(defined.iter().filter_map(|&value| self.name_in(graph, value).cloned()));
             taken.extend(self.names.outputs[graph].iter().map(|output| output.name.clone()));
         }
-        module.nodes(graph).flat_map(|node| module[node].bodies()).for_each(|body| self.graph(body));
-        taken.iter().for_each(|name| self.pool.release(name));
+        for body in module.nodes(graph).flat_map(|node| module[node].bodies()) {
+            self.graph(body);
+        }
+        for name in taken.iter() {
+            self.pool.release(name);
+        }
     }
 
     fn outputs(&mut self, graph: GraphId) {

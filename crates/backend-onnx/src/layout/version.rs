@@ -18,7 +18,9 @@ pub(super) fn ir_version(module: &Module, roots: &[GraphId], constants: &SideTab
         needs.require(true, FUNCTIONS);
         needs.require(!function.defaults.all_attrs().is_empty(), ATTRIBUTE_DEFAULTS);
         needs.require(!function.op.overload().is_empty(), METADATA_AND_OVERLOADS);
-        function.defaults.all_attrs().iter().for_each(|default| needs.attribute(default));
+        for default in function.defaults.all_attrs().iter() {
+            needs.attribute(default);
+        }
     }
     for graph in roots.iter().flat_map(|&root| module.graphs_in(root)) {
         needs.graph(module, graph, &constants[graph]);
@@ -63,27 +65,41 @@ impl Needs {
     fn graph(&mut self, module: &Module, graph: GraphId, constants: &[ValueId]) {
         self.require(graph != module.main() && !constants.is_empty(), ModelInfo::FREE_INITIALIZERS);
         self.notes(module[graph].notes());
-        constants.iter().for_each(|&constant| self.value(module, constant));
+        for &constant in constants.iter() {
+            self.value(module, constant);
+        }
         for input in module[graph].inputs() {
             self.require(input.default.is_some(), ModelInfo::FREE_INITIALIZERS);
-            input.default.iter().for_each(|default| self.tensor(default));
+            if let Some(default) = &input.default {
+                self.tensor(default);
+            }
             self.value(module, input.value);
         }
         for output in module[graph].outputs() {
             self.notes(output.notes.as_deref());
-            output.declared.iter().for_each(|declared| self.declared(declared));
+            if let Some(declared) = &output.declared {
+                self.declared(declared);
+            }
         }
         for node in module.nodes(graph).map(|node| &module[node]) {
             self.notes(node.notes());
-            node.all_attrs().iter().for_each(|attribute| self.attribute(attribute));
-            node.outputs().iter().flatten().for_each(|&output| self.value(module, output));
+            for attribute in node.all_attrs().iter() {
+                self.attribute(attribute);
+            }
+            for &output in node.outputs().iter().flatten() {
+                self.value(module, output);
+            }
         }
     }
 
     fn value(&mut self, module: &Module, value: ValueId) {
         self.notes(module[value].notes());
-        module[value].declared().into_iter().for_each(|declared| self.declared(declared));
-        module[value].constant().into_iter().for_each(|tensor| self.tensor(tensor));
+        if let Some(declared) = module[value].declared() {
+            self.declared(declared);
+        }
+        if let Some(tensor) = module[value].constant() {
+            self.tensor(tensor);
+        }
     }
 
     fn notes(&mut self, notes: Option<&Notes>) {

@@ -162,7 +162,9 @@ impl TextWriter<'_> {
             out.text.pop();
             out.new_line().put(">");
         }
-        node.notes().into_iter().for_each(|notes| comment(out, notes));
+        if let Some(notes) = node.notes() {
+            comment(out, notes);
+        }
         Ok(())
     }
 

@@ -10,9 +10,13 @@ use super::build::Split;
 /// Where a node is: its part, and its position in the whole graph.
 fn places(split: &Split) -> SideTable<NodeId, (usize, usize)> {
     let mut places: SideTable<NodeId, (usize, usize)> = SideTable::default();
-    split.module.nodes(split.module.main()).enumerate().for_each(|(position, node)| places[node].1 = position);
+    for (position, node) in split.module.nodes(split.module.main()).enumerate() {
+        places[node].1 = position;
+    }
     for (index, part) in split.partition.parts.iter().enumerate() {
-        part.nodes.iter().for_each(|&node| places[node].0 = index);
+        for &node in &part.nodes {
+            places[node].0 = index;
+        }
     }
     places
 }
@@ -101,7 +105,9 @@ pub(super) fn nodes_dot(split: &Split) -> String {
         text += &format!("  {input:?} [shape=ellipse, {}];\n", label(&[module[input].name()]));
     }
     for node in module.nodes(module.main()) {
-        module.operands(node).filter_map(source).for_each(|from| text += &format!("  {from} -> {node:?};\n"));
+        for from in module.operands(node).filter_map(source) {
+            text += &format!("  {from} -> {node:?};\n");
+        }
     }
     for (index, output) in main.outputs().iter().enumerate() {
         text += &format!("  output{index} [shape=ellipse, {}];\n", label(&[&output.name]));

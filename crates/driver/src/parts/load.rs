@@ -29,29 +29,35 @@ fn join(manifest: &Manifest, parts: &[Module]) -> anyhow::Result<Module> {
         values.insert(name, value);
     }
     for (part, entry) in parts.iter().zip(&manifest.parts) {
-        let graph = &part[part.main()];
-        let mut renaming = FxHashMap::default();
-        import_functions(&mut whole, part, part.functions())?;
-        for input in graph.inputs() {
-            let name = part[input.value].name();
-            if input.default.is_some() && !values.contains_key(name) {
-                let declared = part[input.value].declared().cloned();
-                values.insert(name.clone(), whole.add_input(main, name, declared, input.default.clone()));
-            }
-            let value =
-                values.get(name).with_context(|| format!("{} reads `{name}`, which nothing gives", entry.file))?;
-            renaming.insert(input.value, Some(*value));
-        }
-        whole.import(Position::End(main), &Fragment::of_graph(part, part.main()), &mut renaming)?;
-        for output in graph.outputs() {
-            let constant = || Some(whole.add_constant(&output.name, part[output.value()].constant()?.clone()));
-            let value = renaming.get(&output.value()).copied().flatten().or_else(constant);
-            values.extend(value.map(|value| (output.name.clone(), value)));
-        }
+        append(&mut whole, part, &entry.file, &mut values)?;
     }
     for name in manifest.outputs.iter().map(|name| Text::from(name.as_str())) {
         let value = *values.get(&name).with_context(|| format!("no part gives the output `{name}`"))?;
         whole.add_output(main, name, value)?;
     }
     Ok(whole)
+}
+
+/// Adds the nodes of one part. `values` has the tensors so far by name, and gains the part's outputs.
+fn append(whole: &mut Module, part: &Module, file: &str, values: &mut FxHashMap<Text, ValueId>) -> anyhow::Result<()> {
+    let main = whole.main();
+    let graph = &part[part.main()];
+    let mut renaming = FxHashMap::default();
+    import_functions(whole, part, part.functions())?;
+    for input in graph.inputs() {
+        let name = part[input.value].name();
+        if input.default.is_some() && !values.contains_key(name) {
+            let declared = part[input.value].declared().cloned();
+            values.insert(name.clone(), whole.add_input(main, name, declared, input.default.clone()));
+        }
+        let value = values.get(name).with_context(|| format!("{file} reads `{name}`, which nothing gives"))?;
+        renaming.insert(input.value, Some(*value));
+    }
+    whole.import(Position::End(main), &Fragment::of_graph(part, part.main()), &mut renaming)?;
+    for output in graph.outputs() {
+        let constant = || Some(whole.add_constant(&output.name, part[output.value()].constant()?.clone()));
+        let value = renaming.get(&output.value()).copied().flatten().or_else(constant);
+        values.extend(value.map(|value| (output.name.clone(), value)));
+    }
+    Ok(())
 }

@@ -53,10 +53,17 @@ pub(super) struct Importer<'a> {
 
 impl<'a> Importer<'a> {
     pub(super) fn new(source: &'a Source, info: ModelInfo, sort_nodes: bool) -> Self {
-        let (types, ops, scope, outer) = Default::default();
-        let module = Module::new(info);
-        let tensors = TensorDecoder::new(source);
-        Self { source, module, tensors, types, ops, scope, outer, sort_nodes, has_metadata: false }
+        Self {
+            source,
+            module: Module::new(info),
+            tensors: TensorDecoder::new(source),
+            types: TypeDecoder::default(),
+            ops: FxHashMap::default(),
+            scope: NameScope::default(),
+            outer: Vec::new(),
+            sort_nodes,
+            has_metadata: false,
+        }
     }
 
     pub(super) fn model(mut self, proto: &ModelProto) -> Result<Module> {
@@ -160,7 +167,9 @@ impl<'a> Importer<'a> {
                 Some(Some(_)) => refuse!("the tensor `{}` is defined twice", read.name),
                 Some(slot) if has_defaults => *slot = Some(read.tensor),
                 slot => {
-                    slot.into_iter().for_each(|slot| *slot = Some(read.tensor.clone()));
+                    if let Some(slot) = slot {
+                        *slot = Some(read.tensor.clone());
+                    }
                     let declared = is_sparse.then(|| sparse_type(&read.tensor));
                     let constant = self.constant(read)?;
                     self.module.declare(constant, declared);
@@ -191,7 +200,9 @@ impl<'a> Importer<'a> {
             let Some(&value) = self.scope.values.get(&name) else { continue };
             if self.module[value].constant().is_some() {
                 // A constant's notes are written on its tensor, whose fields are numbered otherwise.
-                notes.iter_mut().for_each(|notes| notes.opaque.clear());
+                if let Some(notes) = notes.as_mut() {
+                    notes.opaque.clear();
+                }
             }
             if self.module[value].declared().is_none() {
                 self.module.declare(value, declared);
@@ -253,7 +264,12 @@ impl<'a> Importer<'a> {
                 self.graph(body, encoded)?;
             }
         }
-        (0..proto.output.len()).try_for_each(|index| self.module[node].output(index).map_or(Ok(()), |v| self.define(v)))
+        for index in 0..proto.output.len() {
+            if let Some(output) = self.module[node].output(index) {
+                self.define(output)?;
+            }
+        }
+        Ok(())
     }
 
     /// A node's attributes, and the messages of those that hold bodies.

@@ -23,6 +23,8 @@ pub(super) fn notes(doc: &Bytes, props: &[StringStringEntryProto], unmodelled: &
     let mut notes = Notes::default();
     notes.doc = text(doc);
     notes.props = props.iter().map(|entry| (text(&entry.key), text(&entry.value))).collect();
-    unmodelled.iter().for_each(|field| notes.opaque.extend_from_slice(&field.encoded));
+    for field in unmodelled.iter() {
+        notes.opaque.extend_from_slice(&field.encoded);
+    }
     Some(notes)
 }

@@ -61,7 +61,9 @@ fn remove_dead_nodes(cx: &mut Context, graph: surgec_ir::GraphId, protected: &[N
             partly_read_if(cx.module(), node).filter(|_| free && cx.permit("dead-branch-output", describe))
         {
             cx.module_mut().retain_node_outputs(node, |index| read[index])?;
-            bodies.iter().for_each(|&body| cx.module_mut().retain_outputs(body, |index| read[index]));
+            for &body in bodies.iter() {
+                cx.module_mut().retain_outputs(body, |index| read[index]);
+            }
         }
         bodies.into_iter().try_for_each(|body| remove_dead_nodes(cx, body, protected))?;
     }

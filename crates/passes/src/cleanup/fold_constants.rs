@@ -77,7 +77,9 @@ fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
     let used = || node.outputs().filter(|output| output.use_count() > 0);
     if used().all(|output| output.constant().is_some()) {
         let mut patch = Patch::new(node);
-        used().for_each(|output| patch.replace(output, output.constant().cloned()));
+        for output in used() {
+            patch.replace(output, output.constant().cloned());
+        }
         return Some(patch);
     }
     let view = node.view();
@@ -113,7 +115,9 @@ fn fold(node: NodeRef, allowance: &mut Allowance) -> Option<Patch> {
     affordable(added)?;
     allowance.left = left.saturating_sub(added - freed);
     let mut patch = Patch::new(node);
-    kept.into_iter().for_each(|(output, tensor)| patch.replace(output, tensor));
+    for (output, tensor) in kept {
+        patch.replace(output, tensor);
+    }
     Some(patch)
 }
 

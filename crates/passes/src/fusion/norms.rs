@@ -145,7 +145,9 @@ impl<'a> Norm<'a> {
         self.require_fit(bias)?;
         self.gain = Some(gain);
         self.bias = Some(bias);
-        [scaled, scaled_mean, shift, sum].into_iter().for_each(|node| self.extend_to(node));
+        for node in [scaled, scaled_mean, shift, sum] {
+            self.extend_to(node);
+        }
         Some(())
     }
 

@@ -50,12 +50,14 @@ impl Arrangement {
     pub(super) fn as_stretches(&self) -> Option<Vec<(usize, i64)>> {
         let mut unit_axes = (0..self.source.len()).filter(|&axis| self.source[axis] == 1);
         let stretch = |factors: &Vec<SubAxis>| {
-            let (own, repeats) = factors.split_at(factors.iter().take_while(|factor| factor.path[0] != REPEAT).count());
+            let first_repeat = factors.iter().take_while(|factor| factor.path[0] != REPEAT).count();
+            let (own, repeats) = factors.split_at(first_repeat);
             let axis = own.first().map(|factor| factor.path[0]).or_else(|| unit_axes.next())?;
             let is_whole = own.iter().all(|factor| factor.path[0] == axis) && size_of(own) == self.source[axis];
             let is_stretch =
                 own.is_sorted_by_key(|factor| &factor.path) && repeats.iter().all(|own| own.path[0] == REPEAT);
-            size_of(repeats).as_int().filter(|&times| is_whole && is_stretch && times > 0).map(|times| (axis, times))
+            let times = size_of(repeats).as_int()?;
+            (is_whole && is_stretch && times > 0).then_some((axis, times))
         };
         self.axes.iter().map(stretch).collect()
     }
@@ -96,12 +98,14 @@ impl Arrangement {
             let mut runs: Vec<(usize, Dim)> = Vec::new();
             for (at, &(axis, factor)) in factors.iter().enumerate() {
                 let joins = at.checked_sub(1).is_some_and(|before| {
-                    ranks[before] + 1 == ranks[at]
-                        && !(keep_source && factors[before].1.path[0] != factor.path[0])
-                        && !(keep_target && factors[before].0 != axis)
+                    let (previous_axis, previous) = factors[before];
+                    let starts_source_axis = previous.path[0] != factor.path[0];
+                    let starts_target_axis = previous_axis != axis;
+                    let stays_apart = (keep_source && starts_source_axis) || (keep_target && starts_target_axis);
+                    ranks[before] + 1 == ranks[at] && !stays_apart
                 });
                 match runs.last_mut().filter(|_| joins) {
-                    Some(run) => run.1 = run.1 * factor.size,
+                    Some((_, size)) => *size = *size * factor.size,
                     None => runs.push((ranks[at], factor.size)),
                 }
             }

@@ -45,7 +45,9 @@ pub(super) fn parts(view: View, nodes: &[NodeId], placement: &Placement, keeps_k
     let mut home: SideTable<ValueId, Option<usize>> = SideTable::default();
     for (&node, &part) in nodes.iter().zip(&placement.part_of) {
         parts[part as usize].nodes.push(node);
-        module[node].outputs().iter().flatten().for_each(|&output| home[output] = Some(part as usize));
+        for &output in module[node].outputs().iter().flatten() {
+            home[output] = Some(part as usize);
+        }
     }
     let mut last_reader: SideTable<ValueId, Option<usize>> = SideTable::default();
     let mut crosses: SideTable<ValueId, bool> = SideTable::default();
@@ -70,7 +72,9 @@ pub(super) fn parts(view: View, nodes: &[NodeId], placement: &Placement, keeps_k
     // What no node computes or reads goes to the fallback side, which takes any tensor and an Identity.
     let spare = parts.iter().rposition(|part| !part.supported).unwrap_or(parts.len() - 1);
     let mut is_taken: SideTable<ValueId, bool> = SideTable::default();
-    parts[spare].inputs.iter().for_each(|&input| is_taken[input] = true);
+    for &input in &parts[spare].inputs {
+        is_taken[input] = true;
+    }
     for input in module[module.main()].inputs().iter().map(|input| input.value) {
         if !is_taken[input] && (last_reader[input].is_none() || is_model_output(module, input)) {
             parts[spare].inputs.push(input);

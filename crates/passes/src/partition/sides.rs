@@ -39,7 +39,9 @@ impl<'a> SideAssignment<'a> {
         let module = view.module();
         let nodes: Vec<NodeId> = module.nodes(module.main()).collect();
         let mut position = SideTable::default();
-        nodes.iter().enumerate().for_each(|(index, &node)| position[node] = index);
+        for (index, &node) in nodes.iter().enumerate() {
+            position[node] = index;
+        }
         let neutral: FxHashSet<&str> = neutral.iter().map(String::as_str).collect();
         let side = |&node: &NodeId| if neutral.contains(module[node].kind()) { Side::Either } else { Side::Target };
         let sizes = target.needs_integer_sizes().then(|| SizeFlow::of(view));
@@ -147,7 +149,9 @@ impl<'a> SideAssignment<'a> {
                 if writer.is_none_or(|writer| is_outside(writer) || part_of(writer) != part_of(reader)) {
                     let name = module.describe_value(value);
                     let reason = format!("the rank or type of {name} is not known, and an engine needs both");
-                    writer.into_iter().chain([reader]).for_each(|index| self.send_back(index, reason.clone()));
+                    for index in writer.into_iter().chain([reader]) {
+                        self.send_back(index, reason.clone());
+                    }
                 }
             }
         }
@@ -168,7 +172,9 @@ impl<'a> SideAssignment<'a> {
             } else {
                 continue;
             };
-            island.nodes.into_iter().for_each(|index| self.send_back(index, reason.clone()));
+            for index in island.nodes {
+                self.send_back(index, reason.clone());
+            }
         }
     }
 }

@@ -33,7 +33,9 @@ impl<'a> TrafficSearch<'a> {
         if !movable.is_empty() {
             let mut delayed = start.clone();
             delayed.delay_chains(&movable, &latest);
-            [&mut start, &mut delayed].into_iter().for_each(|each| each.polish(&movable));
+            for each in [&mut start, &mut delayed] {
+                each.polish(&movable);
+            }
             start = if delayed.total < start.total { delayed } else { start };
         }
         (start.placement, start.total)
@@ -51,7 +53,9 @@ impl<'a> TrafficSearch<'a> {
         }
         for pins in movable.iter().map(|&node| &dag.nodes[node]) {
             let sources: u128 = pins.inputs.iter().map(|&wire| floor[wire as usize]).sum();
-            pins.outputs.iter().for_each(|&wire| floor[wire as usize] = floor[wire as usize].min(sources));
+            for &wire in &pins.outputs {
+                floor[wire as usize] = floor[wire as usize].min(sources);
+            }
         }
         for &node in movable.iter().rev() {
             self.settle(node, |wire, part| {
@@ -65,7 +69,9 @@ impl<'a> TrafficSearch<'a> {
     fn polish(&mut self, movable: &[usize]) {
         for _ in 0..POLISHING_ROUNDS {
             let before = self.total;
-            movable.iter().rev().chain(movable).for_each(|&node| self.settle(node, |_, _| None));
+            for &node in movable.iter().rev().chain(movable) {
+                self.settle(node, |_, _| None);
+            }
             if self.total == before {
                 return;
             }

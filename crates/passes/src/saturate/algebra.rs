@@ -88,7 +88,9 @@ fn constant_of(egraph: &mut EGraph, term: &Term) -> Option<Handle> {
 fn form(egraph: &EGraph, id: Id) -> Linear {
     let class = &egraph[id].data;
     let mut form = class.constant.map(Linear::constant).or(class.linear.clone()).unwrap_or(Linear::variable(id));
-    form.summands.iter_mut().for_each(|summand| summand.base = egraph.find(summand.base));
+    for summand in &mut form.summands {
+        summand.base = egraph.find(summand.base);
+    }
     form
 }
 

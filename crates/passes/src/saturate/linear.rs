@@ -40,7 +40,9 @@ impl Linear {
     }
 
     pub(super) fn negated(mut self, constants: &mut ConstantPool) -> Self {
-        self.summands.iter_mut().for_each(|summand| summand.negated ^= true);
+        for summand in &mut self.summands {
+            summand.negated ^= true;
+        }
         Self { offset: self.offset.map(|offset| constants.negated(offset)), ..self }
     }
 
@@ -93,7 +95,9 @@ impl Linear {
         for (scale, members) in &mut groups {
             if let Some(scale) = scale.as_mut().filter(|_| members.iter().all(|&(_, negated)| negated)) {
                 *scale = constants.negated(*scale);
-                members.iter_mut().for_each(|(_, negated)| *negated = false);
+                for (_, negated) in members.iter_mut() {
+                    *negated = false;
+                }
             }
         }
         groups

@@ -160,7 +160,9 @@ pub(super) struct Smaller<'a> {
 impl Smaller<'_> {
     pub(super) fn patch(&self) -> Option<Patch> {
         let mut patch = self.sources.export(&self.terms, &self.constants, self.root)?;
-        self.laws.iter().for_each(|law| patch.credit(law.text().0));
+        for law in self.laws.iter() {
+            patch.credit(law.text().0);
+        }
         Some(patch)
     }
 }

@@ -205,10 +205,13 @@ fn expanded_matrices(node: NodeRef) -> Option<Patch> {
         let expanded = node.input(index)?;
         let other = node.input(1 - index)?;
         let source = expanded.made_by("Expand")?.input(0)?;
-        let [small, large, other, result] =
-            [source, expanded, other, node.output(0)?].map(|value| value.shape()?.split_last_chunk::<2>());
-        node.require(small?.1 == large?.1, "the matrices themselves are expanded")?;
-        node.require(broadcast_to(&[small?.0, other?.0], result?.0), "the other operand may not have the whole batch")?;
+        let (source_batch, source_matrix) = source.shape()?.split_last_chunk::<2>()?;
+        let (_, expanded_matrix) = expanded.shape()?.split_last_chunk::<2>()?;
+        node.require(source_matrix == expanded_matrix, "the matrices themselves are expanded")?;
+        let (other_batch, _) = other.shape()?.split_last_chunk::<2>()?;
+        let (result_batch, _) = node.output(0)?.shape()?.split_last_chunk::<2>()?;
+        let has_whole_batch = broadcast_to(&[source_batch, other_batch], result_batch);
+        node.require(has_whole_batch, "the other operand may not have the whole batch")?;
         let mut patch = Patch::new(node);
         let product = patch.copy(node).input(index, source).one();
         patch.finish(product)

@@ -69,7 +69,9 @@ impl Sources {
         if let Some(input) = node.input(0).filter(|_| node.kind() == "Shape") {
             self.note_tensor(input, node);
         }
-        node.outputs().for_each(|output| self.note_contents(output, node));
+        for output in node.outputs() {
+            self.note_contents(output, node);
+        }
     }
 
     fn note_tensor(&mut self, tensor: ValueRef, at: NodeRef) {

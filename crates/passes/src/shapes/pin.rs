@@ -193,7 +193,9 @@ fn substituted(declared: &Type, extents: &Extents) -> Option<Arc<Type>> {
     declared.shape()?.iter().find_map(|dim| size(&dim.extent))?;
     let mut new = declared.clone();
     if let TypeKind::Tensor { shape: Some(dims), .. } = &mut new.kind {
-        dims.iter_mut().for_each(|dim| dim.extent = size(&dim.extent).unwrap_or_else(|| dim.extent.clone()));
+        for dim in dims.iter_mut() {
+            dim.extent = size(&dim.extent).unwrap_or_else(|| dim.extent.clone());
+        }
     }
     Some(new.into())
 }

@@ -155,7 +155,9 @@ fn absorb<'a>(
     step.node.require(search.is_closed(), "a value on the way to the weights has another user")?;
     patterns.spare(step.node)?;
     let mut patch = Patch::new(step.node);
-    search.scaled_values().chain(unscaled).for_each(|value| patch.changes(value));
+    for value in search.scaled_values().chain(unscaled) {
+        patch.changes(value);
+    }
     let sink = search.sink?;
     let (old, new) = match sink {
         Sink::Layer(layer, scale) => {

@@ -76,8 +76,12 @@ pub(super) fn into_next_batchnorm(step: AffineNode, node: NodeRef) -> Option<Pat
         let deviation = variances.get(channel).map_or(1.0, |variance| (variance + epsilon).sqrt());
         patch.cancels(affine.largest_term(channel), deviation.max(mean.abs()));
     }
-    means.iter_mut().zip(affine.shift.iter().flatten()).for_each(|(mean, shift)| *mean -= shift);
-    means.iter_mut().zip(affine.scale.iter().flatten()).for_each(|(mean, scale)| *mean /= scale);
+    for (mean, shift) in means.iter_mut().zip(affine.shift.iter().flatten()) {
+        *mean -= shift;
+    }
+    for (mean, scale) in means.iter_mut().zip(affine.scale.iter().flatten()) {
+        *mean /= scale;
+    }
     let means = finite_tensor(mean.elem()?, &[channels.count], means);
     let mean = patch.weight(mean, means.or_else(|| node.decline("the mean would not be finite"))?);
     let gain = match affine.scale.map(|scale| scaled(gain, Channels::Rows, &scale)) {

@@ -54,7 +54,9 @@ impl Channels {
             1 => row.iter_mut().zip(factors).for_each(|(value, factor)| *value *= *factor),
             run => {
                 for (part, &mut factor) in row.chunks_exact_mut(run).zip(factors) {
-                    part.iter_mut().for_each(|value| *value *= factor);
+                    for value in part.iter_mut() {
+                        *value *= factor;
+                    }
                 }
             }
         });
@@ -81,7 +83,9 @@ impl Channels {
         other.multiply(shape, &mut values, factors.to_vec());
         let mut sums = vec![0.0; self.count(shape)?];
         self.rows(shape, &mut values, &mut sums, |row, sums| {
-            row.chunks_exact(row.len() / sums.len()).zip(sums).for_each(|(part, sum)| *sum += part.iter().sum::<f64>());
+            for (part, sum) in row.chunks_exact(row.len() / sums.len()).zip(sums) {
+                *sum += part.iter().sum::<f64>();
+            }
         });
         Some((sums, peak(&values)))
     }

@@ -1,25 +1,14 @@
 //! Offsets in one arena for buffers with known sizes and lifetimes.
 
+mod buffer;
 mod search;
 mod sweep;
 
+pub use buffer::Buffer;
+use buffer::{events, height, lower_bound};
+
 /// A plan within this fraction of the lower bound ends the search.
 const GOOD_ENOUGH: u64 = 200;
-
-/// Bytes that are needed from step `first` to step `last`, both included.
-#[derive(Clone, Copy, Debug)]
-pub struct Buffer {
-    bytes: u64,
-    first: usize,
-    last: usize,
-}
-
-impl Buffer {
-    /// A buffer that is alive during these steps.
-    pub fn new(bytes: u64, steps: std::ops::RangeInclusive<usize>) -> Self {
-        Self { bytes, first: *steps.start(), last: *steps.end().max(steps.start()) }
-    }
-}
 
 /// An offset for each buffer, such that no two that are alive at one step overlap.
 #[derive(Clone, Debug)]
@@ -54,38 +43,6 @@ impl Arena {
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
-}
-
-/// What happens to the buffer of this index.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
-    Birth(u32),
-    Death(u32),
-}
-
-/// The births and deaths in order. An empty buffer has none, and stays at offset 0.
-fn events(buffers: &[Buffer]) -> Vec<Event> {
-    let real = buffers.iter().zip(0..).filter(|(buffer, _)| buffer.bytes > 0);
-    let timed =
-        real.flat_map(|(buffer, index)| [(buffer.first, Event::Birth(index)), (buffer.last, Event::Death(index))]);
-    let mut timed: Vec<_> = timed.collect();
-    timed.sort_unstable();
-    timed.into_iter().map(|(_, event)| event).collect()
-}
-
-fn lower_bound(buffers: &[Buffer], events: &[Event]) -> u64 {
-    let alive = events.iter().scan(0u128, |alive, &event| {
-        match event {
-            Event::Birth(index) => *alive += u128::from(buffers[index as usize].bytes),
-            Event::Death(index) => *alive -= u128::from(buffers[index as usize].bytes),
-        }
-        Some(*alive)
-    });
-    alive.max().unwrap_or(0).try_into().unwrap_or(u64::MAX)
-}
-
-fn height(buffers: &[Buffer], offsets: &[u64]) -> u64 {
-    buffers.iter().zip(offsets).map(|(buffer, offset)| offset.saturating_add(buffer.bytes)).max().unwrap_or(0)
 }
 
 #[cfg(test)]

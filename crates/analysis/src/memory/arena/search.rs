@@ -5,7 +5,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{Buffer, Event, height};
+use super::buffer::{Buffer, Event, height};
 
 /// Pairs of buffers that are alive together. With more, there is no search.
 const MAX_PAIRS: usize = 1 << 23;
@@ -43,7 +43,9 @@ pub(super) fn improve(buffers: &[Buffer], events: &[Event], target: u64, best: &
         if lowest <= target {
             return;
         }
-        order.iter().enumerate().for_each(|(position, &index)| rank[index] = position);
+        for (position, &index) in order.iter().enumerate() {
+            rank[index] = position;
+        }
         order.sort_by_cached_key(|&index| {
             let is_too_high = offsets[index].saturating_add(buffers[index].bytes) > target;
             let ahead = neighbours.of_buffer(index).filter(|&other| rank[other] < rank[index]);
@@ -105,14 +107,18 @@ fn each_pair(count: usize, events: &[Event], mut visit: impl FnMut(u32, u32)) ->
         match event {
             Event::Birth(index) => {
                 left = left.checked_sub(alive.len())?;
-                alive.iter().for_each(|&other| visit(index, other));
+                for &other in alive.iter() {
+                    visit(index, other);
+                }
                 slot[index as usize] = alive.len();
                 alive.push(index);
             }
             Event::Death(index) => {
                 let freed = slot[index as usize];
                 alive.swap_remove(freed);
-                alive.get(freed).into_iter().for_each(|&moved| slot[moved as usize] = freed);
+                if let Some(&moved) = alive.get(freed) {
+                    slot[moved as usize] = freed;
+                }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Buffer, Event};
+use super::buffer::{Buffer, Event};
 
 pub(super) fn place(buffers: &[Buffer], events: &[Event]) -> Vec<u64> {
     let (mut offsets, mut heap) = (vec![0; buffers.len()], Heap::default());

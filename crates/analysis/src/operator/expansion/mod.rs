@@ -106,7 +106,9 @@ impl<'a> Expansion<'a> {
     /// The node's attributes, without those named.
     pub fn attributes_but(&self, names: &[&str]) -> Attributes {
         let mut attributes = self.call.attributes.clone();
-        names.iter().for_each(|name| attributes.remove(name));
+        for name in names.iter() {
+            attributes.remove(name);
+        }
         attributes
     }
 

@@ -189,7 +189,8 @@ fn attention<T: Real>(cx: &mut Eval) -> Outputs {
     let query = by_head(cx, 0, "q_num_heads")?;
     let key = cached(cx, 1, PAST_KEY)?;
     let value = cached(cx, 2, PAST_VALUE)?;
-    let ([batch, heads, queries, size], [_, shared, keys, value_size]) = (sizes(query.shape())?, sizes(value.shape())?);
+    let [batch, heads, queries, size] = sizes(query.shape())?;
+    let [_, shared, keys, value_size] = sizes(value.shape())?;
     let (q, k, v) = (query.values::<T>()?, key.values::<T>()?, value.values::<T>()?);
     let scale = T::of(cx.float("scale").map_or((size as f64).sqrt().recip(), f64::from));
     let cap = cx.float("softcap").filter(|&cap| cap > 0.0).map(T::of);

@@ -64,7 +64,10 @@ impl Stencil {
         let outer = self.0.len();
         for (entry, weight) in entries {
             self.0.extend_from_within(..outer);
-            self.0.iter_mut().rev().take(outer).for_each(|own| *own = (own.0 * size + entry, own.1 * weight));
+            for (position, product) in self.0.iter_mut().rev().take(outer) {
+                *position = *position * size + entry;
+                *product *= weight;
+            }
         }
         self.0.drain(..outer);
     }

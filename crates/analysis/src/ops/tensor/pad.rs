@@ -79,7 +79,10 @@ fn padded(cx: &Eval, amounts: &[(Dim, Dim)], filling: &Filling) -> Outputs {
         _ if array.is_empty() => return Err(OpError::Invalid("an empty tensor has nothing to repeat".into())),
         _ => {}
     }
-    for (axis, &(before, after)) in amounts.iter().enumerate().filter(|(_, amount)| amount.0 > 0 || amount.1 > 0) {
+    for (axis, &(before, after)) in amounts.iter().enumerate() {
+        if before <= 0 && after <= 0 {
+            continue;
+        }
         let before = before.max(0);
         let after = after.max(0);
         let size = array.shape()[axis] as i64;

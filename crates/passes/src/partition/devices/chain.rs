@@ -44,7 +44,9 @@ impl Chain {
         let mut is_claimed: SideTable<NodeId, bool> = SideTable::default();
         for node in module.nodes(module.main()).filter(|&node| light.kinds[node] == Kind::Work) {
             position[node] = links.len();
-            module.operands(node).for_each(|value| last_reader[value] = Some(links.len()));
+            for value in module.operands(node) {
+                last_reader[value] = Some(links.len());
+            }
             // What is computed from weights alone goes with its first reader.
             let mut members = vec![node];
             let mut next = 0;
@@ -54,7 +56,9 @@ impl Chain {
                 members.extend(derived.filter(|&producer| !std::mem::replace(&mut is_claimed[producer], true)));
                 next += 1;
             }
-            members[1..].iter().for_each(|&member| position[member] = links.len());
+            for &member in &members[1..] {
+                position[member] = links.len();
+            }
             let weights = meter.weights(&members).into_iter().map(|weight| (weight.value, weight.bytes)).collect();
             let flops = (balance == Balance::Flops).then(|| meter.work(node).flops.typical() as u64);
             links.push(ChainLink { node, weights, flops, width: 0 });

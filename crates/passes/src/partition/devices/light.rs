@@ -129,7 +129,9 @@ impl Light {
         if cx.permit(RECOMPUTE.0, |module| module.describe_value(value)) {
             let module = cx.module_mut();
             let (new, nodes) = recipe.add_to(module, reader)?;
-            nodes.into_iter().for_each(|node| self.part_of[node] = self.part_of[reader]);
+            for node in nodes {
+                self.part_of[node] = self.part_of[reader];
+            }
             sites.into_iter().try_for_each(|site| module.set_use(site, new))?;
         }
         Ok(())

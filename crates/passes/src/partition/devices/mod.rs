@@ -29,7 +29,9 @@ pub(super) fn place(cx: &mut Context, wish: &Wish) -> Result<(SideTable<NodeId, 
     let ends = cuts::choose(view, &chain, wish)?;
     let mut start = 0;
     for (part, &end) in (0..).zip(&ends) {
-        chain.links[start..end].iter().for_each(|link| light.part_of[link.node] = part);
+        for link in &chain.links[start..end] {
+            light.part_of[link.node] = part;
+        }
         start = end;
     }
     light.place_at_sources(view);
