@@ -58,3 +58,16 @@ fn deploy_splits_off_what_has_no_repair() {
     assert!(printed.contains("accepts 2 of the model's 3 parts"), "{printed}");
     assert!(sandbox.ok("compare m.onnxtxt out.parts").starts_with("Same"));
 }
+
+#[test]
+fn the_rules_and_flags_of_version_1_are_kept() {
+    let sandbox = Sandbox::new();
+    sandbox.write("model.onnxtxt", include_str!("../../../../tests/version-1/model.onnxtxt"));
+    sandbox.write("p.json", include_str!("../../../../tests/version-1/toolchains.json"));
+    let rules = include_str!("../../../../tests/version-1/toolchain-rules.txt").split_whitespace();
+    let skips: String = rules.map(|rule| format!(" --skip {rule}")).collect();
+    sandbox.fails(&format!("-p p.json none.onnx{skips}"), 1, &["cannot read none.onnx"]);
+    for arguments in include_str!("../../../../tests/version-1/toolchain-commands.txt").lines() {
+        sandbox.fails(arguments, 1, &["cannot read none.onnx"]);
+    }
+}
