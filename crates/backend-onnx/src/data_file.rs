@@ -10,6 +10,8 @@ use surgec_ir::Module;
 use crate::paths::is_same_file;
 
 const COMPARED_BYTES: usize = 256 << 10;
+/// A model whose weights are in a data file is small, so a larger one is not opened to see which it reads.
+const LARGEST_NEIGHBOUR: u64 = 64 << 20;
 
 /// Where new data goes.
 pub(crate) enum Place {
@@ -46,25 +48,30 @@ pub(crate) fn choose_place(module: &Module, model: &Path, staged: &Path) -> Plac
     }
 }
 
-/// The data files of an earlier output at `model`, unless the input reads them or that output has been copied.
+/// The data files of an earlier output at `model`, unless the input or another model in its folder reads them.
 fn expendable_data(module: &Module, model: &Path) -> Vec<PathBuf> {
-    let is_read = |data: &Path| module.info().data_files.iter().any(|own| is_same_file(own, data));
-    if has_copy(model) {
+    let neighbours = neighbours(model);
+    if neighbours.iter().any(|other| have_same_bytes(other, model).unwrap_or(false)) {
         return Vec::new();
     }
-    let Ok(earlier) = surgec_frontend_onnx::load(model) else { return Vec::new() };
-    earlier.info().data_files.iter().filter(|data| !is_read(data)).cloned().collect()
+    let is_small_model = |path: &&PathBuf| {
+        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"))
+            && fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_NEIGHBOUR)
+    };
+    let of_neighbours = neighbours.iter().filter(is_small_model).flat_map(|other| data_files(other));
+    let read: Vec<PathBuf> = of_neighbours.chain(module.info().data_files.iter().cloned()).collect();
+    data_files(model).into_iter().filter(|data| !read.iter().any(|other| is_same_file(other, data))).collect()
 }
 
-/// Whether another file in its folder has the same bytes.
-fn has_copy(model: &Path) -> bool {
-    let Ok(entries) = std::path::absolute(model).and_then(|path| fs::read_dir(path.with_file_name(""))) else {
-        return false;
-    };
-    entries.flatten().any(|entry| {
-        let is_other_file = Some(&*entry.file_name()) != model.file_name() && !entry.path().is_symlink();
-        is_other_file && have_same_bytes(&entry.path(), model).unwrap_or(false)
-    })
+fn data_files(model: &Path) -> Vec<PathBuf> {
+    surgec_frontend_onnx::load(model).map(|module| module.info().data_files.clone()).unwrap_or_default()
+}
+
+/// The other entries of its folder, but for links.
+fn neighbours(model: &Path) -> Vec<PathBuf> {
+    let entries = std::path::absolute(model).and_then(|path| fs::read_dir(path.with_file_name("")));
+    let paths = entries.into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter(|path| path.file_name() != model.file_name() && !path.is_symlink()).collect()
 }
 
 fn have_same_bytes(a: &Path, b: &Path) -> io::Result<bool> {

@@ -133,7 +133,7 @@ impl<'a> Job<'a> {
         deliver: impl FnOnce(&Job, &Module, &Outcome) -> anyhow::Result<Vec<PathBuf>>,
     ) -> anyhow::Result<Compiled> {
         let args = self.args;
-        crate::collisions::check(args, Some(&module), output)?;
+        crate::collisions::check(args, &self.pipeline, Some(&module), output)?;
         let mut printer = Printer::new(self)?;
         let mut dumper = Dumper::new(args.debugging.dump_dir.clone())?;
         let census = self.wants_census.then(|| Census::before(&module));

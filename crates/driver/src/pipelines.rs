@@ -1,7 +1,7 @@
 //! Finding the pipeline that `-p` names, and those that it includes.
 
-use std::cell::Cell;
-use std::path::Path;
+use std::cell::{Cell, RefCell};
+use std::path::{Path, PathBuf};
 
 use surgec_analysis::did_you_mean;
 use surgec_passes::{Pipeline, Registry};
@@ -55,7 +55,10 @@ pub(crate) fn load(name: &str, registry: &Registry) -> anyhow::Result<Pipeline> 
 
 /// Reads a pipeline's text. `path` names it in messages, and the files that it mentions start from that folder.
 pub(crate) fn parse(text: &str, path: &Path, registry: &Registry) -> anyhow::Result<Pipeline> {
-    Loader { registry, includes: Cell::new(0) }.parse(text, path, 0).map_err(usage)
+    let loader = Loader { registry, includes: Cell::new(0), sources: RefCell::default() };
+    let mut pipeline = loader.parse(text, path, 0).map_err(usage)?;
+    pipeline.set_sources(loader.sources.take());
+    Ok(pipeline)
 }
 
 /// The text of a file. If it is missing, the message offers the nearest built-in pipeline or other name.
@@ -71,6 +74,7 @@ fn read<'a>(path: &Path, other_names: impl Iterator<Item = &'a str>) -> Result<S
 struct Loader<'a> {
     registry: &'a Registry,
     includes: Cell<usize>,
+    sources: RefCell<Vec<PathBuf>>,
 }
 
 impl Loader<'_> {
@@ -80,6 +84,7 @@ impl Loader<'_> {
         let mut pipeline = parsed.map_err(|cause| format!("{}: {cause}", path.display()))?;
         // A target that comes from an included pipeline has been read there.
         if let Some(target) = pipeline.target().filter(|_| pipeline.settings().target.is_none()) {
+            self.sources.borrow_mut().extend(target.as_str().map(|name| folder.join(name)));
             let target = crate::target::of_pipeline(target, path, self.registry);
             pipeline.settings_mut().target = Some(target.map_err(|cause| format!("{cause:#}"))?);
         }
@@ -97,6 +102,7 @@ impl Loader<'_> {
             Some((name, text)) => self.parse(text, Path::new(name), depth),
             None => {
                 let path = folder.join(name.trim());
+                self.sources.borrow_mut().push(path.clone());
                 self.parse(&read(&path, std::iter::empty())?, &path, depth)
             }
         }

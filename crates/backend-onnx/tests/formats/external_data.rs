@@ -79,6 +79,17 @@ fn a_copy_of_an_earlier_output_keeps_its_weights() {
 }
 
 #[test]
+fn an_edited_copy_of_an_earlier_output_keeps_its_weights() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, edited) = (folder.path().join("out.onnx"), folder.path().join("edited.onnx"));
+    save(&with_external_data(weighted(1.5)), &path).unwrap();
+    // A later `model_version` field overrides any earlier one.
+    fs::write(&edited, [fs::read(&path).unwrap(), vec![5 << 3, 7]].concat()).unwrap();
+    save(&with_external_data(weighted(2.5)), &path).unwrap();
+    assert_eq!((weight_in(&edited), weight_in(&path)), (vec![1.5; 1024], vec![2.5; 1024]));
+}
+
+#[test]
 fn missing_short_and_outside_data_is_refused() {
     let root = tempfile::tempdir().unwrap();
     let (folder, outside) = (root.path().join("model"), root.path().join("outside.bin"));

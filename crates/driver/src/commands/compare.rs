@@ -19,7 +19,7 @@ pub(crate) fn run(args: &CompareArgs, command_line: Option<&str>, registry: &Reg
     let operators = registry.operators();
     let reference = Runnable::open(&args.reference)?;
     let model = Runnable::open(&args.model)?;
-    collisions::check_reports(&args.report, &[&reference.whole, &model.whole])?;
+    collisions::check_reports(&args.report, &[(&args.reference, &reference.whole), (&args.model, &model.whole)])?;
     let samples = data::samples(&args.samples, &args.sizes, &reference.whole, operators)?;
     let mut options = CompareOptions::default().with_layers(args.layers);
     if let Some(tolerance) = args.tolerance.share {

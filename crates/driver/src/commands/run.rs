@@ -12,6 +12,7 @@ use crate::data;
 use crate::verify::Runnable;
 
 pub(crate) fn run(args: &RunArgs, registry: &Registry) -> anyhow::Result<()> {
+    crate::collisions::check_results(&args.samples, args.output.as_deref())?;
     let model = Runnable::open(&args.model)?;
     let operators = registry.operators();
     let samples = data::samples(&args.samples, &args.sizes, &model.whole, operators)?;

@@ -124,6 +124,26 @@ fn a_report_or_trace_overwrites_no_file_of_the_run() {
     sandbox.fails("dumps/000-input.onnx --dump-dir dumps", 2, &["a dump may overwrite"]);
 }
 
+#[test]
+fn no_output_overwrites_a_sample_or_a_part_of_the_pipeline() {
+    let sandbox = Sandbox::with_model("(float[2] x) => (float[2] y) { y = Neg(x) }");
+    surgec_backend_onnx::save_tensor("x", &surgec_ir::Tensor::vector(&[1f32, 2.0]), &sandbox.path("x.pb")).unwrap();
+    sandbox.write("p.json", r#"{"version": 1, "target": "t.json", "passes": [{"include": "inner.json"}]}"#);
+    sandbox.write("inner.json", r#"{"version": 1, "passes": []}"#);
+    sandbox.write("t.json", r#"{"version": 1, "extends": "tensorrt-10"}"#);
+    let before = files(&sandbox.path(""));
+    sandbox.fails("m.onnxtxt --verify --input x=x.pb -o x.pb", 2, &["a sample"]);
+    sandbox.fails("run m.onnxtxt --input x.pb -o x.pb", 2, &["a sample"]);
+    sandbox.fails("m.onnxtxt -p p.json -o p.json", 2, &["the pipeline"]);
+    for file in ["inner.json", "t.json"] {
+        sandbox.fails(&format!("m.onnxtxt -p p.json --report {file}"), 2, &["a part of the pipeline"]);
+        sandbox.fails(&format!("m.onnxtxt -p p.json --trace {file}"), 2, &["is no trace"]);
+    }
+    assert!(files(&sandbox.path("")) == before);
+    sandbox.ok("m.onnxtxt --trace trace.json");
+    sandbox.ok("m.onnxtxt --trace trace.json");
+}
+
 /// The first weight is staged, and then a pipe that no one reads holds the run at the second.
 #[test]
 fn a_signal_leaves_no_hidden_file() {

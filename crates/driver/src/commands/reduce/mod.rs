@@ -60,6 +60,7 @@ pub(crate) fn run(args: &ReduceArgs, registry: &Registry) -> Result<()> {
     if is_same_file(&output, &args.model) {
         return Err(usage("the output would replace the model that shows the failure; give -o another name"));
     }
+    crate::collisions::check_results(&args.samples, Some(&output))?;
     let mut check = Check::new(&args.check, args.pattern.as_ref(), args.timeout, &args.model)?;
     let whole = surgec_frontend_onnx::load(&args.model)?;
     let samples = data::samples(&args.samples, &args.sizes, &whole, registry.operators())?;

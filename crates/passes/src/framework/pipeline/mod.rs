@@ -5,6 +5,8 @@ mod opset;
 mod parse;
 mod schema;
 
+use std::path::PathBuf;
+
 use serde_json::{Map, Value};
 use surgec_analysis::did_you_mean;
 
@@ -49,6 +51,7 @@ pub struct Pipeline {
     pub(crate) settings: Settings,
     target: Option<Value>,
     report_only: bool,
+    sources: Vec<PathBuf>,
 }
 
 fn steps_mut(entries: &mut [Entry]) -> Vec<&mut Step> {
@@ -84,7 +87,7 @@ impl Pipeline {
             return Err(PipelineError("the options of a pass are an object".into()));
         };
         let step = registry.pass(name).and_then(|entry| Step::new(entry, options)).map_err(PipelineError)?;
-        Ok(Self { entries: vec![Entry::Pass(step)], settings: Settings::default(), target: None, report_only: false })
+        Ok(Self { entries: vec![Entry::Pass(step)], ..Self::default() })
     }
 
     /// A pipeline of one pass that has its options already.
@@ -117,6 +120,24 @@ impl Pipeline {
     /// Whether the model is written only if the user says where.
     pub fn is_report_only(&self) -> bool {
         self.report_only
+    }
+
+    /// Notes the files that this pipeline, those that it includes and their targets were read from.
+    #[doc(hidden)]
+    pub fn set_sources(&mut self, sources: Vec<PathBuf>) {
+        self.sources = sources;
+    }
+
+    /// See [`Pipeline::set_sources`].
+    #[doc(hidden)]
+    pub fn sources(&self) -> &[PathBuf] {
+        &self.sources
+    }
+
+    /// The options of its passes that are text, and so may name a file.
+    #[doc(hidden)]
+    pub fn text_options(&self) -> impl Iterator<Item = &str> {
+        steps(&self.entries).into_iter().flat_map(|step| step.options.values()).filter_map(Value::as_str)
     }
 
     /// The JSON of a pipeline like this one that runs only `step`.

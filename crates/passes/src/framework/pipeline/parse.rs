@@ -92,7 +92,7 @@ impl<'a> PipelineReader<'a> {
         let entries = self.entries(fields.get("passes").ok_or_else(|| self.error(root, "`passes` is missing"))?, 0)?;
         let target = self.optional(&fields, "target", "a name or an object")?.flatten();
         let report_only = self.optional(&fields, "report_only", "true or false")?.unwrap_or_default();
-        let mut pipeline = Pipeline { entries, settings, target, report_only };
+        let mut pipeline = Pipeline { entries, settings, target, report_only, sources: Vec::new() };
         self.inherit(&mut pipeline, fields.contains_key("target"))?;
         Ok(pipeline)
     }
