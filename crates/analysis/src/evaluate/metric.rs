@@ -28,11 +28,19 @@ const EDGE_ERROR: f64 = 0.02;
 
 /// The error that rounding in a module's narrowest float type may cause. It is 0 for FP32 and FP64.
 pub fn rounding_tolerance(module: &Module) -> f64 {
-    let types = module.values().filter_map(|value| match module[value].constant() {
+    let used = module.values().filter(|&value| !module[value].uses().is_empty());
+    let stated = used.filter_map(|value| match module[value].constant() {
         Some(tensor) => Some(tensor.elem()),
         None => module[value].declared()?.elem(),
     });
-    let tolerances = types.map(|elem| match elem {
+    let graphs = std::iter::once(module.main()).chain(module.functions().iter().map(|function| function.graph));
+    let chosen = graphs.flat_map(|graph| module.walk(graph)).filter_map(|node| {
+        ["to", "dtype", "output_dtype"]
+            .into_iter()
+            .find_map(|name| module[node].int(name))
+            .and_then(ElemType::from_code)
+    });
+    let tolerances = stated.chain(chosen).map(|elem| match elem {
         ElemType::F16 => 1e-2,
         ElemType::BF16 => 8e-2,
         _ => 0.0,

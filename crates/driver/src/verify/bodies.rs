@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
-use surgec_ir::{GraphId, Module};
+use surgec_ir::{GraphId, Module, NodeId, ValueId};
 use surgec_passes::{Outcome, PassRun};
 
 pub(super) struct BodyHistory {
@@ -20,12 +20,13 @@ struct BodyChange {
 }
 
 /// Ids are never reused, so a new node or constant always shows.
+fn signature(module: &Module, node: NodeId) -> (NodeId, &str, &[Option<ValueId>], String) {
+    (node, module[node].kind(), module[node].inputs(), format!("{:?}", module[node].attributes()))
+}
+
 fn fingerprint(module: &Module, body: GraphId) -> u64 {
     let mut hasher = FxHasher::default();
-    for node in module.nodes(body) {
-        (node, module[node].kind(), module[node].inputs()).hash(&mut hasher);
-        format!("{:?}", module[node].attributes()).hash(&mut hasher);
-    }
+    module.nodes(body).for_each(|node| signature(module, node).hash(&mut hasher));
     module[body].outputs().iter().for_each(|output| output.value().hash(&mut hasher));
     hasher.finish()
 }
@@ -64,5 +65,41 @@ impl BodyHistory {
             rewrites.extend(rules.map(|rule| format!("`{rule}`")));
         }
         rewrites.into_iter().collect()
+    }
+}
+
+/// The nodes outside unreached bodies whose results only such bodies read. They run, but no output shows them.
+pub(super) struct Feeders<'a> {
+    reference: &'a Module,
+    /// The nodes that the outputs depend on without the unreached bodies.
+    shown: FxHashSet<NodeId>,
+}
+
+/// The nodes that a graph's outputs depend on, also through the bodies that `enters` admits.
+fn sources(module: &Module, graph: GraphId, enters: impl Fn(GraphId) -> bool) -> FxHashSet<NodeId> {
+    let outputs = |graph: GraphId| module[graph].outputs().iter().map(|output| output.value());
+    let mut pending: Vec<ValueId> = outputs(graph).collect();
+    let mut found = FxHashSet::default();
+    while let Some(value) = pending.pop() {
+        if let Some(node) = module[value].producer().filter(|&node| found.insert(node)) {
+            pending.extend(module[node].inputs().iter().flatten());
+            pending.extend(module[node].bodies().filter(|&body| enters(body)).flat_map(outputs));
+        }
+    }
+    found
+}
+
+impl<'a> Feeders<'a> {
+    pub(super) fn new(reference: &'a Module, unreached: FxHashSet<GraphId>) -> Self {
+        Self { reference, shown: sources(reference, reference.main(), |body| !unreached.contains(&body)) }
+    }
+
+    /// Whether the result lacks one of those that feed this body, or has it in another form.
+    pub(super) fn have_changed(&self, body: GraphId, result: &Module) -> bool {
+        let reference = self.reference;
+        let inside: FxHashSet<NodeId> = reference.walk(body).into_iter().collect();
+        let is_feeder = |node: &NodeId| !inside.contains(node) && !self.shown.contains(node);
+        let mut feeders = sources(reference, body, |_| true).into_iter().filter(is_feeder);
+        feeders.any(|node| result[node].is_removed() || signature(reference, node) != signature(result, node))
     }
 }

@@ -7,7 +7,7 @@ use surgec_ir::Module;
 use surgec_passes::{Effect, Instrument, Outcome, PassRun};
 
 use super::blame::{Culprits, Edit};
-use super::bodies::BodyHistory;
+use super::bodies::{BodyHistory, Feeders};
 use super::runnable::Runnable;
 use crate::job::Job;
 
@@ -35,7 +35,7 @@ struct Findings {
 #[serde(rename_all = "kebab-case")]
 enum Verdict {
     Verified,
-    /// A body that was rewritten never ran.
+    /// A body that was rewritten never ran, or an output of a changed model showed nothing.
     PartlyVerified,
     /// Nothing changed after the model's meaning did.
     OnlyRun,
@@ -57,15 +57,15 @@ impl Instrument for Verification {
     }
 }
 
-/// The error that passes of this effect may cause in a model.
-fn tolerance_for(effect: Effect, module: &Module) -> f64 {
-    let of_passes: f64 = match effect {
+/// The error that passes of this effect may cause. Only a lossy one is excused by the coarse types that it brings.
+fn tolerance_for(effect: Effect, original: &Module, result: &Module) -> f64 {
+    let of_passes = match effect {
         // Moving data can still change the order of a sum.
         Effect::Annotates | Effect::Exact => 1e-5,
         Effect::Rounding => 1e-3,
-        _ => 5e-2,
+        _ => rounding_tolerance(result).max(5e-2),
     };
-    of_passes.max(rounding_tolerance(module))
+    rounding_tolerance(original).max(of_passes)
 }
 
 impl Verification {
@@ -81,7 +81,7 @@ impl Verification {
         let original = self.baseline.as_ref().map_or(&self.input, |(_, module)| module);
         let reference = Session::new(original, operators);
         let result = Runnable::result(module, outcome)?;
-        let usual = || tolerance_for(self.effect, module).max(rounding_tolerance(original));
+        let usual = || tolerance_for(self.effect, original, module);
         let options = CompareOptions::default()
             .with_tolerance(job.args.verification.tolerance.share.unwrap_or_else(usual))
             // `convert-precision` changes the types of inputs and outputs on request.
@@ -98,8 +98,15 @@ impl Verification {
         let after = self.baseline.as_ref().map(|&(pass, _)| pass);
         let is_untouched = self.edits.is_empty() && !result.is_split();
         let mut verdict = if after.is_some() && is_untouched { Verdict::OnlyRun } else { Verdict::Verified };
+        if !is_untouched && comparison.has_blank_outputs() {
+            verdict = Verdict::PartlyVerified;
+        }
+        let feeders = Feeders::new(original, comparison.unreached_mut().iter().map(|body| body.graph()).collect());
         for body in comparison.unreached_mut() {
-            let rewrites = self.bodies.rewrites_in(body.graph(), original, outcome);
+            let mut rewrites = self.bodies.rewrites_in(body.graph(), original, outcome);
+            if feeders.have_changed(body.graph(), module) {
+                rewrites.push("those of the nodes that only it reads".into());
+            }
             if !rewrites.is_empty() {
                 verdict = Verdict::PartlyVerified;
             }

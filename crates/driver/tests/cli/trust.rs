@@ -158,3 +158,47 @@ fn layers_lead_with_where_the_error_grows_and_a_type_is_no_difference() {
     let printed = beside(&half.replace("16", ""), half).ok("compare m.onnxtxt other.onnxtxt --layers");
     assert!(printed.contains("float to float16") && printed.contains("Same"), "{printed}");
 }
+
+#[test]
+fn a_rewrite_that_feeds_only_an_unreached_body_is_unchecked() {
+    let out_of_range = "big = Cast<to = 7>(m) at = Mul(rate, rate) far_at = Add(big, at) a = Gather(far_away, far_at)";
+    let graph = branching("float[N] x", &format!("{NEVER} h = Tanh(x) far_away = Abs(h)"), out_of_range);
+    let verdict = swapping(&graph, "Tanh", "Neg").ok("m.onnxtxt -p p.json --verify");
+    assert!(verdict.contains("Only partly verified"), "{verdict}");
+
+    let two_away = graph.replace("far_away = Abs(h)", "i = Sin(h) far_away = Abs(i)");
+    let verdict = swapping(&two_away, "Tanh", "Neg").ok("m.onnxtxt -p p.json --verify");
+    assert!(verdict.contains("Only partly verified") && verdict.contains("that only it reads"), "{verdict}");
+}
+
+#[test]
+fn an_output_that_shows_nothing_leaves_a_change_partly_verified() {
+    let graph = "(float[4] x) => (float[4] y, float[?] found) <float far = {1000}> {
+        y = Relu(x) c = Greater(x, far) few = Compress(x, c) found = Tanh(few) }";
+    let verdict = swapping(graph, "Tanh", "Neg").ok("m.onnxtxt -p p.json --verify");
+    assert!(verdict.contains("Only partly verified") && verdict.contains("`found` was only empty"), "{verdict}");
+}
+
+#[test]
+fn a_rule_cannot_raise_its_own_tolerance_by_a_coarse_type() {
+    let sandbox = Sandbox::with_model("(float[64] x) => (float[64] y) { y = Tanh(x) }");
+    let rule = "w_pattern (x) => (y) { y = Tanh(x) }
+        w_replacement (x) => (y) { t = Tanh(x) h = Cast<to = 16>(t) y = Cast<to = 1>(h) }";
+    sandbox.write("w.rules", rule);
+    sandbox.write("p.json", r#"{"version": 1, "passes": [{"pass": "rewrite", "rules": "w.rules"}, "infer-shapes"]}"#);
+    sandbox.fails("m.onnxtxt -p p.json --verify", 1, &["where 1e-3 is allowed", "wrong rewrite is `w`"]);
+}
+
+#[test]
+fn a_default_of_zeros_is_no_constant() {
+    let graph = "(float[4] x, float[4] state) => (float[4] y) <float[4] state = {0, 0, 0, 0}> { y = Add(x, state) }";
+    beside(graph, &graph.replace("Add", "Sub")).fails("compare m.onnxtxt other.onnxtxt", 1, &["`y` is off"]);
+}
+
+#[test]
+fn half_a_step_is_no_near_tie() {
+    let graph = "(float[64] x) => (int64[64] y) <float size = {640}, float shift = {1000}> {
+        scaled = Mul(x, size) place = Add(scaled, shift) y = Cast<to = 7>(place) }";
+    let sandbox = beside(graph, &graph.replace("{1000}", "{1000.5}"));
+    sandbox.fails("compare m.onnxtxt other.onnxtxt", 1, &["`y` has"]);
+}

@@ -6,8 +6,9 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use surgec_ir::{GraphId, Text};
+use surgec_ir::{Array, GraphId, Text};
 
+use super::COARSE_TOLERANCE;
 use super::coverage::holder;
 use super::overflow::Overflows;
 use super::recording::{Key, OtherBranches, Place, Recorder, Recording};
@@ -19,6 +20,11 @@ use crate::evaluate::session::{Feed, Session};
 use crate::fact::Datum;
 use crate::operator::OpError;
 
+/// Numbers that become whole ones, and differ by this much, do not merely lie on two sides of a tie.
+const PART_OF_A_STEP: f64 = 0.25;
+/// They may still differ by this share of their size, which a few dozen roundings explain.
+const ROUNDINGS: f64 = 1e-5;
+
 /// What holds for all samples of a comparison.
 #[derive(Clone)]
 pub(super) struct Judge {
@@ -26,18 +32,37 @@ pub(super) struct Judge {
     across_types: bool,
     /// The names of the tensors that a discontinuous operator reads, in either model.
     deciding: Arc<FxHashSet<Text>>,
+    /// Those of them that are rounded to whole numbers.
+    stepped: Arc<FxHashSet<Text>>,
 }
 
 impl Judge {
     pub(super) fn new(reference: &Session, model: &Session, tolerance: f64, across_types: bool) -> Self {
-        let mut deciding = FxHashSet::default();
+        let (mut deciding, mut stepped) = (FxHashSet::default(), FxHashSet::default());
         for module in reference.stages().chain(model.stages()) {
             let nodes = module.walk(module.main()).into_iter();
-            let jumping = nodes.filter(|&node| reference.operators().is_discontinuous(module, node));
-            let inputs = jumping.flat_map(|node| module[node].inputs().iter().flatten());
-            deciding.extend(inputs.map(|&input| module[input].name()).filter(|name| !name.is_empty()).cloned());
+            for node in nodes.filter(|&node| reference.operators().is_discontinuous(module, node)) {
+                let inputs = module[node].inputs().iter().flatten();
+                let names = inputs.map(|&input| module[input].name()).filter(|name| !name.is_empty()).cloned();
+                if matches!(module[node].kind(), "Floor" | "Ceil" | "Round" | "Cast") {
+                    stepped.extend(names.clone());
+                }
+                deciding.extend(names);
+            }
         }
-        Self { tolerance, across_types, deciding: Arc::new(deciding) }
+        Self { tolerance, across_types, deciding: Arc::new(deciding), stepped: Arc::new(stepped) }
+    }
+
+    /// Whether a tensor that becomes whole numbers has moved too far to tip only ties. Half a pixel is a small share
+    /// of an image, but changes every other index. In 16 bits, rounding alone moves it that far.
+    fn misses_a_step(&self, key: &Key, wanted: &Array, got: &Array) -> bool {
+        if self.tolerance >= COARSE_TOLERANCE || !self.stepped.contains(&key.name) {
+            return false;
+        }
+        let (Ok(wanted), Ok(got)) = (wanted.values::<f64>(), got.values::<f64>()) else { return false };
+        let largest = wanted.iter().filter(|want| want.is_finite()).fold(0.0, |largest, want| want.abs().max(largest));
+        let allowed = PART_OF_A_STEP.max(ROUNDINGS * largest);
+        wanted.iter().zip(got.iter()).any(|(want, have)| (want - have).abs() > allowed)
     }
 }
 
@@ -128,7 +153,8 @@ impl Expectation {
             let wanted = excuses.recording.tensors.get(key)?;
             let metric = Metric { across_types: true, ..self.metric(judge, key) };
             metric.difference(wanted, got).ok().filter(|difference| difference.error <= judge.tolerance)?;
-            wanted.as_array()?.cast(got.as_array()?.elem()).ok().map(Datum::from)
+            let (wanted, got) = (wanted.as_array()?, got.as_array()?);
+            wanted.cast(got.elem()).ok().filter(|_| !judge.misses_a_step(key, wanted, got)).map(Datum::from)
         };
         let recorder = Recorder::new(&self.model_branches).choosing(&judge.deciding).pinning(&pin);
         let pinned = record(model, &inputs, self.sample.seed, recorder);

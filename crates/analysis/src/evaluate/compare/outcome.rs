@@ -72,6 +72,12 @@ impl Comparison {
         self.unreached.is_empty() && self.blank_outputs.is_empty()
     }
 
+    /// Whether some output was empty, NaN or infinite on every sample.
+    #[doc(hidden)]
+    pub fn has_blank_outputs(&self) -> bool {
+        !self.blank_outputs.is_empty()
+    }
+
     /// The largest error on the samples that agree.
     pub fn error(&self) -> f64 {
         self.error

@@ -12,6 +12,8 @@ use crate::sizes::Sizes;
 const SMALL: Range<i64> = 0..8;
 /// Positions out of order, in a stressing sample.
 const SCATTERED_POSITIONS: Range<i64> = 0..32;
+/// The share by which a default is changed.
+const NUDGE: f64 = 0.0625;
 
 /// Draws the inputs of one sample.
 pub(super) struct Elements<'a> {
@@ -25,7 +27,10 @@ pub(super) struct Elements<'a> {
 /// A float default changed by little, so that one taken for a constant shows.
 pub(super) fn nudged(default: &Tensor) -> Option<Array> {
     let values = default.elem().is_float().then(|| default.to_vec::<f64>())??;
-    Array::from_values(default.elem(), default.shape(), values.into_iter().map(|value| value * 1.0625).collect()).ok()
+    // No factor changes the zeros that a recurrent state starts with.
+    let shift = if values.iter().all(|&value| value == 0.0) { NUDGE } else { 0.0 };
+    let moved = values.into_iter().map(|value| value * (1.0 + NUDGE) + shift);
+    Array::from_values(default.elem(), default.shape(), moved.collect()).ok()
 }
 
 impl Elements<'_> {
