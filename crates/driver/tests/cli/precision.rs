@@ -65,3 +65,26 @@ fn a_converted_interface_is_verified_and_must_be_in_range() {
     assert!(sandbox.read("o.onnxtxt").contains("(float16[1,2] x) => (float16[1,2] y)"));
     sandbox.fails(&format!("{whole} --input x=9000,9000"), 1, &["`y` reaches"]);
 }
+
+#[test]
+fn a_branch_that_no_sample_takes_is_not_called_measured() {
+    let sandbox = Sandbox::with_model(
+        "(float[1,2] x) => (float[1,2] y) <float[2,2] w = {1, -2, 2.5, 3}, float far = {100}> {
+            h = MatMul(x, w) m = ReduceMax<keepdims = 0>(x) c = Greater(m, far)
+            y = If(c) <then_branch = t () => (float[1,2] a) { a = MatMul(h, w) },
+                       else_branch = e () => (float[1,2] b) { b = Neg(h) }> }",
+    );
+    assert!(sandbox.ok("-p convert-precision m.onnxtxt --report r.json").contains("No sample reached 1 of"));
+    assert_eq!(sandbox.json("r.json")["precision"]["measured"]["unmeasured_nodes"], 1);
+    sandbox.fails("-p convert-precision m.onnxtxt --set convert-precision.strict=true", 1, &["no sample reached"]);
+}
+
+#[test]
+fn the_error_of_what_a_decision_reads_counts() {
+    let sandbox = Sandbox::with_model(
+        "(float[8,2] x) => (float[8,1] y) <float[2,1] w = {0.3, 0.7}, float zero = {0}, float one = {1}> {
+            score = MatMul(x, w) c = Greater(score, zero) y = Where(c, one, zero) }",
+    );
+    sandbox.ok("-p convert-precision m.onnxtxt --report r.json");
+    assert!(sandbox.json("r.json")["precision"]["measured"]["error"].as_f64().unwrap() > 0.0);
+}

@@ -80,7 +80,8 @@ fn a_folder_of_parts_runs_and_its_manifest_keeps_its_fields() {
 #[test]
 fn every_command_keeps_its_flags() {
     let sandbox = with_samples();
-    for (command, flags) in sandbox.read("flags.txt").lines().map(|line| line.split_once(':').unwrap()) {
+    let lists = ["flags.txt", "evaluation-flags.txt"].map(|list| sandbox.read(list)).concat();
+    for (command, flags) in lists.lines().map(|line| line.split_once(':').unwrap()) {
         let help = sandbox.ok(&format!("{command} --help"));
         let lines = help.lines().map(str::trim_start).filter(|line| line.starts_with('-'));
         let listed: Vec<&str> = lines.flat_map(|line| line.split([' ', ',', '.']).take(3)).collect();
@@ -108,4 +109,14 @@ fn a_newer_file_is_refused_for_its_version_whatever_it_holds() {
         sandbox.write(file, r#"{"version": "1"}"#);
         sandbox.fails(arguments, code, &[file, "`version` must be the number 1"]);
     }
+}
+
+#[test]
+fn precision_and_comparisons_keep_their_options_and_fields() {
+    let sandbox = with_samples();
+    sandbox.fails("-p precision.json none.onnx --skip convert-interface", 1, &["cannot read none.onnx"]);
+    sandbox.ok("-p convert-precision model.onnxtxt --input-shape x:1x2 --verify -o half.onnx --report new.json");
+    assert_has_fields(&sandbox.json("new.json"), &sandbox.json("verified-report.json"), "report");
+    sandbox.ok("compare model.onnxtxt half.onnx --input-shape x:1x2 --layers --tolerance 0.1 --report new.json");
+    assert_has_fields(&sandbox.json("new.json"), &sandbox.json("comparison-report.json"), "report");
 }

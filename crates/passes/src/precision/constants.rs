@@ -18,6 +18,8 @@ const MOST_BOUNDS: usize = 4096;
 pub(super) struct Span {
     pub(super) low: f64,
     pub(super) high: f64,
+    /// Whether any element is other than NaN.
+    pub(super) has_numbers: bool,
     pub(super) has_non_finite: bool,
 }
 
@@ -33,6 +35,7 @@ impl Span {
     pub(super) fn of_values<T: Lane>(values: &[T]) -> Self {
         let mut span = Self::default();
         for value in values.iter().map(|value| value.to_f64()) {
+            span.has_numbers |= !value.is_nan();
             if !value.is_finite() {
                 span.has_non_finite = true;
             } else if value < span.low {
@@ -48,6 +51,7 @@ impl Span {
         Self {
             low: self.low.min(other.low),
             high: self.high.max(other.high),
+            has_numbers: self.has_numbers || other.has_numbers,
             has_non_finite: self.has_non_finite || other.has_non_finite,
         }
     }
@@ -85,10 +89,10 @@ fn has_tiny(tensor: &Tensor, to: FloatType) -> bool {
     tensor.to_vec::<f64>().is_some_and(|values| values.iter().any(|value| *value != 0.0 && value.abs() < to.smallest()))
 }
 
-/// Whether a node has a constant just beside a whole number, and the type loses much of that distance. The distance
-/// is the point of it: `Clip(p, 1e-4, 0.9999)` keeps `1 - p` from 0. A bound may guard any whole number, and an
-/// operand of arithmetic only 1.
-fn rounds_onto_whole_number(node: NodeRef, to: FloatType) -> bool {
+/// Whether a node has a constant just beside another number, and the type loses much of that distance. The distance
+/// is the point of it: `Clip(p, 1e-4, 0.9999)` keeps `1 - p` from 0. A bound may guard any whole number, or one that
+/// is taken from its result next. An operand of arithmetic guards only 1.
+fn rounds_onto_guarded_number(node: NodeRef, to: FloatType) -> bool {
     let is_bound = matches!(node.kind(), "Clip" | "Min" | "Max");
     if !is_bound && !matches!(node.kind(), "Add" | "Sub" | "Mul" | "Div" | "Where") {
         return false;
@@ -96,13 +100,26 @@ fn rounds_onto_whole_number(node: NodeRef, to: FloatType) -> bool {
     let constants = node.inputs().filter_map(ValueRef::constant).filter(|tensor| tensor.elem().is_float());
     let small = constants.filter(|tensor| tensor.len() <= if is_bound { MOST_BOUNDS } else { 1 });
     let of_attributes = ["min", "max"].into_iter().filter_map(|name| node.float(name)).map(f64::from);
+    let rounded = |value: f64| Some(Array::scalar(value).cast(to.elem()).ok()?.values::<f64>().ok()?[0]);
+    let loses_distance = |value: f64, guarded: f64| {
+        let kept = rounded(value).zip(rounded(guarded)).map(|(value, guarded)| (value - guarded).abs());
+        kept.is_some_and(|kept| kept < KEPT_DISTANCE * (value - guarded).abs())
+    };
+    let subtracted = if is_bound { numbers_taken_from(node) } else { Vec::new() };
     small.flat_map(|tensor| tensor.to_vec::<f64>().unwrap_or_default()).chain(of_attributes).any(|value| {
-        let whole = value.round();
-        let rounded = Array::scalar(value).cast(to.elem()).ok().and_then(|array| Some(array.values::<f64>().ok()?[0]));
-        let distance = (value - whole).abs();
-        let is_guarded = if is_bound { whole != 0.0 } else { whole.abs() == 1.0 };
-        is_guarded && rounded.is_some_and(|rounded| (rounded - whole).abs() < KEPT_DISTANCE * distance)
+        let whole = Some(value.round()).filter(|whole| if is_bound { *whole != 0.0 } else { whole.abs() == 1.0 });
+        whole.iter().chain(&subtracted).any(|&guarded| loses_distance(value, guarded))
     })
+}
+
+/// The values of a node's result at which one of its readers gives 0.
+fn numbers_taken_from(node: NodeRef) -> Vec<f64> {
+    let root = |user: NodeRef| match user.kind() {
+        "Sub" => user.inputs().find_map(ValueRef::uniform),
+        "Add" => user.inputs().find_map(ValueRef::uniform).map(|addend| -addend),
+        _ => None,
+    };
+    node.outputs().flat_map(ValueRef::users).filter_map(root).collect()
 }
 
 impl Constants {
@@ -118,7 +135,7 @@ impl Constants {
         {
             return Some(Reason::SmallConstant);
         }
-        if rounds_onto_whole_number(node, to) {
+        if rounds_onto_guarded_number(node, to) {
             return Some(Reason::Guard);
         }
         let mut spans = Vec::from_iter(filling(node).map(|tensor| (0, span_of(tensor), true)));

@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use surgec_analysis::{
-    Datum, Disturbance, Feed, Metric, Observer, Sample, SampleError, Samples, Sensitivity, Session, View, describe_feed,
+    Datum, Disturbance, Feed, Metric, NodeRef, Observer, Sample, SampleError, Samples, Sensitivity, Session, ValueRef,
+    View, describe_feed,
 };
 use surgec_ir::{Array, ElemType, Module, SideTable, ValueId};
 
@@ -31,6 +32,8 @@ struct Trace {
 /// Which values a [`Trace`] keeps whole.
 struct Watched {
     results: FxHashSet<ValueId>,
+    /// The other floats that a decision reads. The decision is shared, so their error would reach no result.
+    deciding: FxHashSet<ValueId>,
     jumps: FxHashSet<ValueId>,
 }
 
@@ -42,6 +45,7 @@ struct Tracer<'a> {
 /// The original's behaviour on the samples.
 pub(super) struct Reference<'a> {
     view: View<'a>,
+    watched: Watched,
     spans: SideTable<ValueId, Span>,
     pub(super) sample_count: usize,
     judged: Vec<Judged>,
@@ -56,7 +60,7 @@ struct Judged {
 /// How a converted model does.
 #[derive(Default)]
 pub(super) struct Trial {
-    /// The largest error of a result. Infinite if any tensor overflowed.
+    /// The largest error of a result, or of what a decision reads. Infinite if any tensor overflowed.
     pub(super) error: f64,
     /// The relative error of each value.
     drift: SideTable<ValueId, f64>,
@@ -91,8 +95,12 @@ fn results(view: View) -> FxHashSet<ValueId> {
 impl Watched {
     fn of(view: View) -> Self {
         let nodes = view.module().walk(view.module().main()).into_iter().map(|node| view.node(node));
-        let jumps = nodes.filter(|node| node.is_discontinuous()).flat_map(|node| node.outputs());
-        Self { results: results(view), jumps: jumps.map(|value| value.id()).collect() }
+        let jumping: Vec<NodeRef> = nodes.filter(|node| node.is_discontinuous()).collect();
+        let results = results(view);
+        let read = jumping.iter().flat_map(|node| node.inputs()).map(ValueRef::id);
+        let deciding = read.filter(|value| !results.contains(value)).collect();
+        let jumps = jumping.iter().flat_map(|node| node.outputs()).map(ValueRef::id).collect();
+        Self { results, deciding, jumps }
     }
 }
 
@@ -167,20 +175,20 @@ fn session<'a>(module: &'a Module, view: View<'a>) -> Session<'a> {
 impl<'a> Reference<'a> {
     pub(super) fn draw(view: View<'a>, samples: &Samples, count: usize) -> Result<Self, SampleError> {
         let watched = Watched::of(view);
-        let mut reference = Self { view, spans: SideTable::default(), sample_count: 0, judged: Vec::new() };
+        let (mut spans, mut sample_count, mut judged) = (SideTable::<ValueId, Span>::default(), 0, Vec::new());
         let tracer = || Tracer { watched: &watched, trace: Trace::default() };
         let finish = |sample, tracer: Tracer| (sample, tracer.trace);
         samples.fold(&session(view.module(), view), count, tracer, finish, |(sample, trace)| {
-            reference.sample_count += 1;
+            sample_count += 1;
             for (&value, &span) in &trace.spans {
-                reference.spans[value] = reference.spans[value].with(span);
+                spans[value] = spans[value].with(span);
             }
-            if reference.judged.len() < JUDGED_SAMPLES {
-                reference.judged.push(Judged { sample, trace, sensitivities: FxHashMap::default() });
+            if judged.len() < JUDGED_SAMPLES {
+                judged.push(Judged { sample, trace, sensitivities: FxHashMap::default() });
             }
             ControlFlow::Continue(())
         })?;
-        Ok(reference)
+        Ok(Self { view, watched, spans, sample_count, judged })
     }
 
     /// The samples that errors are measured on.
@@ -191,6 +199,11 @@ impl<'a> Reference<'a> {
     /// The range that a value was seen to have.
     pub(super) fn span(&self, value: ValueId) -> Span {
         self.spans[value]
+    }
+
+    /// Whether a value had a number on some sample that errors are measured on.
+    pub(super) fn is_judged(&self, value: ValueId) -> bool {
+        self.judged.iter().any(|judged| judged.trace.spans.get(&value).is_some_and(|span| span.has_numbers))
     }
 
     /// Learns which elements of the results are small only by cancellation. Errors are lower from then on.
@@ -219,14 +232,14 @@ impl<'a> Reference<'a> {
                 tracing::debug!("the converted model does not run: {cause}");
                 trial.error = f64::INFINITY;
             }
-            trial.take_in(judged, &follower);
+            trial.take_in(judged, &follower, &self.watched);
         }
         trial
     }
 }
 
 impl Trial {
-    fn take_in(&mut self, judged: &Judged, run: &Follower) {
+    fn take_in(&mut self, judged: &Judged, run: &Follower, watched: &Watched) {
         let metric = Metric::across_types();
         for (value, got) in &run.results {
             let metric = metric.with_sensitivity(judged.sensitivities.get(value));
@@ -235,6 +248,9 @@ impl Trial {
         }
         for (&value, got) in &run.sketches {
             let difference = metric.difference(&judged.trace.sketches[&value], got);
+            if watched.deciding.contains(&value) {
+                self.error = self.error.max(difference.as_ref().map_or(f64::INFINITY, |difference| difference.overall));
+            }
             let drift = difference.map_or(f64::INFINITY, |difference| difference.relative_noise());
             self.drift[value] = self.drift[value].max(drift);
         }

@@ -146,7 +146,12 @@ impl ConvertPrecision {
         let mut search = Search { view, units, reference, max_error, rounds: self.rounds.into() };
         let found = search.run(std::mem::take(verdicts))?;
         *verdicts = found.verdicts;
+        let is_seen = |unit: &Unit| {
+            unit.defines.is_empty() || unit.defines.iter().any(|&value| search.reference.is_judged(value))
+        };
+        let converted = units.list.iter().zip(found.plan).filter(|&(_, is_converted)| is_converted);
         Ok(Evidence::Measured(Measured {
+            unmeasured_nodes: converted.filter(|(unit, _)| !is_seen(unit)).count(),
             samples: search.reference.describe(),
             range_samples: search.reference.sample_count,
             generated: samples.is_generated(),

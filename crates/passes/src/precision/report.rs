@@ -47,6 +47,8 @@ pub(super) struct Measured {
     /// How many samples the ranges come from.
     pub(super) range_samples: usize,
     pub(super) generated: bool,
+    /// The converted nodes that no sample gave a number to compute, as in a branch that none took.
+    pub(super) unmeasured_nodes: usize,
     pub(super) max_error: f64,
     /// Of the best plan after each round. One that is not finite is written as `null`.
     pub(super) errors: Vec<f64>,
@@ -101,7 +103,12 @@ impl Report {
         match &self.evidence {
             Evidence::NotMeasured(_) if self.is_widening() => None,
             Evidence::NotMeasured(cause) => Some(format!("the error of {label} was not measured: {cause}")),
-            Evidence::Measured(measured) if measured.met => None,
+            Evidence::Measured(measured) if measured.met => (measured.unmeasured_nodes > 0).then(|| {
+                let count = measured.unmeasured_nodes;
+                format!(
+                    "the error of {label} was not measured for {count} of the converted nodes, which no sample reached"
+                )
+            }),
             Evidence::Measured(Measured { errors, max_error, .. }) => Some(format!(
                 "the best conversion to {label} has an error of {:.1e}, which misses `max_error` of {max_error:.1e}",
                 errors.last()?
@@ -137,7 +144,11 @@ impl Report {
             }
             _ => "the given inputs".into(),
         };
-        let Measured { error, max_error, .. } = measured;
+        let Measured { error, max_error, unmeasured_nodes, .. } = measured;
+        if *unmeasured_nodes > 0 {
+            text +=
+                &format!(" No sample reached {unmeasured_nodes} of the converted nodes, so their error is unknown.");
+        }
         if measured.gave_up {
             let best = measured.errors.last().unwrap_or(error);
             format!("{text} The conversion was given up: its error was at best {best:.1e}, on {inputs}.")

@@ -30,6 +30,7 @@ pub(super) struct Search<'a> {
 
 pub(super) struct Found {
     pub(super) verdicts: Vec<Verdict>,
+    pub(super) plan: Vec<bool>,
     /// The error of the best plan after each round. It never rises.
     pub(super) errors: Vec<f64>,
     /// That of the plan that `verdicts` give.
@@ -66,7 +67,7 @@ impl Search<'_> {
                 |&verdict: &Verdict| if verdict == Verdict::Open { Verdict::Keep(Reason::Error) } else { verdict };
             best = self.try_out(best.verdicts.iter().map(keep).collect())?;
         }
-        Ok(Found { verdicts: best.verdicts, errors, error: best.trial.error, is_abandoned })
+        Ok(Found { verdicts: best.verdicts, plan: best.plan, errors, error: best.trial.error, is_abandoned })
     }
 
     fn is_better(&self, candidate: &Candidate, best: &Candidate) -> bool {
