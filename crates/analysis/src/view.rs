@@ -4,7 +4,7 @@ use surgec_ir::{Attributes, Dim, ElemType, Module, Node, NodeId, Tensor, Use, Va
 
 use crate::fact::Fact;
 use crate::infer::Facts;
-use crate::operator::{Call, Cost, Operator, Operators, Traits};
+use crate::operator::{Call, Cost, Operator, Operators, Traits, has_steps};
 
 /// A module with its facts and the operator table.
 #[derive(Clone, Copy)]
@@ -97,10 +97,10 @@ impl<'a> NodeRef<'a> {
     }
 
     /// Whether the result can jump when a float input moves by one rounding error: the operator is
-    /// [`Traits::DISCONTINUOUS`], a cast to integers or booleans, or a MaxPool that gives indices.
+    /// [`Traits::DISCONTINUOUS`], a cast to integers, booleans or tiny floats, or a MaxPool that gives indices.
     pub fn is_discontinuous(self) -> bool {
         let casts_like_integer =
-            self.kind() == "CastLike" && self.output(0).and_then(ValueRef::elem).is_some_and(|elem| !elem.is_float());
+            self.kind() == "CastLike" && self.output(0).and_then(ValueRef::elem).is_some_and(has_steps);
         casts_like_integer || self.view.operators.is_discontinuous(self.view.module, self.id)
     }
 

@@ -23,3 +23,4 @@ pub use moved::{MovedAttribute, moved_attributes};
 pub use numerics::{FloatForms, Magnitude, Numerics};
 pub use row::{Cost, Operator, Traits};
 pub use table::Operators;
+pub(crate) use table::has_steps;

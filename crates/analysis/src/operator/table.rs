@@ -56,7 +56,7 @@ impl Operators {
     pub(crate) fn is_discontinuous(&self, module: &Module, node: NodeId) -> bool {
         let Some((row, _)) = self.of(module, node) else { return false };
         match row.kind {
-            "Cast" => !module[node].int("to").and_then(ElemType::from_code).is_some_and(ElemType::is_float),
+            "Cast" => module[node].int("to").and_then(ElemType::from_code).is_none_or(has_steps),
             "MaxPool" => module[node].output(1).is_some(),
             _ => row.is(Traits::DISCONTINUOUS),
         }
@@ -72,4 +72,9 @@ impl Operators {
         let known = !domain.is_empty() || (Self::OLDEST_OPSET..=Self::NEWEST_OPSET).contains(&opset);
         (known && opset >= row.since && module.function(node.op()).is_none()).then_some((row, opset))
     }
+}
+
+/// Whether a cast to this type jumps by more than a rounding: to integers, booleans, or floats of up to 8 bits.
+pub(crate) fn has_steps(elem: ElemType) -> bool {
+    !elem.is_float() || elem.bits() <= 8
 }

@@ -25,7 +25,7 @@ pub(super) fn rows() -> Vec<Operator> {
             .free(),
         Operator::new("BitCast", bit_cast_shape)
             .since(26)
-            .traits(Traits::ELEMENTWISE | Traits::TYPED)
+            .traits(Traits::ELEMENTWISE | Traits::TYPED | Traits::DISCONTINUOUS)
             .eval(|cx| Ok(vec![cx.array(0)?.reinterpreted(target(cx)?)?.into()]))
             .free(),
     ]

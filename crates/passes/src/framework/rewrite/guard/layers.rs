@@ -5,10 +5,11 @@
 
 use rustc_hash::FxHashSet;
 use surgec_analysis::{NodeRef, Traits, ValueRef};
+use surgec_ir::Tensor;
 
 use crate::matching::only_copies;
 
-/// A larger weight is taken to be trained without being read.
+/// Of a larger weight, only this many elements are read.
 const LARGEST_READ: usize = 1 << 16;
 /// Weights with no more magnitudes than this are a stencil, a selection or a change of colour space.
 const FEW_MAGNITUDES: usize = 16;
@@ -17,7 +18,7 @@ const ROUND_STEP: f64 = 1.0 / 256.0;
 /// How many Casts, Transposes and DequantizeLinears may stand between a weight and its layer.
 const MOST_STEPS: usize = 4;
 
-fn has_weights(node: NodeRef) -> bool {
+pub(super) fn has_weights(node: NodeRef) -> bool {
     node.cost().is_some_and(|cost| cost.macs != 0)
 }
 
@@ -36,10 +37,7 @@ fn is_trained(weight: ValueRef) -> bool {
     let prepares = |&node: &NodeRef| only_copies(node) || node.is(Traits::QUANTIZATION) || node.kind() == "Cast";
     let sources = std::iter::successors(Some(weight), |value| value.producer().filter(prepares)?.input(0));
     let Some(tensor) = sources.take(MOST_STEPS + 1).find_map(ValueRef::stored) else { return false };
-    if tensor.len() > LARGEST_READ {
-        return true;
-    }
-    let values: Vec<f64> = tensor.to_vec().unwrap_or_default();
+    let Some(values) = first_elements(tensor) else { return true };
     let is_round = tensor.elem().is_float() && values.iter().all(|value| (value / ROUND_STEP).fract() == 0.0);
     let mut magnitudes = FxHashSet::default();
     let is_varied = values.iter().any(|value| {
@@ -47,4 +45,22 @@ fn is_trained(weight: ValueRef) -> bool {
         magnitudes.len() > FEW_MAGNITUDES
     });
     is_varied && !is_round
+}
+
+/// `None` for a large weight that is quantized or would have to be computed. Nobody writes such a one by hand.
+fn first_elements(tensor: &Tensor) -> Option<Vec<f64>> {
+    if tensor.len() <= LARGEST_READ {
+        return Some(tensor.to_vec().unwrap_or_default());
+    }
+    if !tensor.elem().is_float() || tensor.elem().bits() < 16 {
+        return None;
+    }
+    let start = match tensor.file_range() {
+        Some((file, offset)) => {
+            let end = offset + tensor.elem().packed_bytes(LARGEST_READ);
+            Tensor::in_file(tensor.elem(), &[LARGEST_READ], file.clone(), offset..end)
+        }
+        None => tensor.as_array()?.gathered(&[LARGEST_READ], &[0], LARGEST_READ).map(Tensor::from),
+    };
+    start.ok()?.to_vec()
 }

@@ -3,9 +3,10 @@
 //! Ordinary inputs show a constant that rounds on purpose, as in `x + 12582912 - 12582912`. The inputs at which an old
 //! sum is 0 show what its exactness protects: the terms beside a mask, a centred feature, the epsilon in `1 - p + 1e-7`.
 
-use surgec_analysis::{NodeRef, ValueRef};
+use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::ElemType;
 
+use super::channels::{Channel, Constants};
 use super::program::{Estimate, Precision, Program, Translator, is_understood};
 use super::region::{Region, kinds};
 use super::{CANCELS, Objection, is_float, largest_ratio};
@@ -15,6 +16,8 @@ use crate::matching::among;
 const ORDINARY: [f64; 2] = [0.613, -1.371];
 /// The size of the other inputs while one makes a sum cancel.
 const SMALL: f64 = 0.0173;
+/// The size of two inputs whose difference is small, as that of two times or places is.
+const LARGE: f64 = 131072.0;
 /// The first leaves, which are the only ones that are moved to make a sum cancel.
 const MOST_LEAVES: usize = 64;
 
@@ -24,8 +27,17 @@ pub(super) fn objection(region: &Region) -> Option<Objection> {
     if !region.old.iter().chain(&region.new).any(adds) && !region.new.iter().any(combines_constants) {
         return None;
     }
+    let constants = Constants::read(region);
+    // Once elements have moved, one index no longer means one channel.
+    let keeps_places = region.old.iter().chain(&region.new).all(|node| node.is(Traits::ELEMENTWISE));
+    let channels = if keeps_places { constants.channels() } else { Vec::new() };
     let mut floats = region.results.iter().filter(|&&(old, _)| is_float(old));
-    floats.find_map(|&(old, new)| Sides::of(region, old, new)?.objection())
+    floats.find_map(|&result| {
+        let sides = |channel| Sides::of(region, &constants, channel, result);
+        // The extremes of several constants together can hide that a mean is large beside its own channel's spread.
+        let spoils = |channel| sides(Some(channel)).is_some_and(|sides| sides.spoils_a_channel());
+        sides(None)?.objection().or_else(|| channels.iter().any(spoils).then_some(CANCELS))
+    })
 }
 
 struct Sides {
@@ -39,11 +51,16 @@ struct Sides {
 }
 
 impl Sides {
-    fn of<'a>(region: &Region<'a>, old: ValueRef<'a>, new: ValueRef<'a>) -> Option<Self> {
+    fn of<'a>(
+        region: &Region<'a>,
+        constants: &Constants,
+        channel: Option<&Channel>,
+        (old, new): (ValueRef<'a>, ValueRef<'a>),
+    ) -> Option<Self> {
         let is_foreign = |node: NodeRef| !is_understood(node);
         let are_alike = kinds(&region.old, is_foreign) == kinds(&region.new, is_foreign);
         let elem = old.elem()?;
-        let mut translator = Translator::new(region, are_alike);
+        let mut translator = Translator::new(region, constants, channel, are_alike);
         Some(Self {
             old: translator.program(&region.old, old),
             new: translator.program(&region.new, new),
@@ -93,13 +110,27 @@ impl Sides {
     }
 
     fn spoils_a_cancellation(&self) -> bool {
-        self.cancelling_inputs().iter().any(|inputs| {
-            let old = self.old.result(inputs, self.precision);
-            let new = self.new.result(inputs, self.precision);
-            let size = old.noise.max(old.value.abs());
-            let size = if size == 0.0 { self.unit(inputs) } else { size };
-            old.value.is_finite() && new.noise > self.largest_ratio * size
-        })
+        self.cancelling_inputs().iter().any(|inputs| self.is_spoilt(inputs, 0.0))
+            || self.close_inputs().any(|inputs| self.is_spoilt(&inputs, self.unit(&inputs)))
+    }
+
+    /// One channel's constants may be small by chance, so it is held only to the size of an ordinary result.
+    fn spoils_a_channel(&self) -> bool {
+        self.are_alike && self.cancelling_inputs().iter().any(|inputs| self.is_spoilt(inputs, self.unit(inputs)))
+    }
+
+    /// Whether the new result has lost too many digits beside the old one, which counts as of size `least` or more.
+    fn is_spoilt(&self, inputs: &[f64], least: f64) -> bool {
+        let old = self.old.result(inputs, self.precision);
+        let new = self.new.result(inputs, self.precision);
+        let size = old.noise.max(old.value.abs()).max(least);
+        let size = if size == 0.0 { self.unit(inputs) } else { size };
+        old.value.is_finite() && new.noise > self.largest_ratio * size
+    }
+
+    /// For each old difference of two leaves, inputs at which both are large and equal.
+    fn close_inputs(&self) -> impl Iterator<Item = Vec<f64>> {
+        self.old.differences().map(|[a, b]| with_input(&with_input(&self.inputs(SMALL), a, LARGE), b, LARGE))
     }
 
     /// For each old sum, inputs that make it 0, if it is linear in the leaf that moves it most.

@@ -1,18 +1,17 @@
 //! One side of a patch as arithmetic on single numbers, which is run with an estimate of its rounding errors.
 //!
-//! A constant is represented by its element of the largest effect, and a value from outside by a number that the
-//! caller chooses.
+//! A constant is represented by one element: that of the largest effect, or that of one channel. A value from outside
+//! is a number that the caller chooses.
 
 use rustc_hash::FxHashMap;
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::ValueId;
 
+use super::channels::{Channel, Constants};
 use super::region::{Region, maker_among};
 use super::{is_arithmetic, is_float};
 use crate::matching::{among, only_copies};
 
-/// A constant with more elements is not read, and counts as a value from outside.
-const LARGEST_READ: usize = 1 << 20;
 /// What an operator that is not understood gives.
 const ORDINARY_RESULT: f64 = 0.73;
 
@@ -146,11 +145,23 @@ impl Program {
     pub(super) fn sums(&self) -> impl Iterator<Item = usize> {
         (0..self.0.len()).filter(|&place| matches!(self.0[place], Instruction::Sum(..)))
     }
+
+    /// The pairs of leaves of which one is taken from the other.
+    pub(super) fn differences(&self) -> impl Iterator<Item = [usize; 2]> {
+        let leaf = |place: usize| if let Instruction::Leaf(leaf) = self.0[place] { Some(leaf) } else { None };
+        self.0.iter().filter_map(move |instruction| {
+            let Instruction::Sum(first, second) = *instruction else { return None };
+            let Instruction::Negation(second) = self.0[second] else { return None };
+            Some([leaf(first)?, leaf(second)?])
+        })
+    }
 }
 
 /// Turns the two sides of a region into programs over the same leaves.
 pub(super) struct Translator<'a, 'r> {
     region: &'r Region<'a>,
+    constants: &'r Constants,
+    channel: Option<&'r Channel>,
     /// Whether both sides have the same operators that are not understood.
     shares_operators: bool,
     leaves: Vec<ValueId>,
@@ -159,8 +170,14 @@ pub(super) struct Translator<'a, 'r> {
 }
 
 impl<'a, 'r> Translator<'a, 'r> {
-    pub(super) fn new(region: &'r Region<'a>, shares_operators: bool) -> Self {
-        Self { region, shares_operators, leaves: Vec::new(), instructions: Vec::new(), places: FxHashMap::default() }
+    pub(super) fn new(
+        region: &'r Region<'a>,
+        constants: &'r Constants,
+        channel: Option<&'r Channel>,
+        shares_operators: bool,
+    ) -> Self {
+        let (leaves, instructions, places) = Default::default();
+        Self { region, constants, channel, shares_operators, leaves, instructions, places }
     }
 
     pub(super) fn leaf_count(&self) -> usize {
@@ -197,11 +214,11 @@ impl<'a, 'r> Translator<'a, 'r> {
         self.push(Instruction::Leaf(leaf))
     }
 
-    /// The finite element that has the largest `effect`.
+    /// The element of the channel, or else the finite one that has the largest `effect`.
     fn constant(&mut self, value: ValueRef, effect: fn(f64) -> f64) -> Option<usize> {
-        let elements: Vec<f64> = value.constant().filter(|tensor| tensor.len() <= LARGEST_READ)?.to_vec()?;
-        let finite = elements.into_iter().filter(|element| element.is_finite());
-        let element = finite.max_by(|&a, &b| effect(a).total_cmp(&effect(b)))?;
+        let elements = self.constants.of(value)?;
+        let of_channel = self.channel.map(|channel| elements.at(channel)).filter(|element| element.is_finite());
+        let element = of_channel.or_else(|| elements.with_largest(effect))?;
         let estimate = if self.region.is_new(value) { Estimate::rounded(element) } else { Estimate::exact(element) };
         Some(self.push(Instruction::Constant(estimate)))
     }
