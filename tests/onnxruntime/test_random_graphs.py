@@ -8,11 +8,13 @@ import json
 import os
 import subprocess
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 
 import numpy as np
 import onnx
 import onnxruntime as ort
-from known_differences import Sample, explain, explain_result
+from known_differences import CRASH, OF_ORIGINALS, OF_RESULTS, Sample, explain
 from oracle import ROOT, passes_checker, session
 
 COUNT = int(os.environ.get("RANDOM_GRAPHS_COUNT", "150"))
@@ -31,22 +33,16 @@ def optimizing_session(model):
     return ort.InferenceSession(model.SerializeToString(), options)
 
 
-def loaded(model, start):
-    """The session, or why there is none."""
-    try:
-        return start(model)
-    except Exception as error:  # noqa: BLE001 (ONNX Runtime's errors share no base class)
-        return " ".join(str(error).split())
+def message(error):
+    return " ".join(str(error).split())
 
 
 def fault(runner, sample):
     """How a run differs from our interpreter's run of the original."""
-    if isinstance(runner, str):
-        return runner
     try:
         results = runner.run(None, sample.feed)
-    except Exception as error:  # noqa: BLE001
-        return " ".join(str(error).split())
+    except Exception as error:  # noqa: BLE001 (ONNX Runtime's errors share no base class)
+        return message(error)
     for index, (want, got, slack) in enumerate(zip(sample.outputs, results, sample.slacks, strict=True)):
         if (want.dtype, want.shape) != (got.dtype, got.shape):
             return f"other results: y{index} is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}"
@@ -54,6 +50,32 @@ def fault(runner, sample):
         if wrong.any():
             return f"other results: y{index} has {got.ravel()[wrong][0]}, not {want.ravel()[wrong][0]}"
     return None
+
+
+def faults(model, start, samples):
+    try:
+        runner = start(model)
+    except Exception as error:  # noqa: BLE001
+        return [message(error)] * len(samples)
+    return [fault(runner, sample) for sample in samples]
+
+
+class Runtime:
+    """ONNX Runtime in a process of its own, since some valid models crash it."""
+
+    def __init__(self):
+        self.worker = ProcessPoolExecutor(1)
+
+    def run(self, model, start, samples):
+        """Each sample with its fault, or with None."""
+        try:
+            found = self.worker.submit(faults, model, start, samples).result() if samples else []
+        except BrokenProcessPool:
+            self.worker = ProcessPoolExecutor(1)
+            if len(samples) > 1:
+                return [pair for sample in samples for pair in self.run(model, start, [sample])]
+            found = [CRASH]
+        return list(zip(samples, found, strict=True))
 
 
 def read_samples(path):
@@ -67,7 +89,7 @@ def read_samples(path):
     ]
 
 
-def judge(folder, seed, tally):
+def judge(runtime, folder, seed, tally):
     """Yields the faults of one graph. `tally` counts its samples: as compared, or by their known difference."""
     original, samples = onnx.load(folder / f"{seed}.original.onnx"), read_samples(folder / f"{seed}.json")
     paths = [path for path in sorted(folder.glob(f"{seed}.*.onnx")) if path.suffixes[0] != ".original"]
@@ -75,26 +97,26 @@ def judge(folder, seed, tally):
     if passes_checker(original):
         yield from (f"{name}: ONNX's full check fails" for name in results if not passes_checker(results[name]))
 
-    plain, usable = loaded(original, session), []
-    for sample in samples:
-        if not (found := fault(plain, sample)):
+    usable = []
+    for sample, found in runtime.run(original, session, samples):
+        if not found:
             usable.append(sample)
-        elif known := explain(original, sample, found):
+        elif known := explain(OF_ORIGINALS, original, found):
             tally[known] += 1
         else:
             yield f"our interpreter and ONNX Runtime disagree at {sample.sizes}: {found}"
     tally["compared"] += len(usable)
 
     # ONNX Runtime's optimizer has faults of its own, so it is held only to what it gets right in the original.
-    optimizing = loaded(original, optimizing_session)
-    usable_when_optimizing = [sample for sample in usable if not fault(optimizing, sample)]
+    usable_when_optimizing = [
+        sample for sample, found in runtime.run(original, optimizing_session, usable) if not found
+    ]
     for level, start, chosen in [("", session, usable), (", optimizing", optimizing_session, usable_when_optimizing)]:
-        for name, result in results.items() if chosen else ():
-            runner = loaded(result, start)
-            for sample in chosen:
-                if not (found := fault(runner, sample)):
+        for name, result in results.items():
+            for sample, found in runtime.run(result, start, chosen):
+                if not found:
                     continue
-                if known := explain_result(result, sample, found, optimizing=bool(level)):
+                if known := explain(OF_RESULTS, result, found):
                     tally[f"in a result, {known}"] += 1
                 else:
                     yield f"{name}{level}, at {sample.sizes}: {found}"
@@ -104,10 +126,12 @@ def judge(folder, seed, tally):
 def test_same_results(tmp_path):
     settings = {"RANDOM_GRAPHS_COUNT": COUNT, "RANDOM_GRAPHS_SEED": FIRST, "RANDOM_GRAPHS_FOLDER": tmp_path}
     environment = os.environ | {name: str(value) for name, value in settings.items()}
-    subprocess.run(["cargo", "test", "--quiet", "--test", "random_graphs"], cwd=ROOT, env=environment, check=True)
+    command = ["cargo", "test", "--quiet", "--workspace", "--test", "random_graphs"]
+    subprocess.run(command, cwd=ROOT, env=environment, check=True)
+    runtime = Runtime()
     tally = Counter()
     seeds = range(FIRST, FIRST + COUNT)
-    faults = [f"seed {seed}: {found[:400]}" for seed in seeds for found in judge(tmp_path, seed, tally)]
+    failures = [f"seed {seed}: {found[:400]}" for seed in seeds for found in judge(runtime, tmp_path, seed, tally)]
     print(*(f"{count:6} {what}" for what, count in tally.most_common()), sep="\n")
-    assert not faults, "\n".join([f"the models are in {tmp_path}", *faults])
+    assert not failures, "\n".join([f"the models are in {tmp_path}", *failures])
     assert tally["compared"] >= 0.75 * tally.total()

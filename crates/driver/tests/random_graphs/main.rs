@@ -117,11 +117,22 @@ fn check_sample(module: &Module, facts: &Facts, sample: &Sample, expected: &Expe
     misnamed.map_or(Ok(()), Err)
 }
 
+/// Whether a pool reads an empty signal or image. Runtimes refuse that, so its repair may give anything.
+fn pools_nothing(original: &Module, expected: &Expectation) -> bool {
+    let inputs = original.walk_only(|op| op.kind() == "MaxPool").into_iter().filter_map(|pool| original[pool].input(0));
+    let mut tensors = inputs.filter_map(|input| expected.tensors.get(original[input].name()));
+    tensors.any(|tensor| tensor.array.shape()[2..].contains(&0))
+}
+
 fn check_results(module: &Module, case: &Case, expected: &[Expectation]) -> Result<(), String> {
     let facts = Facts::infer(module, standard_operators());
-    case.samples.iter().zip(expected).try_for_each(|(sample, expected)| {
-        check_sample(module, &facts, sample, expected).map_err(|fault| format!("{fault}, at {:?}", sample.dims))
-    })
+    let is_repaired = module.walk_only(|op| op.kind() == "MaxPool").is_empty();
+    let samples = case.samples.iter().zip(expected);
+    samples.filter(|(_, expected)| !(is_repaired && pools_nothing(&case.module, expected))).try_for_each(
+        |(sample, expected)| {
+            check_sample(module, &facts, sample, expected).map_err(|fault| format!("{fault}, at {:?}", sample.dims))
+        },
+    )
 }
 
 /// The first rewrite after which the results are wrong.

@@ -3,6 +3,7 @@
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::ElemType;
 
+use super::norms::Norm;
 use super::operands::{inverted, is_single_or_half, scalar, with_scalar};
 use crate::framework::Patch;
 use crate::matching::fed_by;
@@ -50,6 +51,11 @@ pub(super) fn leaky_relu(node: NodeRef) -> Option<Patch> {
 
 pub(super) fn reciprocal_operand(node: NodeRef) -> Option<Patch> {
     let over = |x, inverse| Some([x, inverted(node.feeder(inverse)?)?]);
+    let norm = |inverse| Norm::around(inverted(node.feeder(inverse)?)?.producer()?);
+    node.require(
+        !node.inputs().filter_map(norm).any(|norm| norm.is_over_all_axes()),
+        "ONNX Runtime would fuse this norm over all axes, and take its input for its gain",
+    )?;
     let (kind, operands) = match node.operands()? {
         _ if node.kind() == "Mul" => ("Div", node.either_order(over)?),
         [x, inverse] => ("Mul", over(x, inverse)?),

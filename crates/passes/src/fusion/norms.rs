@@ -78,6 +78,10 @@ impl<'a> Norm<'a> {
         (norm.x.elem() == norm.last.output(0)?.elem()).then_some(norm)
     }
 
+    pub(super) fn is_over_all_axes(&self) -> bool {
+        self.axis == 0
+    }
+
     fn extend_to(&mut self, node: NodeRef<'a>) {
         self.nodes.push(node.id());
         self.last = node;

@@ -52,7 +52,12 @@ fn small_top_k(Case { node, refusals, .. }: Case) -> Option<Patch> {
 
     let mut patch = Patch::new(node);
     let limit = patch.operand(Tensor::vector(&[most]));
-    let k = if asked.at_least(most) { limit } else { patch.op("Min", (k, limit)) };
+    let k = if asked.at_least(most) {
+        limit
+    } else {
+        node.require(node.opset() >= 12, "Min takes integers from opset 12 on; see `raise-opset`")?;
+        patch.op("Min", (k, limit))
+    };
     let results = patch.copy(node).input(1, k).many(2);
     for (index, old, length) in heads {
         let new = if length == most {

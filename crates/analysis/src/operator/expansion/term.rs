@@ -104,7 +104,17 @@ impl<'a> Term<'a> {
 
     /// An operator with two inputs.
     pub fn binary(self, kind: &'static str, other: impl IntoTerm<'a>) -> Self {
-        self.apply(kind, &[other.beside(self)], &[])
+        let other = other.beside(self);
+        match kind {
+            "Max" if self.lacks_extremes() => self.where_(self.binary("Greater", other), other),
+            "Min" if self.lacks_extremes() => self.where_(self.binary("Less", other), other),
+            _ => self.apply(kind, &[other], &[]),
+        }
+    }
+
+    /// Min, Max and Clip take integers only from opset 12 on.
+    fn lacks_extremes(self) -> bool {
+        self.expansion.standard_opset() < 12 && self.fact().elem().is_some_and(ElemType::is_int)
     }
 
     /// The sum with a term that may be left out.
@@ -124,6 +134,9 @@ impl<'a> Term<'a> {
 
     /// The value between two bounds.
     pub fn clip(self, low: f64, high: f64) -> Self {
+        if self.lacks_extremes() {
+            return self.binary("Max", low).binary("Min", high);
+        }
         self.apply("Clip", &[self.number(low), self.number(high)], &[])
     }
 

@@ -3,6 +3,7 @@
 mod apply;
 mod example;
 mod guard;
+mod int8_pairs;
 mod operand;
 mod patch;
 mod revision;

@@ -10,6 +10,7 @@ use surgec_ir::{Module, NodeId, SideTable, Use, ValueId};
 use super::apply::{Staged, continue_node};
 use super::example::Begun;
 use super::guard::Guard;
+use super::int8_pairs::exposes_int8_pair;
 use super::patch::Patch;
 use super::revision::revised;
 use super::rule::Rule;
@@ -168,6 +169,10 @@ impl<'a> Rewriter<'a> {
         }
         if staged.copies_container(self.module, self.facts) {
             return Some("no Identity could copy it to an output".into());
+        }
+        let is_optional = self.keeps_types && rule.admit.is_none() && !staged.inlines;
+        if is_optional && exposes_int8_pair(self.view(), staged) {
+            return Some("ONNX Runtime would fail to load the int8 pair that it adds behind the reader".into());
         }
         let guard = self.guard.as_mut().filter(|_| rule.is_guarded())?;
         guard.objection(View::new(self.module, self.facts, self.operators), staged).map(String::from)
