@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import onnx.parser
-from drawing import TYPES, Attributes, Draw, family
+from drawing import TYPES, Attributes, Draw, Operand, family
 from onnx import helper, numpy_helper
 
 # Elementwise
@@ -234,7 +234,10 @@ def by_tuples(d: Draw) -> Attributes:
 
 @family("OneHot")
 def one_hot(d: Draw) -> Attributes:
-    d.data(shape := d.shape(0, 3), -4 if d.elem.kind == "i" else 0, 4)
+    # Whole numbers, since ONNX's evaluator does not truncate an index as the operator's definition asks.
+    shape = d.shape(0, 3)
+    indices = d.numbers(shape, -4 if d.elem.kind == "i" else 0, 4, np.int64)
+    d.inputs.append(Operand(indices.astype(d.elem), is_constant=False))
     d.parameter(d.pick(4, [4]), d.pick(np.int64, np.int32, np.float32))
     d.parameter([0, 1], d.type_of(2))
     return {"axis": d.pick(None, d.axis(len(shape) + 1))}

@@ -30,13 +30,22 @@ def array(tensor: dict[str, Any]) -> Array:
     return np.array(tensor["values"]).astype(helper.tensor_dtype_to_np_dtype(tensor["type"])).reshape(tensor["shape"])
 
 
+def without_overrides(model: Model) -> Model:
+    """No input of an engine can override a default. So the first sample's values become the defaults, and it stays alone."""
+    first = model.samples[0]
+    defaults = [tensor for tensor in model.proto.graph.initializer if tensor.name in first.feed]
+    for tensor in defaults:
+        tensor.CopyFrom(numpy_helper.from_array(first.feed.pop(tensor.name), tensor.name))
+    return Model(model.name, model.proto, [first]) if defaults else model
+
+
 def graphs(seeds: range, home: Path, only: list[str]) -> Iterator[Model]:
     """The graphs of the Rust test `random_graphs`, with its samples."""
     folder, chosen = home / "graphs", [int(seed) for seed in only] or list(seeds)
     if missing := [seed for seed in chosen if not (folder / f"{seed}.original.onnx").exists()]:
         settings = {"SEED": min(missing), "COUNT": max(missing) - min(missing) + 1, "FOLDER": folder}
         environment = os.environ | {f"RANDOM_GRAPHS_{name}": str(value) for name, value in settings.items()}
-        command = ["cargo", "test", "--quiet", "-p", "surgec", "--test", "random_graphs", "--", "--ignored", "export"]
+        command = ["cargo", "test", "--quiet", "--workspace", "--test", "random_graphs", "--", "--ignored", "export"]
         subprocess.run(command, cwd=ROOT, env=environment, check=True)
     for seed in chosen:
         samples = [
@@ -45,7 +54,7 @@ def graphs(seeds: range, home: Path, only: list[str]) -> Iterator[Model]:
             )
             for own in json.loads((folder / f"{seed}.json").read_text())
         ]
-        yield Model(str(seed), onnx.load(folder / f"{seed}.original.onnx"), samples)
+        yield without_overrides(Model(str(seed), onnx.load(folder / f"{seed}.original.onnx"), samples))
 
 
 def onnx_tests(seeds: range, home: Path, only: list[str]) -> Iterator[Model]:
