@@ -32,7 +32,7 @@ pub use framework::{
     Pass, PassEntry, PassError, PassRecord, PassRun, Patch, PatchNode, Pipeline, PipelineError, Registry, Rule,
     Settings, Spans, Timing, Verifier,
 };
-pub use legalize::Destination;
+pub use legalize::{Destination, build_obstacles};
 pub use partition::{Link, Offender, Part, PartSummary, Partition, PartitionSummary};
 pub use shapes::pin_inputs;
 pub use standard::core_registry;

@@ -24,7 +24,12 @@ pub(super) const FORMS: &[Requirement] = &[
     Requirement { name: "given-condition", breach: condition_read_but_not_given },
     Requirement { name: "given-count", breach: counter_read_without_count },
     Requirement { name: "scan-state", breach: stateless_scan },
+    Requirement { name: "ordered-bounds", breach: crossed_bounds },
+    Requirement { name: "small-mean", breach: large_mean },
 ];
+
+/// In deviations. Scaling a larger mean before it is taken away loses half the digits of FP32.
+const LARGEST_MEAN: f64 = 4096.0;
 
 /// From this trip count on, a parser that counts in 32 bits takes a Loop to have none.
 pub const ENDLESS_TRIPS: i64 = i32::MAX as i64;
@@ -172,4 +177,18 @@ fn counter_read_without_count(node: NodeRef, _: &Attributes) -> Option<String> {
 
 fn stateless_scan(node: NodeRef, attributes: &Attributes) -> Option<String> {
     (attributes.int("num_scan_inputs")? == node.inputs().count() as i64).then(|| "it must carry a state".into())
+}
+
+fn crossed_bounds(node: NodeRef, attributes: &Attributes) -> Option<String> {
+    let bound =
+        |name: &str, index: usize| attributes.float(name).map(f64::from).or_else(|| node.input(index)?.uniform());
+    (bound("min", 1)? > bound("max", 2)?).then(|| "its lower bound must not be above its upper one".into())
+}
+
+fn large_mean(node: NodeRef, attributes: &Attributes) -> Option<String> {
+    let numbers = |index: usize| node.input(index)?.constant()?.to_vec::<f64>();
+    let epsilon = f64::from(attributes.float("epsilon").unwrap_or(1e-5));
+    let is_large = |(mean, variance): (f64, f64)| mean.abs() > LARGEST_MEAN * (variance + epsilon).sqrt();
+    let mut channels = numbers(3)?.into_iter().zip(numbers(4)?);
+    channels.any(is_large).then(|| format!("its mean must be within {LARGEST_MEAN} deviations of 0"))
 }

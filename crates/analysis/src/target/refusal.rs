@@ -118,6 +118,14 @@ pub struct Refusal {
     pub reason: String,
 }
 
+impl Refusal {
+    /// A refusal that is found elsewhere than in a target's description.
+    #[doc(hidden)]
+    pub fn new(node: Option<NodeId>, kind: RefusalKind, reason: &str) -> Self {
+        Self { node, kind, reason: without_generated_sizes(reason) }
+    }
+}
+
 /// Collects the refusals of one node, or of the model.
 pub(super) struct Objections<'a> {
     pub(super) node: Option<NodeId>,
@@ -126,6 +134,6 @@ pub(super) struct Objections<'a> {
 
 impl Objections<'_> {
     pub(super) fn add(&mut self, kind: RefusalKind, reason: String) {
-        self.found.push(Refusal { node: self.node, kind, reason: without_generated_sizes(&reason) });
+        self.found.push(Refusal::new(self.node, kind, &reason));
     }
 }

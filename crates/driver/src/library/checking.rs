@@ -8,7 +8,7 @@ use serde::Serialize;
 use surgec_analysis::{Facts, Refusal, RefusalKind, Target, View};
 use surgec_ir::{Module, NodeId, Text};
 use surgec_passes::surgery::freeze_initializers_for;
-use surgec_passes::{Manager, Registry};
+use surgec_passes::{Manager, Registry, build_obstacles};
 
 use super::model::Model;
 use crate::{pipelines, target};
@@ -46,7 +46,7 @@ impl Model {
 }
 
 pub(crate) fn check(module: &Module, target: &Arc<Target>, registry: &Registry, try_repairs: bool) -> Result<Checked> {
-    let refusals = refusals(module, target, registry);
+    let refusals = refusals(module, target, registry)?;
     let repaired = (try_repairs && !refusals.is_empty()).then(|| Repaired::of(module, target, registry)).transpose()?;
     let objection = |refusal: &Refusal| Objection {
         node: refusal.node.map_or("the model".into(), |node| module.describe_node(node)),
@@ -63,9 +63,12 @@ pub(crate) fn pipeline_for(target: &Target) -> &'static str {
     if target.names_build_program() { "tensorrt" } else { "deploy" }
 }
 
-fn refusals(module: &Module, target: &Target, registry: &Registry) -> Vec<Refusal> {
+/// As in the verdict, the build command is judged only once all nodes are accepted.
+fn refusals(module: &Module, target: &Target, registry: &Registry) -> Result<Vec<Refusal>> {
     let facts = Facts::infer(module, registry.operators());
-    target.all_refusals(View::new(module, &facts, registry.operators()))
+    let view = View::new(module, &facts, registry.operators());
+    let refusals = target.all_refusals(view);
+    if refusals.is_empty() && target.names_build_program() { build_obstacles(view, target) } else { Ok(refusals) }
 }
 
 /// What is still refused once the repairs have run on a copy of the model.
@@ -95,7 +98,7 @@ impl Repaired {
         let producers: FxHashMap<&Text, NodeId> =
             results.filter(|(name, node)| !name.is_empty() && nodes.contains(node)).collect();
         let mut repaired = Self::default();
-        for refusal in refusals(&module, target, registry) {
+        for refusal in refusals(&module, target, registry)? {
             repaired.left += 1;
             let Some(node) = refusal.node else {
                 repaired.of_model.insert(refusal.reason);

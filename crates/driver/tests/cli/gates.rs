@@ -102,3 +102,27 @@ fn a_function_with_the_name_of_an_operator_is_misread() {
     assert_eq!(kinds(&sandbox, "tensorrt-11"), "misread");
     assert!(sandbox.ok("-p tensorrt m.onnxtxt").contains("accepts the whole"));
 }
+
+#[test]
+fn check_refuses_what_no_command_can_build_as_the_verdict_does() {
+    let sandbox = Sandbox::with_model(r#"(float[N] "a,b") => (float[N] y) { y = Relu("a,b") }"#);
+    assert!(sandbox.ok("-p tensorrt m.onnxtxt").contains("refuses the model"));
+    let run = sandbox.run("check m.onnxtxt");
+    assert!(run.stdout.contains("has a comma") && run.stdout.contains("(no repair)"), "{}", run.stdout);
+    assert!(sandbox.ok("check m.onnxtxt --dim N=2").contains("accepts"));
+}
+
+#[test]
+fn given_sizes_that_make_a_huge_tensor_get_a_warning() {
+    let sandbox = Sandbox::with_model("(float[N,1048576] x) => (float[N,1048576] y) { y = Relu(x) }");
+    let printed = sandbox.ok(r#"-p tensorrt m.onnxtxt --set verdict.sizes={"N":[1,1,4096]}"#);
+    assert!(printed.contains("The build may fail") && !printed.contains("Larger sizes"), "{printed}");
+    assert!(!sandbox.ok("-p tensorrt m.onnxtxt").contains("may fail"));
+}
+
+#[test]
+fn a_model_that_is_written_as_text_cannot_be_built() {
+    let sandbox = Sandbox::with_model("(float[2] x) => (float[2] y) { y = Relu(x) }");
+    assert!(sandbox.ok("-p tensorrt m.onnxtxt -o out.onnxtxt").contains("cannot read ONNX text"));
+    assert!(!sandbox.ok("-p tensorrt m.onnxtxt -o out.onnx").contains("cannot read ONNX text"));
+}

@@ -4,6 +4,7 @@ mod attention;
 mod attributes;
 mod casts;
 mod comparisons;
+mod computed_shapes;
 mod constants;
 mod detectors;
 mod elementwise;
@@ -14,6 +15,7 @@ mod in_place;
 mod integer_products;
 mod layer_names;
 mod loops;
+mod numerics;
 mod pass;
 mod pools;
 mod portable;
@@ -32,7 +34,7 @@ mod windows;
 pub(crate) use pass::{drop_unused_domains, repair_by};
 pub(crate) use repair::defined_in;
 pub(crate) use repair::expanded as expand;
-pub use verdict::Destination;
+pub use verdict::{Destination, build_obstacles};
 
 use crate::framework::Registry;
 

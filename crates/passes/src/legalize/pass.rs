@@ -12,7 +12,7 @@ use surgec_ir::{ElemType, Module, Tensor, ValueId};
 use super::repair::{Case, Repair, Stage};
 use super::{attention, attributes, casts, constants, elementwise, fourier, geometry};
 use super::{comparisons, detectors, scales, selections};
-use super::{in_place, portable, reductions, spelling, windows};
+use super::{in_place, numerics, portable, reductions, spelling, windows};
 use super::{integer_products, layer_names, loops, pools, quantization, types, vendor};
 use crate::framework::{Context, Effect, Pass, Patch, Rule};
 
@@ -23,6 +23,7 @@ static REPAIRS: LazyLock<Vec<Repair>> = LazyLock::new(|| {
         spelling::repairs,
         attributes::repairs,
         reductions::repairs,
+        numerics::repairs,
         windows::repairs,
         loops::repairs,
         vendor::repairs,
@@ -64,14 +65,14 @@ struct Applied {
     price: Option<&'static str>,
 }
 
-struct Workshop<'a> {
+struct Repairer<'a> {
     target: &'a Target,
     /// The repairs that the user allows.
     repairs: Vec<&'static Repair>,
     converted: RefCell<FxHashMap<(ValueId, ElemType), Tensor>>,
 }
 
-impl Workshop<'_> {
+impl Repairer<'_> {
     fn attempt(&self, repair: &Repair, node: NodeRef) -> Option<Patch> {
         let refusals = self.target.own_refusals(node);
         if refusals.is_empty() && !repair.is_preventive {
@@ -114,7 +115,7 @@ impl Workshop<'_> {
 pub(crate) fn repair_by(name: &str, node: NodeRef) -> Option<Patch> {
     let repair = REPAIRS.iter().find(|repair| repair.name == name)?;
     let target = Target::new(name).without([node.kind().to_owned()]);
-    Workshop { target: &target, repairs: Vec::new(), converted: RefCell::default() }.attempt(repair, node)
+    Repairer { target: &target, repairs: Vec::new(), converted: RefCell::default() }.attempt(repair, node)
 }
 
 fn described<'a>(repair: &Repair, rule: Rule<'a>) -> Rule<'a> {
@@ -140,15 +141,15 @@ impl Pass for Legalize {
             !cx.settings().skipped_rules.iter().any(|name| name == repair.name)
                 && (cx.may_round() || repair.effect == Effect::Exact)
         };
-        let workshop = Workshop {
+        let repairer = Repairer {
             target: &target,
             repairs: REPAIRS.iter().filter(is_allowed).collect(),
             converted: RefCell::default(),
         };
         in_place::repair(cx, &target)?;
         for stage in [Stage::Operators, Stage::Pairs, Stage::Types] {
-            if workshop.has_work(cx) {
-                cx.rewrite(workshop.rules(stage))?;
+            if repairer.has_work(cx) {
+                cx.rewrite(repairer.rules(stage))?;
             }
         }
         // Folding a refused node may have made an output a constant.

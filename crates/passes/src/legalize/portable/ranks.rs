@@ -10,6 +10,7 @@ use surgec_ir::{Dim, Tensor};
 
 use super::movement::constant_target;
 use crate::framework::{Operand, Patch};
+use crate::legalize::computed_shapes;
 use crate::legalize::repair::{Case, Repair};
 
 /// Any Transpose can be made of those with this many axes, and no tensor with fewer is thought too large.
@@ -40,21 +41,24 @@ fn oversized(case: Case<'_>) -> Option<NodeRef<'_>> {
     Some(node)
 }
 
-fn reshape(patch: &mut Patch, value: Operand, from: &[Dim], to: &[Dim]) -> Option<Operand> {
+fn reshape(patch: &mut Patch, node: NodeRef, value: Operand, from: &[Dim], to: &[Dim]) -> Option<Operand> {
     if from == to {
         return Some(value);
     }
-    Some(patch.op("Reshape", (value, Tensor::vector(&constant_target(from, to)?))))
+    match constant_target(from, to) {
+        Some(target) => Some(patch.op("Reshape", (value, Tensor::vector(&target)))),
+        None => computed_shapes::reshaped(patch, node, value, to),
+    }
 }
 
 /// A value of the graph in another shape. A constant is reshaped on the spot.
-fn reshape_input(patch: &mut Patch, value: ValueRef, to: &[Dim]) -> Option<Operand> {
+fn reshape_input(patch: &mut Patch, node: NodeRef, value: ValueRef, to: &[Dim]) -> Option<Operand> {
     match value.stored().filter(|_| value.shape() != Some(to)) {
         Some(tensor) => {
             let sizes: Vec<usize> = to.iter().map(|dim| dim.as_size()).collect::<Option<_>>()?;
             Some(patch.weight(value, tensor.reshaped(&sizes).ok()?))
         }
-        None => reshape(patch, value.into(), value.shape()?, to),
+        None => reshape(patch, node, value.into(), value.shape()?, to),
     }
 }
 
@@ -63,7 +67,7 @@ fn bypassed(case: Case) -> Option<Patch> {
     let between = node.input(0)?;
     let source = between.producer().filter(|maker| maker.is(Traits::RESHAPES))?.input(0)?;
     let mut patch = Patch::new(node);
-    let result = reshape_input(&mut patch, source, node.output(0)?.shape()?)?;
+    let result = reshape_input(&mut patch, node, source, node.output(0)?.shape()?)?;
     patch.finish(result)
 }
 
@@ -234,10 +238,10 @@ fn merged(case: Case) -> Option<Patch> {
         // What broadcasts keeps its few axes, so that a weight stays a matrix and a bound a scalar.
         let spare = shape.len().saturating_sub(input.rank()?);
         shape.drain(..spare);
-        inputs.push((index, reshape_input(&mut patch, input, &shape)?));
+        inputs.push((index, reshape_input(&mut patch, node, input, &shape)?));
     }
     if let Some(indices) = indices {
-        inputs.push((1, reshape_input(&mut patch, indices, &[indices.fact().count()?])?));
+        inputs.push((1, reshape_input(&mut patch, node, indices, &[indices.fact().count()?])?));
     }
     let copy = inputs.into_iter().fold(patch.copy(node), |copy, (index, input)| copy.input(index, input));
     let places = |axes: &[usize]| axes.iter().map(|&axis| groups.place_of(axis)).collect::<Vec<i64>>();
@@ -261,7 +265,7 @@ fn merged(case: Case) -> Option<Patch> {
     let results = copy.some(node.node().outputs().iter().map(Option::is_some).collect());
     for (index, result) in results.into_iter().enumerate() {
         let Some(output) = node.output(index) else { continue };
-        let restored = reshape(&mut patch, result, &plan.result_shape(node, output.shape()?)?, output.shape()?)?;
+        let restored = reshape(&mut patch, node, result, &plan.result_shape(node, output.shape()?)?, output.shape()?)?;
         patch.replace(output, restored);
     }
     Some(patch)
@@ -304,12 +308,12 @@ impl Moves {
             };
             let perm: Vec<usize> =
                 runs.iter().map(|run| before.iter().position(|other| other == run)).collect::<Option<_>>()?;
-            value = reshape(&mut patch, value, &shape, &sizes(&before))?;
+            value = reshape(&mut patch, node, value, &shape, &sizes(&before))?;
             value = patch.node("Transpose", [value]).attr("perm", perm).one();
             shape = sizes(&runs);
             current = order.clone();
         }
-        let result = reshape(&mut patch, value, &shape, node.output(0)?.shape()?)?;
+        let result = reshape(&mut patch, node, value, &shape, node.output(0)?.shape()?)?;
         patch.finish(result)
     }
 }

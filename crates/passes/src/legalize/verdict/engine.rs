@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use surgec_analysis::{SizeFlow, Target, ValueRef, View};
+use surgec_analysis::{Refusal, RefusalKind, SizeFlow, Target, ValueRef, View};
 use surgec_ir::{Dim, Extent, NodeId, Text, ValueId};
 
 use super::sizes::Profile;
@@ -55,11 +55,13 @@ impl<'a> Engine<'a> {
     }
 
     /// Why no command can describe an input, for each such input.
-    pub(super) fn obstacles(&self, target: &Target) -> impl Iterator<Item = String> {
+    pub(super) fn obstacles(&self, target: &Target) -> impl Iterator<Item = Refusal> {
         let program = Text::from(target.build_program());
         let profiled = self.inputs.iter().filter(|input| input.profiled.is_some());
         profiled.filter(|input| input.name.to_str().contains([',', '\''])).map(move |EngineInput { name, .. }| {
-            format!("{program} cannot name `{name}`, which has a comma or a quote; rename or pin that input")
+            let reason =
+                format!("{program} cannot name `{name}`, which has a comma or a quote; rename or pin that input");
+            Refusal::new(None, RefusalKind::Invalid, &reason)
         })
     }
 

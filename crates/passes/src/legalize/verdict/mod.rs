@@ -6,11 +6,11 @@ mod sizes;
 mod words;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use surgec_analysis::{RefusalKind, SymbolNames, Target, View};
+use surgec_analysis::{Refusal, RefusalKind, SymbolNames, Target, View};
 use surgec_ir::{ElemType, Module, NodeId, SideTable, Text, Use, ValueId};
 
 use crate::framework::{Context, Effect, Pass};
@@ -102,19 +102,17 @@ impl Pass for VerdictPass {
 
         let objector = Objector::new(view, partition.as_ref());
         let refusals = target.all_refusals(view).into_iter();
-        let mut refusals: Vec<_> = refusals.map(|own| objector.object(own.node, own.kind, own.reason)).collect();
+        let mut refusals: Vec<_> = refusals.map(|own| objector.object(own)).collect();
         let is_fatal = |objection: &Objection| objection.kind == RefusalKind::Opset && objection.node == THE_MODEL;
         let mut accepted = match &partition {
             None if refusals.is_empty() => Acceptance::Whole,
             Some(_) if !refusals.iter().any(is_fatal) => Acceptance::InParts,
             _ => Acceptance::Refused,
         };
-        let of_inputs = engines.iter().flat_map(|engine| engine.obstacles(target));
-        let of_inputs = of_inputs.map(|reason| (None, RefusalKind::Invalid, reason));
-        let obstacles: Vec<_> = of_inputs.chain(profile.obstacles.iter().cloned()).collect();
+        let obstacles = obstacles(target, &engines, &profile);
         if has_engines && accepted != Acceptance::Refused && !obstacles.is_empty() {
             accepted = Acceptance::Refused;
-            refusals.extend(obstacles.into_iter().map(|(node, kind, reason)| objector.object(node, kind, reason)));
+            refusals.extend(obstacles.into_iter().map(|own| objector.object(own)));
         }
         let mut verdict = Verdict {
             target: target.name().into(),
@@ -135,12 +133,27 @@ impl Pass for VerdictPass {
             lines.extend(words::sizes(&profile));
             verdict.notes = words::doubts(&profile);
         }
+        let is_text = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt"));
+        if has_engines && accepted == Acceptance::Whole && is_text {
+            verdict.notes.push("The command cannot read ONNX text: write the model with `-o NAME.onnx`.".into());
+        }
         verdict.notes.extend(caveats(view, target));
         lines.extend(verdict.notes.iter().cloned());
         cx.outcome().remark(lines.join("\n"));
         cx.outcome().report("verdict", verdict);
         Ok(())
     }
+}
+
+/// Why no command builds a model whose nodes the target accepts: the name of an input, or sizes that do not fit.
+pub fn build_obstacles(view: View, target: &Target) -> anyhow::Result<Vec<Refusal>> {
+    let engines = Engine::all(view, None, Path::new(""), &|input| view.module()[input].name());
+    let profile = Profile::new(view, target, &engines, &BTreeMap::new())?;
+    Ok(obstacles(target, &engines, &profile))
+}
+
+fn obstacles(target: &Target, engines: &[Engine], profile: &Profile) -> Vec<Refusal> {
+    engines.iter().flat_map(|engine| engine.obstacles(target)).chain(profile.obstacles.iter().cloned()).collect()
 }
 
 const THE_MODEL: &str = "the model";
@@ -161,7 +174,7 @@ impl<'a> Objector<'a> {
         Self { view, names: SymbolNames::new(view.module(), view.facts()), part_of }
     }
 
-    fn object(&self, node: Option<NodeId>, kind: RefusalKind, reason: String) -> Objection {
+    fn object(&self, Refusal { node, kind, reason, .. }: Refusal) -> Objection {
         let module = self.view.module();
         let advice = node.and_then(|node| branches::advice(self.view.node(node), &self.names));
         Objection {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, ensure};
 use rustc_hash::FxHashSet;
 use surgec_analysis::{Refusal, RefusalKind, SizeSolver, Sizes, Target, View, did_you_mean, is_anonymous_dim};
-use surgec_ir::{Dim, Extent, NodeId, Symbol, Text};
+use surgec_ir::{Dim, Extent, Symbol, Text};
 
 use super::engine::{Engine, EngineInput};
 
@@ -34,8 +34,10 @@ pub(super) struct Profile {
     pub(super) is_guessed: bool,
     /// Why guesses were made smaller.
     pub(super) held_down: Option<String>,
-    /// Why the engines cannot be built for the user's sizes, or for any: the node at fault, and the reason.
-    pub(super) obstacles: Vec<(Option<NodeId>, RefusalKind, String)>,
+    /// A tensor that is too large for some layers, and that no smaller guess avoids.
+    pub(super) too_large: Option<String>,
+    /// Why the engines cannot be built for the user's sizes, or for any.
+    pub(super) obstacles: Vec<Refusal>,
 }
 
 impl Profile {
@@ -167,6 +169,7 @@ impl Chooser<'_> {
 
         let mut tried = Vec::new();
         let mut outcome = None;
+        let mut first_excess = None;
         for halvings in 0..=HALVINGS {
             let wished = self.wished(point, halvings, below.as_ref(), &fixed);
             if tried.contains(&wished) {
@@ -176,24 +179,26 @@ impl Chooser<'_> {
             let Some(sizes) = self.solver.solve_within(&fixed, &wished, &at_least_zero) else { continue };
             let (refusals, too_large) = self.excesses(&sizes);
             let describe = |refusal: &Refusal| Some(format!("{}: {}", self.view.node(refusal.node?), refusal.reason));
-            let excess = refusals.first().and_then(describe).or(too_large);
-            outcome = Some((sizes, refusals));
-            match excess {
-                Some(excess) => profile.held_down = profile.held_down.take().or(Some(excess)),
-                None => break,
+            let excess = refusals.first().and_then(describe).or(too_large.clone());
+            outcome = Some((sizes, refusals, too_large));
+            if excess.is_none() {
+                profile.held_down = profile.held_down.take().or(first_excess);
+                break;
             }
+            first_excess = first_excess.or(excess);
         }
         let name = POINTS[point];
-        let Some((sizes, refusals)) = outcome else {
+        let Some((sizes, refusals, too_large)) = outcome else {
             let mut sizes = tried.swap_remove(0);
             sizes.extend(fixed);
             return profile.obstacles.push(self.failure(name, &sizes));
         };
         profile.points[point] = sizes;
+        profile.too_large = too_large;
         profile.obstacles.extend(refusals.into_iter().map(|Refusal { node, kind, reason, .. }| {
             let split = node.map(|node| format!(", or --set partition.unsupported={}", self.view.node(node).kind()));
             let way_out = format!("give smaller `verdict.sizes`{}", split.unwrap_or_default());
-            (node, kind, format!("at the {name} sizes, {reason}; {way_out}"))
+            Refusal::new(node, kind, &format!("at the {name} sizes, {reason}; {way_out}"))
         }));
     }
 
@@ -231,7 +236,7 @@ impl Chooser<'_> {
     }
 
     /// Why the model does not run on these sizes, nor on any that were found near them.
-    fn failure(&self, point: &str, sizes: &Sizes) -> (Option<NodeId>, RefusalKind, String) {
+    fn failure(&self, point: &str, sizes: &Sizes) -> Refusal {
         let facts = self.solver.facts_at(sizes);
         let module = self.view.module();
         let fault = module.nodes(module.main()).find_map(|node| Some((node, facts.fault(node)?)));
@@ -240,6 +245,6 @@ impl Chooser<'_> {
             true => format!("no {point} sizes were found that it runs on{cause}; give some with `verdict.sizes`"),
             false => format!("it cannot run with the {point} of `verdict.sizes`{cause}"),
         };
-        (fault.map(|(node, _)| node), RefusalKind::Invalid, reason)
+        Refusal::new(fault.map(|(node, _)| node), RefusalKind::Invalid, &reason)
     }
 }

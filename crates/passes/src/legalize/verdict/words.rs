@@ -89,5 +89,7 @@ pub(super) fn doubts(profile: &Profile) -> Vec<String> {
         );
     }
     lines.extend(profile.held_down.iter().map(|excess| format!("Larger sizes would pass a limit: {excess}.")));
+    let warning = |excess: &String| format!("The build may fail: at the greatest sizes, {excess}.");
+    lines.extend(profile.too_large.iter().map(warning));
     lines
 }
