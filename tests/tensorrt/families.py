@@ -182,7 +182,8 @@ def split(d: Draw) -> Attributes:
 @family("Slice")
 def slices(d: Draw) -> None:
     d.data(shape := d.shape(1))
-    axes, elem = d.axes(len(shape)), d.pick(np.int64, np.int64, np.int32)
+    axes = d.axes(len(shape))
+    elem = d.pick("int64", "int64", "int32")
     steps, limits = [d.pick(1, 1, 2, -1, -2) for _ in axes], np.iinfo(elem)
     d.parameter([d.pick(0, 1, -2, -9) if step > 0 else d.pick(-1, 2, limits.max) for step in steps], elem)
     d.parameter([d.pick(2, -1, 9, limits.max) if step > 0 else d.pick(0, -9, limits.min) for step in steps], elem)
@@ -398,7 +399,8 @@ def resize(d: Draw) -> Attributes:
     axes = list(range(len(shape)))[-resized:] if d.opset >= 18 and d.chance(0.3) else None
     scales = [d.pick(0.5, 1.5, 2, 2, 1.3) if axis >= len(shape) - resized else 1 for axis in axes or range(len(shape))]
     sizes = [int(shape[axis] * scale) for axis, scale in zip(axes or range(len(shape)), scales)]
-    by_sizes, unused = d.chance(), [] if d.opset < 13 else None
+    by_sizes = d.chance()
+    unused: list[float] | None = [] if d.opset < 13 else None
     d.parameter(unused, np.float32)
     d.parameter(unused if by_sizes else scales, np.float32)
     d.parameter(sizes if by_sizes else None)

@@ -62,6 +62,10 @@ def weights(stored: Array | trt.Weights) -> Array:
     return widened(values)
 
 
+def total(arrays: Iterator[Array]) -> Array:
+    return np.asarray(sum(arrays))
+
+
 def axes_of(mask: int) -> tuple[int, ...]:
     return tuple(axis for axis in range(mask.bit_length()) if mask >> axis & 1)
 
@@ -110,7 +114,7 @@ def fill(
 
 @evaluates("ONE_HOT")
 def one_hot(layer: trt.IOneHotLayer, indices: Array, off_and_on: Array, depth: Array) -> Array:
-    hot = np.where(indices < 0, indices + depth, indices)[..., None] == np.arange(depth)
+    hot = np.where(indices < 0, indices + depth, indices)[..., None] == np.arange(depth.item())
     return np.moveaxis(off_and_on[hot.astype(int)], -1, layer.axis)
 
 
@@ -127,7 +131,7 @@ def power(a: Array, b: Array) -> Array:
     return a.astype(np.float64) ** b
 
 
-BINARY = {
+BINARY: dict[str, Callable[[Array, Array], Array]] = {
     "SUM": np.add,
     "SUB": np.subtract,
     "PROD": np.multiply,
@@ -143,7 +147,12 @@ BINARY = {
     "GREATER": np.greater,
     "LESS": np.less,
 }
-UNARY_NAMED_OTHERWISE = {"RECIP": np.reciprocal, "NEG": np.negative, "ERF": erf, "NOT": np.logical_not}
+UNARY_NAMED_OTHERWISE: dict[str, Callable[[Array], Array]] = {
+    "RECIP": np.reciprocal,
+    "NEG": np.negative,
+    "ERF": erf,
+    "NOT": np.logical_not,
+}
 ACTIVATIONS: dict[str, Callable[[Array, float, float], Array]] = {
     "RELU": lambda x, alpha, beta: np.maximum(x, 0),
     "LEAKY_RELU": lambda x, alpha, beta: np.where(x >= 0, x, alpha * x),
@@ -229,7 +238,7 @@ def dequantize(layer: trt.IDequantizeLayer, x: Array, step: Array, zero_point: A
 def reduce(layer: trt.IReduceLayer, x: Array) -> Array:
     if not x.size and layer.op.name not in ("SUM", "PROD"):
         raise NotJudged("a reduction of nothing")
-    function = {"SUM": np.sum, "PROD": np.prod, "MAX": np.max, "MIN": np.min, "AVG": np.mean}[layer.op.name]
+    function = getattr(np, "mean" if layer.op.name == "AVG" else layer.op.name.lower())
     return function(x, axes_of(layer.axes), keepdims=layer.keep_dims)
 
 
@@ -332,8 +341,8 @@ def sliced(
     starts = layer.start if starts is None else starts
     sizes = layer.shape if sizes is None else sizes
     strides = layer.stride if strides is None else strides
-    axes = (layer.axes or range(x.ndim)) if axes is None else axes
-    for axis, start, size, stride in zip(axes, starts, sizes, strides, strict=True):
+    sliced_axes = list(layer.axes or range(x.ndim)) if axes is None else list(axes)
+    for axis, start, size, stride in zip(sliced_axes, starts, sizes, strides, strict=True):
         x = sampled(x, axis, start + stride * np.arange(size), layer.mode.name, 0 if filler is None else filler)
     return x
 
@@ -349,7 +358,7 @@ def reverse_sequence(layer: trt.IReverseSequenceLayer, x: Array, lengths: Array)
 
 def elements(indices: Array, axis: int) -> tuple[Array, ...]:
     """An index that goes where `indices` says along one axis, and stays in place along the others."""
-    positions = list(np.indices(indices.shape))
+    positions = list(np.indices(indices.shape, sparse=True))
     positions[axis] = indices
     return tuple(positions)
 
@@ -377,9 +386,9 @@ def scatter(layer: trt.IScatterLayer, x: Array, indices: Array, updates: Array) 
 def margins(layer: Any, same: list[int]) -> list[tuple[int, int]]:
     """The padding before and after each spatial axis. `same` is the sum of both in the SAME modes."""
     if layer.padding_mode.name == "SAME_UPPER":
-        return [(total // 2, total - total // 2) for total in same]
+        return [(both // 2, both - both // 2) for both in same]
     if layer.padding_mode.name == "SAME_LOWER":
-        return [(total - total // 2, total // 2) for total in same]
+        return [(both - both // 2, both // 2) for both in same]
     return list(zip(layer.pre_padding, layer.post_padding))
 
 
@@ -398,14 +407,16 @@ def windows(
     x = np.pad(x, leading + pads, constant_values=padding)
     x = np.pad(x, leading + [(0, stride) for stride in strides], constant_values=beyond)
     for place in np.ndindex(window):
-        yield x[(..., *strided(place, dilations, counts, strides))]
+        yield x[strided(place, dilations, counts, strides)]
 
 
-def strided(place: tuple[int, ...], dilations: Any, counts: Any, strides: Any) -> list[slice]:
-    return [
+def strided(place: tuple[int, ...], dilations: Any, counts: Any, strides: Any) -> tuple[Any, ...]:
+    """The index of what one place of a window sees along the last axes."""
+    slices = [
         slice(at * dilation, at * dilation + (count - 1) * stride + 1, stride)
         for at, dilation, count, stride in zip(place, dilations, counts, strides)
     ]
+    return (..., *slices)
 
 
 @evaluates("POOLING")
@@ -415,7 +426,7 @@ def pooling(layer: trt.IPoolingLayer, x: Array) -> Array:
     if layer.type.name == "MAX":
         return np.max(list(windows(layer, x.astype(np.float64), window, dense, -np.inf, -np.inf)), 0)
     counted = windows(layer, np.ones(x.shape), window, dense, float(not layer.average_count_excludes_padding), 0)
-    return sum(windows(layer, x, window, dense, 0, 0)) / sum(counted)
+    return total(windows(layer, x, window, dense, 0, 0)) / total(counted)
 
 
 def biased(layer: Any, x: Array, bias: Array | None) -> Array:
@@ -432,7 +443,7 @@ def convolution(
         groups, -1, x.shape[1] // groups, math.prod(window)
     )
     seen = windows(layer, x.reshape(len(x), groups, -1, *x.shape[2:]), window, tuple(layer.dilation_nd), 0, 0)
-    result = sum(
+    result = total(
         np.einsum("goi,ngi...->ngo...", kernel[..., place], part, optimize=True) for place, part in enumerate(seen)
     )
     return biased(layer, result.reshape(len(x), -1, *result.shape[3:]), bias)
@@ -450,7 +461,7 @@ def deconvolution(
     result = np.zeros((len(x), layer.num_output_maps, *(lengths - 1) * strides + spans))
     for place in np.ndindex(window):
         part = np.einsum("gio,ngi...->ngo...", kernel[(..., *place)], grouped, optimize=True)
-        result[(..., *strided(place, dilations, lengths, strides))] += part.reshape(len(x), -1, *lengths)
+        result[strided(place, dilations, lengths, strides)] += part.reshape(len(x), -1, *lengths)
     for axis, (before, after) in enumerate(margins(layer, list(np.maximum(spans - strides, 0))), 2):
         result = sampled(result, axis, np.arange(before, result.shape[axis] - after), "FILL", 0)
     return biased(layer, result, bias)
@@ -483,7 +494,7 @@ def interpolated(layer: trt.IResizeLayer, x: Array, axis: int, positions: Array)
     if layer.exclude_outside:
         shares *= (neighbours >= 0) & (neighbours < x.shape[axis])
         shares /= shares.sum(0)
-    return sum(
+    return total(
         x.take(indices, axis, mode="clip") * along(share, axis, x.ndim) for indices, share in zip(neighbours, shares)
     )
 
@@ -509,7 +520,8 @@ def grid_sample(layer: trt.IGridSampleLayer, x: Array, grid: Array) -> Array:
         "align_corners": int(layer.align_corners),
     }
     node = onnx.helper.make_node("GridSample", ["x", "grid"], ["y"], **modes)
-    return np.asarray(ReferenceEvaluator(node).run(None, {"x": x, "grid": grid})[0])
+    (result,) = ReferenceEvaluator(node).run(None, {"x": x, "grid": grid})
+    return np.asarray(result)
 
 
 @evaluates("LRN")

@@ -71,7 +71,7 @@ def by_runtime_in_fp32(model: onnx.ModelProto, feed: Feed) -> list[Array]:
 
 
 def by_onnx(model: onnx.ModelProto, feed: Feed) -> list[Array]:
-    return list(ReferenceEvaluator(model).run(None, feed))
+    return [np.asarray(result) for result in ReferenceEvaluator(model).run(None, feed)]
 
 
 def references(model: onnx.ModelProto, feed: Feed) -> Iterator[list[Array]]:
