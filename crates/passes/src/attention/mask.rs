@@ -12,6 +12,8 @@ use crate::framework::{Operand, Patch};
 /// A key whose bias is at most this gets no weight beside one whose bias is `PLAIN`.
 pub(super) const HIDDEN: f64 = -9_000.0;
 const PLAIN: f64 = -1_000.0;
+/// A key whose bias is this far below another's gets no weight.
+const LEAST_GAP: f64 = 1_000.0;
 /// Adding a score to this, or to anything less, changes nothing in FP32.
 const ABSORBING: f64 = -1e30;
 
@@ -107,7 +109,8 @@ impl<'a> Mask<'a> {
         let mut mask = Self { steps, elem, is_guarded, may_have_infinite_row: false, may_have_lowest_row: false };
         let query = any_position("query");
         let past = factors.size(keys) - factors.size(queries);
-        let sees = |key: Dim| mask.element(factors, &[(queries, query), (keys, key)]).low >= PLAIN;
+        let needed = PLAIN.max(mask.highest_fill(factors) + LEAST_GAP);
+        let sees = |key: Dim| mask.element(factors, &[(queries, query), (keys, key)]).low >= needed;
         if sees(Dim::ZERO) || (past.at_least(0) && sees(query + past)) {
             return Some(mask);
         }
@@ -137,7 +140,22 @@ impl<'a> Mask<'a> {
         Some(mask)
     }
 
+    /// The most that the later steps can make of a number which has taken the place of a score.
+    fn highest_fill(&self, factors: &Factors) -> f64 {
+        let fills = self.steps.iter().enumerate().filter_map(|(at, step)| match *step {
+            Step::Fill { fill, .. } | Step::AtLeast(fill) => Some((fill, &self.steps[at + 1..])),
+            _ => None,
+        });
+        let highs = fills.map(|(fill, later)| self.after(later, fill, factors, &[]).high);
+        highs.fold(f64::NEG_INFINITY, f64::max)
+    }
+
     fn element(&self, factors: &Factors, positions: &[(&Axis, Dim)]) -> Bounds {
+        self.after(&self.steps, 0.0, factors, positions)
+    }
+
+    /// What `steps` make of the number `start`.
+    fn after(&self, steps: &[Step], start: f64, factors: &Factors, positions: &[(&Axis, Dim)]) -> Bounds {
         let apply = |bias: Bounds, step: &Step| match step {
             Step::Add(term) => bias.plus(term.element(factors, positions)),
             Step::Subtract(term) => bias.plus(term.element(factors, positions).negated()),
@@ -148,7 +166,7 @@ impl<'a> Mask<'a> {
             Step::Scale(factor) => bias.times(Bounds::number(*factor)),
             Step::AtLeast(floor) => bias.max(Bounds::number(*floor)),
         };
-        self.steps.iter().fold(Bounds::number(0.0), |bias, step| apply(bias, step).stored_as(self.elem))
+        steps.iter().fold(Bounds::number(start), |bias, step| apply(bias, step).stored_as(self.elem))
     }
 
     pub(super) fn terms(&self) -> impl Iterator<Item = &Term<'a>> {

@@ -6,6 +6,9 @@ use super::factors::{Axis, Factors, Layout};
 
 type Label = usize;
 
+/// A label that no letter has.
+const FIRST_UNNAMED: Label = 256;
+
 pub(super) struct Product<'a> {
     pub(super) operands: [ValueRef<'a>; 2],
     labels: [Vec<Label>; 2],
@@ -26,7 +29,7 @@ impl<'a> Product<'a> {
         let ranks = [operands[0].rank()?, operands[1].rank()?];
         let (labels, result) = match node.kind() {
             "MatMul" => matrix_labels(ranks)?,
-            "Einsum" => equation_labels(node.text("equation")?)?,
+            "Einsum" => equation_labels(node.text("equation")?, ranks)?,
             _ => return None,
         };
         let is_plain = |side: usize| {
@@ -79,13 +82,23 @@ fn matrix_labels(ranks: [usize; 2]) -> Option<([Vec<Label>; 2], Vec<Label>)> {
     Some(([labels(stacks[0], [rows, summed]), labels(stacks[1], [summed, columns])], labels(stack, [rows, columns])))
 }
 
-/// Only an equation that spells out its result, and has no ellipsis.
-fn equation_labels(equation: &str) -> Option<([Vec<Label>; 2], Vec<Label>)> {
+/// Only an equation that spells out its result.
+fn equation_labels(equation: &str, ranks: [usize; 2]) -> Option<([Vec<Label>; 2], Vec<Label>)> {
     let (operands, result) = equation.split_once("->")?;
     let (first, second) = operands.split_once(',')?;
-    let labels = |term: &str| {
-        let letters = term.bytes().filter(|&letter| letter != b' ');
-        letters.map(|letter| letter.is_ascii_alphabetic().then_some(Label::from(letter))).collect::<Option<Vec<_>>>()
+    let unnamed = |term: &str, rank: usize| rank.checked_sub(term.bytes().filter(u8::is_ascii_alphabetic).count());
+    let counts = [unnamed(first, ranks[0])?, unnamed(second, ranks[1])?];
+    let operands = [term_labels(first, counts[0])?, term_labels(second, counts[1])?];
+    Some((operands, term_labels(result, counts[0].max(counts[1]))?))
+}
+
+/// The labels of a term whose ellipsis, if it has one, stands for `unnamed` axes. Those are numbered from the last.
+fn term_labels(term: &str, unnamed: usize) -> Option<Vec<Label>> {
+    let named = |letters: &str| -> Option<Vec<Label>> {
+        let letters = letters.bytes().filter(|&letter| letter != b' ');
+        letters.map(|letter| letter.is_ascii_alphabetic().then_some(Label::from(letter))).collect()
     };
-    Some(([labels(first)?, labels(second)?], labels(result)?))
+    let Some((before, after)) = term.split_once("...") else { return named(term) };
+    let between = (0..unnamed).rev().map(|axis| FIRST_UNNAMED + axis).collect();
+    Some([named(before)?, between, named(after)?].concat())
 }

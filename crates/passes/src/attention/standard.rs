@@ -116,6 +116,8 @@ pub(super) fn causal(node: NodeRef, ones: &[ValueId]) -> Option<Patch> {
     let count = |index: usize| node.input(index)?.shape()?.iter().rev().nth(1).copied();
     let &[ref leading @ .., rows, columns] = mask.shape()? else { return None };
     node.require(rows == count(0)? && columns == past + count(1)?, "the mask may not cover the scores")?;
+    // ONNX Runtime shows a single query after a past all keys, however many of them are new.
+    node.require(past == 0 || count(0) == count(1), "what is appended is not one key for each query")?;
 
     let is_boolean = mask.elem()? == ElemType::Bool;
     let at =

@@ -46,6 +46,7 @@ fn fuse(sum: NodeRef, end: NodeRef, rotation: &Rotation) -> Option<Patch> {
     let mut factors = Factors::default();
     let layout: Layout = input.shape()?.iter().map(|&size| factors.new_axis(size)).collect();
     let (features, leading) = layout.split_last()?;
+    sum.require(factors.size(features).as_int()? % 2 == 0, "the operator takes only heads of an even size")?;
     let pairs = factors.new_axis(rotation.pairs.into());
     let tables = [&rotation.cosines, &rotation.sines];
     let [cosines, sines] = tables.map(|table| table_layout(&factors, table, leading, &pairs));

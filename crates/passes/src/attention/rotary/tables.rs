@@ -2,7 +2,7 @@
 //! once, so the two must be proved equal.
 
 use rustc_hash::FxHashMap;
-use surgec_analysis::{NodeRef, Traits};
+use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::{Array, Tensor, ValueId};
 
 use super::lanes::{Lane, Tail};
@@ -98,14 +98,17 @@ fn narrowed_within(patch: &mut Patch, table: Tail, indices: &[usize], steps: usi
         return Some(table.value.into());
     }
     if let Some(node) = table.value.producer().filter(|_| steps > 0 && table.value.constant().is_none()) {
-        if is_elementwise(&node) {
+        // An operand whose last dim is dynamic may have all lanes, or one.
+        let has_fixed_width = |value: ValueRef| value.rank() == Some(0) || Tail { value, axes: 1 }.width().is_some();
+        if is_elementwise(&node) && node.inputs().all(has_fixed_width) {
             let mut inputs = Vec::new();
-            for value in node.inputs() {
-                let operand = Tail { value, axes: 1 };
-                let is_wide = operand.width() == Some(width);
-                inputs.push(if is_wide { narrowed_within(patch, operand, indices, steps - 1)? } else { value.into() });
+            for at in 0..node.node().inputs().len() {
+                let operand = node.input(at).map(|value| Tail { value, axes: 1 });
+                if let Some(wide) = operand.filter(|operand| operand.width() == Some(width)) {
+                    inputs.push((at, narrowed_within(patch, wide, indices, steps - 1)?));
+                }
             }
-            let copy = inputs.into_iter().enumerate().fold(patch.copy(node), |copy, (at, input)| copy.input(at, input));
+            let copy = inputs.into_iter().fold(patch.copy(node), |copy, (at, input)| copy.input(at, input));
             return Some(copy.one());
         }
         let picked: Vec<Lane> =
@@ -117,7 +120,7 @@ fn narrowed_within(patch: &mut Patch, table: Tail, indices: &[usize], steps: usi
         let inner: Vec<usize> = picked.iter().map(|lane| lane.index).collect();
         match (source, node.kind()) {
             (Some(source), "Concat") => return narrowed_within(patch, source, &inner, steps - 1),
-            (Some(source), "Unsqueeze") => {
+            (Some(source), "Unsqueeze") if width > 1 => {
                 let input = narrowed_within(patch, source, &inner, steps - 1)?;
                 return Some(patch.copy(node).input(0, input).one());
             }
