@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use surgec_analysis::{View, did_you_mean};
 use surgec_ir::{ElemType, Text, Use, ValueId};
 
-use super::options::matches;
+use crate::surgery::stands_for;
 
 #[derive(Default)]
 pub(super) struct Interface {
@@ -31,12 +31,12 @@ impl Interface {
             main.outputs().iter().zip(0..).filter(|(output, _)| is_convertible(output.value())).collect();
 
         let names = || inputs.iter().map(|&(name, _)| name).chain(outputs.iter().map(|(output, _)| &output.name));
-        let is_idle = |pattern: &&String| pattern.trim() != "*" && !names().any(|name| matches(pattern, name));
+        let is_idle = |pattern: &&String| pattern.trim() != "*" && !names().any(|name| stands_for(pattern, name));
         if let Some(pattern) = patterns.iter().find(is_idle) {
             let hint = did_you_mean(pattern, names().map(Text::to_str));
             bail!("`interface`: no input or output of the type {from} is named `{}`{hint}", pattern.escape_debug());
         }
-        let is_named = |name: &Text| patterns.iter().any(|pattern| matches(pattern, name));
+        let is_named = |name: &Text| patterns.iter().any(|pattern| stands_for(pattern, name));
         let outputs = outputs.iter().filter(|(output, _)| is_named(&output.name));
         let mut inputs: Vec<ValueId> =
             inputs.iter().filter(|(name, _)| is_named(name)).map(|&(_, value)| value).collect();

@@ -4,11 +4,12 @@ use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use surgec_analysis::OperatorNames;
-use surgec_ir::{ElemType, Module, NodeId, Text};
+use surgec_ir::{ElemType, Module, NodeId};
 
 use super::forms::{Conversion, FloatType};
 use super::plan::Verdict;
 use super::reason::Reason;
+use crate::surgery::stands_for;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default)]
@@ -17,11 +18,11 @@ pub(super) struct ConvertPrecision {
     pub(super) to: FloatType,
     /// The type to convert. If left out, it is FP32 or, in a model without that, the type of most weights.
     from: Option<FloatType>,
-    /// Inputs and outputs that get the new type too, by name. A final `*` stands for any rest.
+    /// Inputs and outputs that get the new type too, by name. `*` stands for any text.
     pub(super) interface: Vec<String>,
     /// Operators that keep their type.
     keep_operators: Vec<String>,
-    /// Nodes that keep their type, by their own name or that of an output. A final `*` stands for any rest.
+    /// Nodes that keep their type, by their own name or that of an output. `*` stands for any text.
     keep_nodes: Vec<String>,
     /// Operators that are converted wherever they can be, against all judgement.
     force_operators: Vec<String>,
@@ -111,16 +112,9 @@ fn elements_of(module: &Module, elem: ElemType) -> usize {
     weights.map(|tensor| tensor.len()).sum::<usize>() + inputs.filter(|&own| own == elem).count()
 }
 
-pub(super) fn matches(pattern: &str, name: &Text) -> bool {
-    match pattern.trim().strip_suffix('*') {
-        Some(start) => name.as_bytes().starts_with(start.as_bytes()),
-        None => !name.is_empty() && name == pattern.trim(),
-    }
-}
-
 fn names(pattern: &str, module: &Module, node: NodeId) -> bool {
     let outputs = module[node].outputs().iter().flatten().map(|&output| module[output].name());
-    outputs.chain([module[node].name()]).any(|name| matches(pattern, name))
+    outputs.chain([module[node].name()]).any(|name| stands_for(pattern, name))
 }
 
 impl Requests<'_> {

@@ -227,7 +227,7 @@ impl Pass for AddOutputs {
     fn run(&self, cx: &mut Context) -> Result<()> {
         PipelineError::require(!self.tensors.is_empty(), "`tensors`")?;
         let operators = cx.operators();
-        let given = GivenTypes::read(&self.types, &self.tensors)?;
+        let given = GivenTypes::read(&self.types, &expand_tensors(cx.module(), &self.tensors)?)?;
         operate(cx, Self::NAME, |cx, _| add_typed_outputs(cx.module_mut(), operators, &self.tensors, &given))
     }
 }

@@ -23,7 +23,7 @@ pub use names::{find_inputs, find_nodes, find_tensors};
 pub use operation::{import_domain, operate};
 pub use pattern::{Match, Pattern, Replacement};
 pub use types::{parse_type, redeclare, types_of};
-pub(crate) use wildcards::expand_inputs;
+pub(crate) use wildcards::{expand_inputs, stands_for};
 pub use wiring::{bypass, redirect};
 
 use crate::framework::Registry;

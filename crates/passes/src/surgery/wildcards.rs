@@ -4,6 +4,12 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashSet;
 use surgec_ir::{Module, NodeId, Text};
 
+/// Whether a name, or a pattern, that the user gave stands for `name`.
+pub(crate) fn stands_for(pattern: &str, name: &Text) -> bool {
+    let pattern = pattern.trim();
+    !pattern.is_empty() && matches(pattern, &name.to_str())
+}
+
 fn matches(pattern: &str, name: &str) -> bool {
     let Some((first, rest)) = pattern.split_once('*') else { return pattern == name };
     let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
