@@ -92,6 +92,15 @@ def test_profile_check_and_partition(tmp_path):
     assert result.parts[1].to_bytes() == (tmp_path / "out.parts/subgraph_1.onnx").read_bytes()
 
 
+def test_partition_across_devices():
+    model = parse(
+        "(float[N,2] x) => (float[N,2] y) <float[2,2] a = {1, 2, 3, 4}, float[2,2] b = {5, 6, 7, 8}>"
+        "{ t = MatMul(x, a) y = MatMul(t, b) }"
+    )
+    for wish in ({"parts": 2}, {"max_bytes": 16}):
+        assert [operators(part) for part in surgec.partition(model, **wish).parts] == [["MatMul"], ["MatMul"]]
+
+
 @pytest.mark.parametrize("external", [False, True])
 def test_saving_over_the_source_is_safe(tmp_path, external):
     model, path = surgec.Model(), tmp_path / "m.onnx"

@@ -6,6 +6,8 @@ use crate::view::{NodeRef, ValueRef, View};
 
 /// How many copies and bodies may lie between an input and its output.
 const MAX_STEPS: usize = 8;
+/// A tensor of the cache has a batch or heads, positions, and features.
+const LEAST_RANK: usize = 3;
 
 /// One tensor of the cache.
 #[derive(Clone, Copy, Debug)]
@@ -25,10 +27,18 @@ pub struct CacheEntry {
 
 /// The tensors of a model's cache, in the order of its inputs.
 pub fn cache_entries(view: View) -> Vec<CacheEntry> {
+    let holds_features = |entry: &CacheEntry| {
+        let past = view.value(entry.past);
+        past.elem().is_some_and(|elem| elem.is_float()) && past.rank() >= Some(LEAST_RANK)
+    };
+    growing_inputs(view).filter(holds_features).collect()
+}
+
+/// All inputs that come back longer: the cache, and also a list of tokens or a mask.
+pub(crate) fn growing_inputs(view: View<'_>) -> impl Iterator<Item = CacheEntry> {
     let module = view.module();
-    let inputs = module[module.main()].inputs().iter().map(|input| view.value(input.value));
-    let floats = inputs.filter(|input| input.elem().is_some_and(|elem| elem.is_float()));
-    floats.filter_map(|past| past.users().find_map(|user| entry(past, user))).collect()
+    let inputs = module[module.main()].inputs().iter().map(move |input| view.value(input.value));
+    inputs.filter_map(|past| past.users().find_map(|user| entry(past, user)))
 }
 
 fn entry(past: ValueRef, user: NodeRef) -> Option<CacheEntry> {
@@ -45,7 +55,7 @@ fn entry(past: ValueRef, user: NodeRef) -> Option<CacheEntry> {
         ("com.microsoft::MultiHeadAttention", 6 | 7) => (position - 5, 2, queries()),
         _ => return None,
     };
-    let past_length = *past.shape().filter(|shape| shape.len() >= 3)?.get(axis)?;
+    let past_length = *past.shape()?.get(axis)?;
     let present = main_output(user.output(output)?)?;
     let new_length = new_length.unwrap_or(Dim::UNKNOWN);
     past_length.as_size().is_none().then_some(CacheEntry { past: past.id(), present, axis, past_length, new_length })

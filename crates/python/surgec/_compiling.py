@@ -169,14 +169,22 @@ def profile(model: Source, **arguments: Any) -> Result:
     return compile(model, "profile", **arguments)
 
 
-def partition(model: Source, *, unsupported: Iterable[str] = (), **arguments: Any) -> Result:
-    """Splits a model into `parts`, around the operators `unsupported` and all that a `target` refuses.
+def partition(
+    model: Source,
+    *,
+    unsupported: Iterable[str] = (),
+    parts: int | None = None,
+    max_bytes: float | None = None,
+    **arguments: Any,
+) -> Result:
+    """Splits a model around the operators `unsupported` and all that a `target` refuses, or across devices.
 
-    It takes the keywords of `compile`.
+    For devices, give the number of `parts`, or the `max_bytes` of weights in each, or both. It takes the keywords of
+    `compile`.
     """
-    operators = listed(unsupported)
-    if operators:
-        arguments["options"] = {"partition.unsupported": operators, **(arguments.get("options") or {})}
+    wishes = {"unsupported": listed(unsupported) or None, "parts": parts, "max_bytes": max_bytes}
+    options = {f"partition.{name}": value for name, value in wishes.items() if value is not None}
+    arguments["options"] = {**options, **(arguments.get("options") or {})}
     return compile(model, "partition", **arguments)
 
 

@@ -94,6 +94,14 @@ impl Facts {
         facts
     }
 
+    /// These facts, but a boolean input of one element has this truth. What follows from that shows at given sizes.
+    #[doc(hidden)]
+    pub fn with_truth(&self, input: ValueId, truth: bool) -> Self {
+        let mut facts = self.clone();
+        facts.values[input] = self[input].clone().holding(i64::from(truth).into());
+        facts
+    }
+
     /// What each node needs of dims, as these facts spell them.
     pub(crate) fn implied(&self, module: &Module, operators: &Operators) -> Vec<(NodeId, Implied)> {
         Inference::new(module, operators, &mut self.clone()).implied(&self.of_inputs(module))

@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use surgec_ir::{Dim, GraphId, NodeId, Owner, Symbol};
 
 use crate::infer::Facts;
+use crate::kv_cache::growing_inputs;
 use crate::view::{ValueRef, View};
 use demand::{Condition, Demand, Priority};
 use search::Search;
@@ -59,12 +60,7 @@ impl<'a> SizeSolver<'a> {
 
     /// The lengths of caches: each is the axis along which an input is joined with something new. A first call has none.
     pub fn cache_lengths(&self) -> FxHashSet<Symbol> {
-        let length = |input: ValueRef| {
-            let mut joins = input.users().filter(|user| user.kind() == "Concat" && user.input(0) == Some(input));
-            let join = joins.find(|join| join.output(0).is_some_and(ValueRef::is_output))?;
-            input.shape()?.get(join.call().axis(0).ok()?)?.as_symbol()
-        };
-        inputs(self.view).filter_map(length).collect()
+        growing_inputs(self.view).filter_map(|entry| entry.past_length.as_symbol()).collect()
     }
 
     /// The sizes nearest to `wished` that the model runs on, given `fixed`. `None` if none were found.

@@ -38,6 +38,25 @@ fn parts_for_devices_are_cut_between_layers_and_recompute_their_sizes() {
 }
 
 #[test]
+fn a_weight_that_both_ends_read_counts_in_both_parts() {
+    let matrix = |name: &str, rows: usize, number: usize| {
+        format!("float[{rows},2] {name} = {{{}}}", vec![format!("0.{number}"); 2 * rows].join(", "))
+    };
+    let mut weights = matrix("table", 8, 1);
+    let mut nodes = String::from("x0 = Gather(table, ids)\n");
+    for layer in 0..8 {
+        weights += &format!(", {}", matrix(&format!("w{layer}"), 2, layer + 2));
+        nodes += &format!("x{} = MatMul(x{layer}, w{layer})\n", layer + 1);
+    }
+    let sandbox = Sandbox::with_model(&format!(
+        "(int64[S] ids) => (float[S,8] y) <{weights}> {{ {nodes} columns = Transpose(table) y = MatMul(x8, columns) }}"
+    ));
+    let bytes: Vec<Value> =
+        parts(&sandbox, "--set partition.parts=2").iter().map(|part| part["weight_bytes"].clone()).collect();
+    assert_eq!(bytes, [128, 128]);
+}
+
+#[test]
 fn a_budget_gives_the_fewest_parts_that_keep_it() {
     let sandbox = layered();
     let parts = parts(&sandbox, "--set partition.max_bytes=700");
@@ -67,6 +86,8 @@ fn a_star_names_many_tensors_and_an_error_names_all_that_are_missing() {
     assert!(sandbox.read("out.onnxtxt").contains("(float[2] a, float[2] past_0, float[2] past_1)"));
     sandbox.fails("-p extract m.onnxtxt --set extract.inputs=a", 1, &["`past_0`, `past_1`"]);
     sandbox.fails("-p extract m.onnxtxt --set extract.inputs=u,a,w", 1, &["`u`, `w`"]);
+    sandbox.ok(r#"-p add-outputs m.onnxtxt --set add-outputs.tensors=b* --set add-outputs.types={"b":"float[2]"} -o out.onnxtxt"#);
+    assert!(sandbox.read("out.onnxtxt").contains("(float[2] y, float[2] b)"));
     sandbox.fails("-p add-outputs m.onnxtxt --set add-outputs.tensors=c*", 1, &["matches `c*`"]);
 }
 
@@ -87,6 +108,30 @@ fn a_profile_has_the_cache_and_both_phases() {
     assert_eq!(cache["token"]["macs"], 2 * 11 * 4);
     assert_eq!(cache["token"]["cache_bytes"], 32 * 11);
     assert_eq!(cache["token"]["sizes"], json!({"B": 1, "P": 10, "S": 1}));
+}
+
+#[test]
+fn each_phase_of_a_merged_decoder_counts_its_own_branch() {
+    let sandbox = Sandbox::with_model(
+        "(float[B,S,4] x, float[B,P,4] past, float[100,4] memory, float[4,4] w, bool[1] use_cache)
+         => (float[B,?,4] present, float[?,?,4] y) {
+           present, y = If(use_cache) <
+             then_branch = later () => (float[B,?,4] all, float[B,S,4] small) {
+               all = Concat<axis = 1>(past, x)
+               small = MatMul(x, w)
+             },
+             else_branch = first () => (float[B,S,4] new, float[1,100,4] large) <int64[1] front = {0}> {
+               new = Relu(x)
+               product = MatMul(memory, w)
+               large = Unsqueeze(product, front)
+             }>
+         }",
+    );
+    sandbox.ok("-p profile m.onnxtxt --set profile.prompt_tokens=200 --report r.json");
+    let cache = &sandbox.json("r.json")["profile"]["cache"];
+    assert_eq!(cache["prompt"]["macs"], 100 * 4 * 4);
+    assert_eq!(cache["token"]["macs"], 4 * 4);
+    assert!(cache["token"]["peak_bytes"].is_number(), "{cache}");
 }
 
 #[test]

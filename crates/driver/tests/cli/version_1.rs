@@ -78,6 +78,13 @@ fn inspect_keeps_its_fields() {
 }
 
 #[test]
+fn the_profile_of_a_decoder_keeps_its_fields() {
+    let sandbox = with_samples();
+    sandbox.ok("decoder.onnxtxt -p profile --report new.json");
+    assert_has_fields(&sandbox.json("new.json"), &sandbox.json("decoder-report.json"), "decoder-report.json");
+}
+
+#[test]
 fn a_folder_of_parts_runs_and_its_manifest_keeps_its_fields() {
     let sandbox = with_samples();
     assert!(sandbox.ok("compare model.onnxtxt parts").starts_with("Same"));

@@ -88,12 +88,9 @@ pub(super) fn choose(view: View, chain: &Chain, wish: &Wish) -> Result<Vec<usize
     for later in (1..parts).rev() {
         let start = ends.last().copied().unwrap_or(0);
         let rest = &links[start..];
-        // Each node counts a little, so that a model without weights is shared too.
-        let load = |(link, bytes): (&ChainLink, u64)| link.flops.unwrap_or(bytes) as f64 + 1.0;
-        let loads: Vec<f64> = rest.iter().zip(added_bytes(rest.iter())).map(load).collect();
         let least = starts.get(later).map_or(0, |&first| first.saturating_sub(start)).max(1);
         let most = fitting(rest.iter(), budget).min(rest.len() - later);
-        let misses = misses(&loads, later + 1);
+        let misses = misses(rest, later + 1);
         // Each length that the part may have, with how far it is from the equal share.
         let allowed: Vec<(usize, f64)> = (1..).zip(misses).take(most).skip(least.min(most) - 1).collect();
         let nearest = allowed.iter().map(|&(_, miss)| miss).fold(f64::INFINITY, f64::min);
@@ -109,11 +106,24 @@ pub(super) fn choose(view: View, chain: &Chain, wish: &Wish) -> Result<Vec<usize
     Ok(ends)
 }
 
+/// What each link adds to a part which starts with the first.
+fn loads(links: &[ChainLink]) -> Vec<f64> {
+    // Each node counts a little, so that a model without weights is shared too.
+    let load = |(link, bytes): (&ChainLink, u64)| link.flops.unwrap_or(bytes) as f64 + 1.0;
+    links.iter().zip(added_bytes(links.iter())).map(load).collect()
+}
+
 /// For each link, by which share a part that ends with it misses an equal share among `parts`.
-fn misses(loads: &[f64], parts: usize) -> impl Iterator<Item = f64> {
-    let share = equal_share(loads, parts);
-    loads.iter().scan(0.0, move |total, load| {
+fn misses(links: &[ChainLink], parts: usize) -> Vec<f64> {
+    let own_loads = loads(links);
+    let running_total = |total: &mut f64, load: &f64| {
         *total += load;
-        Some((*total - share).abs() / share)
-    })
+        Some(*total)
+    };
+    let totals: Vec<f64> = own_loads.iter().scan(0.0, running_total).collect();
+    // A weight that is read on both sides of the cut, as a tied table of embeddings is, weighs on both.
+    let rough_share = equal_share(&own_loads, parts);
+    let rough_cut = totals.partition_point(|&total| total <= rough_share).max(1);
+    let share = equal_share(&[&own_loads[..rough_cut], &loads(&links[rough_cut..])].concat(), parts);
+    totals.into_iter().map(|total| (total - share).abs() / share).collect()
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use surgec_analysis::{Amount, CacheEntry, Figure, SizeSolver, Sizes, View, cache_entries};
-use surgec_ir::{Dim, Owner, Symbol};
+use surgec_ir::{Dim, Owner, ValueId};
 
 use super::runs::{Run, decoder_wishes};
 use crate::profiling::naming::{Label, Speller};
@@ -48,11 +48,13 @@ impl Cache {
         let entries = cache_entries(view);
         let first = entries.first()?;
         let bytes_per_token: Amount = entries.iter().map(|entry| token_bytes(view, entry)).sum();
-        let solver = SizeSolver::new(view);
+        let switch = Switch::of(view, first);
         let mut phase = |past: i64, new: i64| {
+            let facts = switch.map(|switch| view.facts().with_truth(switch.input, switch.with_cache == (past > 0)));
+            let view = facts.as_ref().map_or(view, |facts| View::new(module, facts, view.operators()));
+            let solver = SizeSolver::new(view);
             let wished = decoder_wishes(view, &solver, &entries, past, new);
-            let switch = switch(view, first).map(|(symbol, with_cache)| (symbol, i64::from(with_cache == (past > 0))));
-            let sizes = solver.solve(&Sizes::from_iter(switch), &wished)?;
+            let sizes = solver.solve(&Sizes::default(), &wished)?;
             let size_of = |symbol| sizes.get(&symbol).copied();
             let past_tokens = first.past_length.evaluate(&size_of)?;
             let new_tokens = first.new_length.evaluate(&size_of)?;
@@ -78,13 +80,22 @@ fn token_bytes(view: View, entry: &CacheEntry) -> Amount {
     (elements * past.elem().map_or(0, |elem| elem.bits())).ceil_div(8).into()
 }
 
-/// In a decoder that has one branch for the first run and one for all others: the input that chooses, and the truth
-/// that chooses the branch with the cache.
-fn switch(view: View, entry: &CacheEntry) -> Option<(Symbol, bool)> {
-    let module = view.module();
-    let body = view.value(entry.past).users().next()?.node().graph();
-    let Owner::Node(owner) = module[body].owner() else { return None };
-    let choice = view.node(owner);
-    let symbol = choice.input(0).filter(|_| choice.kind() == "If")?.fact().contents()?.first()?.as_symbol()?;
-    Some((symbol, choice.body("then_branch") == Some(body)))
+/// The input that chooses between a decoder's branch for the first run and that for all others.
+#[derive(Clone, Copy)]
+struct Switch {
+    input: ValueId,
+    /// The truth that chooses the branch with the cache.
+    with_cache: bool,
+}
+
+impl Switch {
+    fn of(view: View, entry: &CacheEntry) -> Option<Self> {
+        let module = view.module();
+        let body = view.value(entry.past).users().next()?.node().graph();
+        let Owner::Node(owner) = module[body].owner() else { return None };
+        let choice = Some(view.node(owner)).filter(|node| node.kind() == "If")?;
+        let condition = choice.input(0).filter(|condition| condition.fact().count() == Some(Dim::ONE))?;
+        let is_input = module[module.main()].inputs().iter().any(|input| input.value == condition.id());
+        is_input.then(|| Self { input: condition.id(), with_cache: choice.body("then_branch") == Some(body) })
+    }
 }
