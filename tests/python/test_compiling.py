@@ -129,3 +129,14 @@ def test_weights_are_not_read_from_a_file_that_was_written_to(tmp_path, external
         with pytest.raises(surgec.Error, match="has changed since"):
             read()
     assert not (tmp_path / "out.onnx").exists()
+
+
+def test_calibration_takes_any_iterable():
+    model = parse("(float[1,2] x) => (float[1,2] y) <float[2,2] w = {1, 2, 3, -4}> { y = MatMul(x, w) }")
+    rows = np.random.default_rng(0).standard_normal((20, 1, 2), np.float32)
+    result = surgec.compile(model, "onnxruntime-int8", calibrate=({"x": row} for row in rows))
+    report = result.report["quantization"]
+    assert (report["calibration_samples"], report["held_back_samples"]) == (17, 3)
+    assert np.allclose(in_runtime(result.model, x=rows[0])[0], in_runtime(model, x=rows[0])[0], atol=0.2)
+    with pytest.raises(surgec.Error, match="needs samples"):
+        surgec.compile(model, "onnxruntime-int8")

@@ -290,6 +290,9 @@ pub(crate) struct CompileArgs {
     /// Convert the result to this opset, newer or older, and to the oldest IR version that serves
     #[arg(long, value_name = "N")]
     pub(crate) opset: Option<i64>,
+    /// Real inputs to calibrate quantization on, in any form that --input takes. They also stand in for --input
+    #[arg(long, value_name = "DATA")]
+    pub(crate) calibrate: Vec<String>,
     /// Set an option of a pass; `float=exact` forbids any change in rounding
     #[arg(long, value_name = "PASS.OPTION=VALUE")]
     pub(crate) set: Vec<String>,

@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use surgec_analysis::{Samples, did_you_mean};
 use surgec_backend_onnx::is_standard_output;
 use surgec_ir::Module;
-use surgec_passes::{Destination, Manager, Outcome, Pipeline, Registry, Spans, Timing, Verifier};
+use surgec_passes::{Calibration, Destination, Manager, Outcome, Pipeline, Registry, Spans, Timing, Verifier};
 
 use crate::cli::{CompileArgs, Pins, VerifyArgs};
 use crate::debugging::{Dumper, Printer, Progress};
@@ -27,6 +27,8 @@ pub(crate) struct Job<'a> {
     pub(crate) model: &'a Path,
     /// What `--verify`, and passes that measure, run the model on.
     pub(crate) samples: Samples,
+    /// What quantization is calibrated on.
+    pub(crate) calibration: Option<Samples>,
     /// Whether to count operators, which only a report shows.
     pub(crate) wants_census: bool,
     /// Whether to keep a rewrite of each rule, which only the HTML report shows.
@@ -74,6 +76,7 @@ impl<'a> Job<'a> {
             pipeline,
             model,
             samples: Samples::default(),
+            calibration: None,
             wants_census: !args.report.is_empty(),
             wants_examples: args.report.iter().any(|path| report::is_page(path)),
         })
@@ -91,7 +94,10 @@ impl<'a> Job<'a> {
         self.change_interface(module).with_context(|| self.model.display().to_string())?;
         let VerifyArgs { samples, sample_shape, sample_dim, .. } = &self.args.verification;
         let sizes = Pins { input_shape: sample_shape.clone(), dim: sample_dim.clone() };
-        self.samples = crate::data::samples(samples, &sizes, module, self.registry.operators())?;
+        let data =
+            crate::data::with_calibration(samples, &self.args.calibrate, &sizes, module, self.registry.operators())?;
+        self.samples = data.samples;
+        self.calibration = data.calibration;
         Ok(())
     }
 
@@ -140,7 +146,9 @@ impl<'a> Job<'a> {
 
         let (mut verifier, mut spans, mut timing) = (Verifier::default(), Spans::default(), Timing::default());
         let mut verification = args.verification.verify.then(|| Verification::new(&module));
-        let mut manager = self.manager().instrument(progress).instrument(&mut printer).instrument(&mut dumper);
+        let calibration = Calibration::new(self.calibration.clone(), progress.reporter());
+        let mut manager =
+            self.manager().provide(calibration).instrument(progress).instrument(&mut printer).instrument(&mut dumper);
         if let Some(path) = output.filter(|path| !is_standard_output(path)) {
             manager = manager.provide(Destination::new(path, surgec_backend_onnx::value_names));
         }
@@ -195,6 +203,7 @@ impl<'a> Job<'a> {
 
     /// A manager for one run of the pipeline.
     pub(crate) fn manager(&self) -> Manager<'_> {
-        Manager::new(&self.pipeline, self.registry.operators()).provide(self.samples.clone())
+        let calibration = Calibration::new(self.calibration.clone(), drop);
+        Manager::new(&self.pipeline, self.registry.operators()).provide(self.samples.clone()).provide(calibration)
     }
 }

@@ -13,15 +13,19 @@ macro_rules! built_in {
 }
 
 const BUILT_IN: &[(&str, &str)] = built_in![
-    "profile",       //
-    "partition",     //
-    "optimize",      //
-    "simplify",      //
-    "modernize",     //
-    "deploy",        //
-    "onnxruntime",   //
-    "tensorrt",      //
-    "tensorrt-fp16", //
+    "profile",            //
+    "partition",          //
+    "optimize",           //
+    "simplify",           //
+    "modernize",          //
+    "deploy",             //
+    "onnxruntime",        //
+    "tensorrt",           //
+    "tensorrt-fp16",      //
+    "tensorrt-int8",      //
+    "tensorrt-int8-fp16", //
+    "onnxruntime-int8",   //
+    "weights-int4",       //
 ];
 
 /// Pipelines that include each other in a chain, which ends one that includes itself.

@@ -17,6 +17,7 @@ mod matching;
 mod partition;
 mod precision;
 pub mod profiling;
+mod quantization;
 mod saturate;
 mod shape_arithmetic;
 mod shapes;
@@ -34,5 +35,6 @@ pub use framework::{
 };
 pub use legalize::{Destination, build_obstacles};
 pub use partition::{Link, Offender, Part, PartSummary, Partition, PartitionSummary};
+pub use quantization::Calibration;
 pub use shapes::pin_inputs;
 pub use standard::core_registry;

@@ -14,6 +14,7 @@ pub fn core_registry() -> Registry {
     crate::attention::register(&mut registry);
     crate::weights::register(&mut registry);
     crate::precision::register(&mut registry);
+    crate::quantization::register(&mut registry);
     crate::partition::register(&mut registry);
     crate::saturate::register(&mut registry);
     crate::versions::register(&mut registry);

@@ -32,6 +32,7 @@ pub(crate) struct Options {
     verify: bool,
     tolerance: Option<f64>,
     samples: RawSamples,
+    calibrate: Option<RawSamples>,
     output: Option<PathBuf>,
     reports: Vec<PathBuf>,
     dump_dir: Option<PathBuf>,
@@ -57,6 +58,7 @@ impl Options {
         job = self.output.into_iter().fold(job, Compilation::output);
         job = self.reports.into_iter().fold(job, Compilation::report);
         job = self.dump_dir.into_iter().fold(job, Compilation::dump_dir);
+        job = self.calibrate.map(RawSamples::into_samples).into_iter().fold(job, Compilation::calibrate);
         job = job.samples(self.samples.into_samples());
         Ok(if self.verify { job.verify() } else { job })
     }

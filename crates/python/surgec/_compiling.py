@@ -91,6 +91,7 @@ def compile(
     verify: bool = False,
     tolerance: float | None = None,
     samples: Samples | None = None,
+    calibrate: Samples | None = None,
     sample_dims: Mapping[str, int] | None = None,
     sample_shapes: Mapping[str, Sequence[int]] | None = None,
     seed: int = 0,
@@ -116,6 +117,8 @@ def compile(
         tolerance: The error that `verify` allows, in place of what the passes call for.
         samples: What `verify`, and passes that measure, run the model on: a dict of arrays by name, or any iterable of
             such dicts. What they leave open is generated.
+        calibrate: Real inputs to calibrate quantization on, in the same forms. They also stand in for `samples`. What
+            a generator gives is kept in memory; an iterable that can start again, such as a data loader, is streamed.
         sample_dims: The sizes of named dims in generated samples. The model keeps them dynamic.
         sample_shapes: The shapes of inputs in generated samples.
         seed: The seed of generated samples and of random operators.
@@ -139,6 +142,7 @@ def compile(
         "verify": bool(verify),
         "tolerance": tolerance,
         "samples": _samples.describe(model, samples, sample_dims, sample_shapes, seed),
+        "calibrate": None if calibrate is None else _samples.describe(model, calibrate, None, None, seed),
         "output": output,
         "reports": listed(reports),
         "dump_dir": dump_dir,

@@ -6,7 +6,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use surgec_ir::{Attributes, Function, GraphId, Input, Module, NodeId, ValueId, limits};
 use thiserror::Error;
 
-use super::cache::Cache;
+use super::cache::{Cache, ScheduledNode};
 use super::observer::Observer;
 use crate::fact::Datum;
 use crate::operator::{Budget, Machine, OpError, OpResult, Operators};
@@ -34,6 +34,9 @@ const MAX_REPEATS: usize = 1 << 20;
 /// What it costs to read one element of a sequence. A Loop that grows one would else take quadratic time unnoticed.
 const WORK_PER_ITEM: u64 = 256;
 
+/// The values that are still to be read. `None` is an input that a function's caller left out.
+pub(super) type LiveValues = FxHashMap<ValueId, Option<Datum>>;
+
 /// A closure as an observer of what nodes compute.
 struct Results<'a>(&'a mut dyn FnMut(ValueId, &mut Datum));
 
@@ -58,8 +61,7 @@ pub struct Interpreter<'a> {
     budget: Budget,
     seed: Option<u64>,
     watcher: Option<Watcher<'a>>,
-    /// `None` is an input that a function's caller left out.
-    live: FxHashMap<ValueId, Option<Datum>>,
+    live: LiveValues,
     own_cache: Cache,
     shared_cache: Option<&'a Cache>,
     calls: Vec<Attributes>,
@@ -129,6 +131,21 @@ impl<'a> Interpreter<'a> {
         outputs.map_err(|cause| self.failure(cause))
     }
 
+    /// What is live before the first node of the main graph, given the inputs of [`Interpreter::run`].
+    pub(super) fn start(mut self, inputs: Vec<Option<Datum>>) -> Result<LiveValues, RunError> {
+        let formals = self.module[self.module.main()].inputs().iter().zip(inputs);
+        let live: OpResult<_> =
+            formals.map(|(input, given)| Ok((input.value, Some(self.input(input, given)?)))).collect();
+        live.map_err(|cause| self.failure(cause))
+    }
+
+    /// What is live after one more node.
+    pub(super) fn resume(mut self, live: LiveValues, step: &ScheduledNode) -> Result<LiveValues, RunError> {
+        self.live = live;
+        self.step(step).map_err(|cause| self.failure(cause))?;
+        Ok(self.live)
+    }
+
     fn input(&mut self, input: &Input, given: Option<Datum>) -> OpResult<Datum> {
         let module = self.module;
         let mut datum = match (given, &input.default) {
@@ -195,18 +212,24 @@ impl<'a> Interpreter<'a> {
             observer.graph(module, graph);
         }
         for step in self.cache().schedule(module, graph).iter() {
-            let results = self.node(step.node)?;
-            for (output, mut datum) in module[step.node].outputs().iter().zip(results) {
-                let Some(output) = *output else { continue };
-                if let Some(observer) = self.observer() {
-                    observer.value(module, output, &mut datum);
-                }
-                self.live.insert(output, Some(datum));
-            }
-            step.dead.iter().for_each(|value| drop(self.live.remove(value)));
+            self.step(step)?;
         }
         self.running = caller;
         module[graph].outputs().iter().map(|output| self.read(output.value())?.ok_or(OpError::Unknown)).collect()
+    }
+
+    fn step(&mut self, step: &ScheduledNode) -> OpResult {
+        let module = self.module;
+        let results = self.node(step.node)?;
+        for (output, mut datum) in module[step.node].outputs().iter().zip(results) {
+            let Some(output) = *output else { continue };
+            if let Some(observer) = self.observer() {
+                observer.value(module, output, &mut datum);
+            }
+            self.live.insert(output, Some(datum));
+        }
+        step.dead.iter().for_each(|value| drop(self.live.remove(value)));
+        Ok(())
     }
 
     fn node(&mut self, id: NodeId) -> OpResult<Vec<Datum>> {

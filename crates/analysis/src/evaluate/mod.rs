@@ -8,6 +8,7 @@
 mod cache;
 mod compare;
 mod interpreter;
+mod lockstep;
 mod metric;
 mod observer;
 mod parallel;
@@ -17,6 +18,7 @@ mod session;
 
 pub use compare::{CompareOptions, Comparison, LayerError, Mismatch, UnreachedBody, compare};
 pub use interpreter::{Interpreter, RunError};
+pub use lockstep::Lockstep;
 pub use metric::{Difference, Metric, rounding_tolerance};
 pub use observer::Observer;
 pub use samples::{Sample, SampleCount, SampleError, Samples};

@@ -7,6 +7,7 @@ use surgec_ir::ElemType;
 
 use super::conditions::Conditions;
 use super::faults::Fault;
+use super::quantization::QuantizationRules;
 use super::refusal::Port;
 use super::types::TypeRules;
 use crate::view::NodeRef;
@@ -37,6 +38,9 @@ pub struct Target {
     pub(super) doubles_as_floats: bool,
     pub(super) build_program: Option<String>,
     pub(super) build_flags: Vec<String>,
+    pub(super) quantization: QuantizationRules,
+    /// Those as written, which a target that extends this one overrides key by key.
+    pub(super) written_quantization: Map<String, Value>,
     /// `None` supports every operator that is not `unsupported`.
     pub(super) supported: Option<FxHashSet<String>>,
     pub(super) unsupported: FxHashSet<String>,
@@ -110,6 +114,12 @@ impl Target {
     /// Whether an initializer is a constant to the target, also when it is listed as an input.
     pub fn has_constant_initializers(&self) -> bool {
         self.constant_initializers
+    }
+
+    /// Where the target wants quantization, and in what form.
+    #[doc(hidden)]
+    pub fn quantization(&self) -> &QuantizationRules {
+        &self.quantization
     }
 
     /// The newest default-domain opset that the target is made for.

@@ -48,6 +48,7 @@ struct File {
     plugins: Vec<String>,
     conditions: Map<String, Value>,
     faults: Map<String, Value>,
+    quantization: Map<String, Value>,
 }
 
 fn read<T: DeserializeOwned>(value: &Value, place: &str) -> Result<T, TargetError> {
@@ -118,6 +119,14 @@ impl Target {
                 target.faults_by_kind.entry(kind).or_default().push(name.clone());
             }
             target.faults.insert(name.clone(), fault);
+        }
+
+        target.written_quantization.extend(file.quantization);
+        target.quantization = read(&target.written_quantization.clone().into(), "quantization: ")?;
+        let rules = &mut target.quantization;
+        rules.check().map_err(|cause| TargetError(format!("quantization: {cause}")))?;
+        for kinds in [&mut rules.operators, &mut rules.quantized_outputs, &mut rules.fused_activations] {
+            *kinds = resolve("quantization", kinds)?;
         }
 
         let types = &mut target.types;

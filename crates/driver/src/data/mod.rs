@@ -27,27 +27,51 @@ struct Column {
 /// The user's inputs and sizes. Data for the same inputs gives more samples, and data for other inputs joins them.
 /// The files of a folder are read as they are needed.
 pub(crate) fn samples(args: &SampleArgs, sizes: &Pins, module: &Module, operators: &Operators) -> Result<Samples> {
-    let columns = columns(args, sizes, module)?;
-    let has_images = columns.iter().flat_map(|column| &column.items).any(Item::is_images);
-    if args.images != ImageArgs::default() && !has_images {
-        return Err(usage("the --image options apply to a folder of images, and --input gives none"));
-    }
-    let mut samples = if columns.is_empty() { Samples::default() } else { stream(columns)? };
-    for (name, shape) in &sizes.input_shape {
-        samples = samples.with_shape(name, shape);
-    }
-    for (name, size) in &sizes.dim {
-        samples = samples.with_dim(name, *size);
-    }
-    samples.check(module, operators).with_context(|| format!("--input {}", args.input.join(", ")))?;
-    Ok(samples.with_seed(args.seed))
+    with_calibration(args, &[], sizes, module, operators).map(|data| data.samples)
 }
 
-fn columns(args: &SampleArgs, sizes: &Pins, module: &Module) -> Result<Vec<Column>> {
+/// What a compilation runs the model on.
+pub(crate) struct Data {
+    pub(crate) samples: Samples,
+    pub(crate) calibration: Option<Samples>,
+}
+
+/// Like [`samples`], with the data of `--calibrate`. That stands in for `--input` if there is none.
+pub(crate) fn with_calibration(
+    args: &SampleArgs,
+    calibrate: &[String],
+    sizes: &Pins,
+    module: &Module,
+    operators: &Operators,
+) -> Result<Data> {
+    let mut has_images = false;
+    let mut read = |flag: &str, texts: &[String]| {
+        let columns = columns(flag, texts, &args.images, sizes, module)?;
+        has_images |= columns.iter().flat_map(|column| &column.items).any(Item::is_images);
+        let mut samples = if columns.is_empty() { Samples::default() } else { stream(flag, columns)? };
+        for (name, shape) in &sizes.input_shape {
+            samples = samples.with_shape(name, shape);
+        }
+        for (name, size) in &sizes.dim {
+            samples = samples.with_dim(name, *size);
+        }
+        samples.check(module, operators).with_context(|| format!("{flag} {}", texts.join(", ")))?;
+        anyhow::Ok(samples.with_seed(args.seed))
+    };
+    let samples = read("--input", &args.input)?;
+    let calibration = (!calibrate.is_empty()).then(|| read("--calibrate", calibrate)).transpose()?;
+    if args.images != ImageArgs::default() && !has_images {
+        let flag = if calibration.is_some() { "--calibrate" } else { "--input" };
+        return Err(usage(format!("the --image options apply to a folder of images, and {flag} gives none")));
+    }
+    Ok(Data { samples: calibration.clone().filter(|_| args.input.is_empty()).unwrap_or(samples), calibration })
+}
+
+fn columns(flag: &str, texts: &[String], images: &ImageArgs, sizes: &Pins, module: &Module) -> Result<Vec<Column>> {
     let mut columns: Vec<Column> = Vec::new();
-    for text in &args.input {
-        let context = || format!("--input {text}");
-        let items = argument::items(text, &args.images, sizes, module).with_context(context)?;
+    for text in texts {
+        let context = || format!("{flag} {text}");
+        let items = argument::items(text, images, sizes, module).with_context(context)?;
         let first = items.first().context("it holds no sample").and_then(Item::read).with_context(context)?;
         let names: Vec<Text> = first.into_iter().map(|(name, _)| name).collect();
         let has_folder = items.len() > 1;
@@ -63,12 +87,12 @@ fn columns(args: &SampleArgs, sizes: &Pins, module: &Module) -> Result<Vec<Colum
     Ok(columns)
 }
 
-fn stream(columns: Vec<Column>) -> Result<Samples> {
+fn stream(flag: &str, columns: Vec<Column>) -> Result<Samples> {
     let count = columns.iter().map(|column| column.items.len()).max().unwrap_or(0);
     if let Some(short) = columns.iter().find(|column| (2..count).contains(&column.items.len())) {
         ensure!(
             columns.iter().all(|column| !column.has_folder),
-            "--input gives {} samples of `{}`, but {count} of another input",
+            "{flag} gives {} samples of `{}`, but {count} of another input",
             short.items.len(),
             short.names[0]
         );

@@ -1,7 +1,7 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle, WeakProgressBar};
 use surgec_ir::Module;
 use surgec_passes::{Instrument, PassRun};
 
@@ -18,6 +18,16 @@ impl Progress {
             spinner.enable_steady_tick(Duration::from_millis(120));
             spinner
         }))
+    }
+
+    /// Lets a pass name its own work.
+    pub(crate) fn reporter(&self) -> impl Fn(String) + use<> {
+        let spinner = self.0.as_ref().map(ProgressBar::downgrade);
+        move |work| {
+            if let Some(spinner) = spinner.as_ref().and_then(WeakProgressBar::upgrade) {
+                spinner.set_message(work);
+            }
+        }
     }
 
     pub(crate) fn show(&self, work: impl Into<String>) {

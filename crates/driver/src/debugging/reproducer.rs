@@ -40,5 +40,6 @@ fn write(job: &mut Job, failure: &PassError) -> anyhow::Result<String> {
     words.extend(job.args.target.iter().flat_map(|target| ["--target".into(), target.clone()]));
     words.extend(job.pipeline.settings().skipped_rules.iter().flat_map(|rule| ["--skip".into(), rule.clone()]));
     words.extend(job.args.verification.samples.input.iter().flat_map(|input| ["--input".into(), input.clone()]));
+    words.extend(job.args.calibrate.iter().flat_map(|data| ["--calibrate".into(), data.clone()]));
     Ok(shlex::try_join(words.iter().map(String::as_str))?)
 }

@@ -30,6 +30,7 @@ pub struct Compilation {
     /// A pipeline that is given in place, and not by name.
     document: Option<Value>,
     samples: Samples,
+    calibration: Option<Samples>,
 }
 
 impl Compilation {
@@ -39,6 +40,7 @@ impl Compilation {
             args: CompileArgs { pipeline: pipeline.into(), ..CompileArgs::default() },
             document: None,
             samples: Samples::default(),
+            calibration: None,
         }
     }
 
@@ -115,6 +117,11 @@ impl Compilation {
         Self { samples, ..self }
     }
 
+    /// Real inputs to calibrate quantization on. They also stand in for [`Compilation::samples`] if those give no data.
+    pub fn calibrate(self, samples: Samples) -> Self {
+        Self { calibration: Some(samples), ..self }
+    }
+
     /// Writes the model to this file and, if it is split, its parts beside it. The verdict's commands name these.
     pub fn output(mut self, path: impl Into<PathBuf>) -> Self {
         self.args.output = Some(path.into());
@@ -151,7 +158,11 @@ impl Compilation {
         job.wants_examples = true;
         job.prepare(&mut module)?;
         self.samples.check(&module, registry.operators()).context("the samples")?;
-        job.samples = self.samples;
+        if let Some(calibration) = &self.calibration {
+            calibration.check(&module, registry.operators()).context("the calibration samples")?;
+        }
+        job.samples = self.calibration.clone().filter(|_| self.samples.is_generated()).unwrap_or(self.samples);
+        job.calibration = self.calibration;
         let output = args.output.as_deref();
         let write = |job: &Job, module: &_, outcome: &_| job.save(module, outcome, output);
         let compiled = job.compile(module, output, &mut Progress::new(false), write);

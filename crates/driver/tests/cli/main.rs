@@ -15,6 +15,7 @@ mod partition;
 mod pipelines;
 mod precision;
 mod profile;
+mod quantization;
 #[cfg(unix)]
 mod reduce;
 mod reports;

@@ -135,3 +135,16 @@ fn precision_and_comparisons_keep_their_options_and_fields() {
     sandbox.ok("compare model.onnxtxt half.onnx --input-shape x:1x2 --layers --tolerance 0.1 --report new.json");
     assert_has_fields(&sandbox.json("new.json"), &sandbox.json("comparison-report.json"), "report");
 }
+
+#[test]
+fn quantization_keeps_its_flag_options_rules_and_fields() {
+    let sandbox = with_samples();
+    let rules = "quantize-layer,quantize-weight,unfuse-quantized,float-constant,close-pair,clip-pair,idle-bound";
+    sandbox.fails(&format!("-p quantizing.json none.onnx --skip {rules}"), 1, &["cannot read none.onnx"]);
+    let budget = "--set quantize.max_error=0 --set quantize.force_nodes=t";
+    sandbox.ok(&format!("-p quantize quantizing.onnxtxt --calibrate x=3,-1.1 {budget} --report new.json"));
+    let new = sandbox.json("new.json");
+    assert_has_fields(&new, &sandbox.json("quantizing-report.json"), "report");
+    assert_eq!(new["quantization"]["layers"][1]["kept"], "error-budget");
+    assert!(new["quantization"]["layers"][1]["output_error"].is_f64());
+}

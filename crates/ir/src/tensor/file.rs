@@ -30,19 +30,26 @@ pub struct WeightFile {
     path: PathBuf,
     /// `None` if it is opened for each read.
     file: Option<File>,
-    stamp: Stamp,
+    /// `None` if it may grow.
+    stamp: Option<Stamp>,
 }
 
 impl WeightFile {
     /// Wraps an open file, which stays good when the output is renamed over the path. `path` is for messages.
     pub fn new(path: &Path, file: File) -> io::Result<Arc<Self>> {
-        let stamp = Stamp::from(&file.metadata()?);
+        let stamp = Some(Stamp::from(&file.metadata()?));
         Ok(Arc::new(Self { path: path.into(), file: Some(file), stamp }))
     }
 
     /// A file that is opened for each read, since a model may have more files than a process may keep open.
     pub fn reopened(path: &Path, metadata: &Metadata) -> Arc<Self> {
-        Arc::new(Self { path: path.into(), file: None, stamp: metadata.into() })
+        Arc::new(Self { path: path.into(), file: None, stamp: Some(metadata.into()) })
+    }
+
+    /// A file that only this process has, and only appends to.
+    #[doc(hidden)]
+    pub fn growing(path: &Path, file: File) -> Arc<Self> {
+        Arc::new(Self { path: path.into(), file: Some(file), stamp: None })
     }
 
     /// Where the file was opened.
@@ -54,7 +61,9 @@ impl WeightFile {
         let mut read = |file: &File| {
             let result = read_exact_at(file, buffer, offset);
             // Asking afterwards also catches a write during the read.
-            if Stamp::from(&file.metadata()?) != self.stamp {
+            if let Some(stamp) = &self.stamp
+                && *stamp != Stamp::from(&file.metadata()?)
+            {
                 return Err(io::Error::other("the file has changed since the model was read"));
             }
             result

@@ -20,6 +20,8 @@ mod search;
 mod ties;
 mod units;
 
+pub(crate) use options::names_node;
+
 use crate::framework::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {

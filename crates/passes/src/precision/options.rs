@@ -112,7 +112,8 @@ fn elements_of(module: &Module, elem: ElemType) -> usize {
     weights.map(|tensor| tensor.len()).sum::<usize>() + inputs.filter(|&own| own == elem).count()
 }
 
-fn names(pattern: &str, module: &Module, node: NodeId) -> bool {
+/// Whether a pattern matches the name of a node or of one of its outputs.
+pub(crate) fn names_node(pattern: &str, module: &Module, node: NodeId) -> bool {
     let outputs = module[node].outputs().iter().flatten().map(|&output| module[output].name());
     outputs.chain([module[node].name()]).any(|name| stands_for(pattern, name))
 }
@@ -120,7 +121,7 @@ fn names(pattern: &str, module: &Module, node: NodeId) -> bool {
 impl Requests<'_> {
     pub(super) fn of(&self, module: &Module, node: NodeId) -> Option<Verdict> {
         let by_name =
-            self.nodes.iter().find(|(patterns, _)| patterns.iter().any(|pattern| names(pattern, module, node)));
+            self.nodes.iter().find(|(patterns, _)| patterns.iter().any(|pattern| names_node(pattern, module, node)));
         let by_operator = || self.operators.iter().find(|(kinds, _)| kinds.contains(module[node].kind()));
         by_name.map(|&(_, verdict)| verdict).or_else(|| Some(by_operator()?.1))
     }
@@ -128,6 +129,6 @@ impl Requests<'_> {
     /// The names that no node has. Earlier passes may have removed it.
     pub(super) fn unmatched(&self, module: &Module) -> Vec<&String> {
         let (nodes, patterns) = (module.walk(module.main()), self.nodes.iter().flat_map(|(patterns, _)| *patterns));
-        patterns.filter(|pattern| !nodes.iter().any(|&node| names(pattern, module, node))).collect()
+        patterns.filter(|pattern| !nodes.iter().any(|&node| names_node(pattern, module, node))).collect()
     }
 }

@@ -35,7 +35,7 @@ pub(super) struct Layer<'a> {
 }
 
 /// Whether the node reads a quantized value, so that a runtime may run it in integers as it stands.
-pub(super) fn is_quantized(node: NodeRef) -> bool {
+pub(crate) fn is_quantized(node: NodeRef) -> bool {
     node.inputs().filter_map(ValueRef::producer).any(|producer| producer.is(Traits::QUANTIZATION))
 }
 

@@ -13,6 +13,8 @@ mod projections;
 mod scaling;
 mod tied;
 
+pub(crate) use layer::is_quantized;
+
 use crate::framework::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {

@@ -3,6 +3,7 @@
 mod elements;
 mod generator;
 mod given;
+mod real;
 mod roles;
 mod search;
 mod wishes;

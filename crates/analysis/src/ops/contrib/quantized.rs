@@ -1,10 +1,11 @@
 //! Operators on quantized tensors.
 
 use surgec_ir::{Array, ElemType, Tensor};
+use surgec_kernels::PackedColumns;
 
 use super::shapes::{as_expanded, like_input};
 use crate::operator::{
-    Call, Cost, Expansion, FloatForms, Infer, OpError, OpResult, Operator, Term, Traits, normal_axis,
+    Call, Cost, Eval, Expansion, FloatForms, Infer, OpError, OpResult, Operator, Outputs, Term, Traits, normal_axis,
 };
 
 pub(super) fn rows() -> Vec<Operator> {
@@ -15,7 +16,8 @@ pub(super) fn rows() -> Vec<Operator> {
             .inputs(3..=6)
             .traits(Traits::PRODUCT)
             .floats(FloatForms::ONLY_F16)
-            .expansion(nbits),
+            .expansion(nbits)
+            .eval(run_nbits),
         Operator::new("com.microsoft::GatherBlockQuantized", blocks_shape)
             .inputs(3..=4)
             .traits(Traits::FALLIBLE | Traits::QUANTIZATION)
@@ -143,7 +145,10 @@ fn nbits(e: &Expansion) -> OpResult {
     )?;
     let weights = unpacked(e, e.constant(1)?, bits, [length, columns])?;
     let blocks = length.div_ceil(block);
-    let scale = e.tensor(e.constant(2)?.reshaped(&[columns, blocks])?.transposed(&[1, 0])?);
+    let scale = match e.constant(2) {
+        Ok(scale) => e.tensor(scale.reshaped(&[columns, blocks])?.transposed(&[1, 0])?),
+        Err(_) => e.term(2)?.reshape(&[columns as i64, blocks as i64]).transpose(&[1, 0]),
+    };
     let zero = match e.has_input(3) {
         true => unpacked(e, e.constant(3)?, bits, [blocks, columns])?,
         false => {
@@ -152,6 +157,36 @@ fn nbits(e: &Expansion) -> OpResult {
         }
     };
     e.give(0, e.term(0)?.binary("MatMul", weights.dequantized(scale, Some(zero), 0, block as i64)?).plus(e.optional(5)))
+}
+
+/// What the expansion computes, without ever holding the whole weight as floats.
+fn run_nbits(cx: &mut Eval) -> Outputs {
+    let size = |name| cx.int(name).and_then(|size| usize::try_from(size).ok()).filter(|&size| size > 0);
+    let needed = |name| size(name).ok_or_else(|| OpError::Invalid(format!("`{name}` must be positive")));
+    let (rows, columns, block) = (needed("K")?, needed("N")?, needed("block_size")?);
+    let bits = size("bits").unwrap_or(4);
+    let (left, codes, zeros) = (cx.array(0)?, cx.array(1)?, cx.optional(3)?);
+    let scales = cx.array(2)?.values::<f32>()?;
+    let blocks = rows.div_ceil(block);
+    let holds = |packed: &Array, count: usize| {
+        packed.elem() == ElemType::U8
+            && packed.len().is_multiple_of(columns)
+            && count <= packed.len() / columns * 8 / bits
+    };
+    let is_usual = matches!(bits, 2 | 4 | 8) && !cx.has_input(4) && !cx.flag("weight_prepacked");
+    if !is_usual || !holds(codes, rows) || !zeros.is_none_or(|zeros| holds(zeros, blocks)) {
+        return Err(OpError::Unsupported("its weights or zero points are not packed as usual".into()));
+    }
+    crate::require!(left.shape().last() == Some(&rows), "its input does not have rows of {rows} elements");
+    crate::require!(blocks.checked_mul(columns) == Some(scales.len()), "it does not have a scale for each block");
+    let zeros = zeros.map(Array::as_bytes);
+    let weight = PackedColumns { codes: codes.as_bytes(), scales: &scales, zeros, bits, block, rows, columns };
+    let mut sums = weight.multiply(&left.values()?);
+    if let Some(bias) = cx.optional(5)? {
+        crate::require!(bias.len() == columns, "its bias does not have {columns} elements");
+        sums.iter_mut().zip(bias.values::<f32>()?.iter().cycle()).for_each(|(sum, bias)| *sum += bias);
+    }
+    Ok(vec![Array::from_values(left.elem(), &cx.output_sizes(0)?, sums)?.into()])
 }
 
 /// The bits of each entry, if the data of a GatherBlockQuantized packs them into bytes along its last axis.
