@@ -65,6 +65,8 @@ def test_a_rule_shows_a_rewrite_before_and_after(page, show):
         page.click("#rules .link", rule)
         assert page.text("#graph h3") == f"Rule {rule}"
         seen.append([page.texts(f"#graph figure:nth-child({side}) .node text:first-of-type") for side in (1, 2)])
+        if seen[-1] == [["Transpose", "Transpose"], ["Transpose"]]:
+            assert "perm = [1, 2, 0]" in page.texts("#graph figure:nth-child(2) text")
     assert [["Transpose", "Transpose"], ["Transpose"]] in seen
 
 

@@ -47,10 +47,10 @@ def test_rankings_and_the_peak_follow_the_sizes_and_state_them(page, show):
     show(TWO_BRANCHES)
     set_sizes(page, rows=5000, tokens=2)
     assert page.column("nodes", "Name")[0] == "wide"
-    assert page.text("#at-the-peak .note").endswith("alive at wide at rows=5000, tokens=2.")
+    assert "alive at wide at rows=5000, tokens=2." in page.text("#at-the-peak .note")
     set_sizes(page, rows=3, tokens=700)
     assert page.column("nodes", "Name")[0] == "square"
-    assert page.text("#at-the-peak .note").endswith("alive at square at rows=3, tokens=700.")
+    assert "alive at square at rows=3, tokens=700." in page.text("#at-the-peak .note")
     assert page.rows("at-the-peak")[0] == {"Tensor": "q", "Bytes": "1.87 MiB"}
     assert max(map(len, page.texts(".card"))) < 50
 

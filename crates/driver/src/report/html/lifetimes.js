@@ -33,11 +33,15 @@ const aliveAtPeak = derived(() => {
   if (!peak) return [];
   const { peak_step: reportedStep, alive_at_peak: reported, nodes } = report.memory;
   if (!isMemoryOfGraph) {
-    return peak.step === reportedStep ? reported.map((tensor) => ({ ...tensor, subject: tensorNamed(tensor.name) })) : [];
+    return peak.step === reportedStep
+      ? reported.map((tensor) => ({ ...tensor, subject: tensorNamed(tensor.name) }))
+      : [];
   }
   const alive = activations().filter(({ first, last }) => first <= peak.step && peak.step <= last);
   const rest = peak.bytes - sum(alive.map((tensor) => at(tensor.bytes)));
-  return rest > 0 ? [...alive, { name: `body of ${nodes[peak.step]}`, subject: { node: peak.step }, bytes: rest }] : alive;
+  return rest > 0
+    ? [...alive, { name: `body of ${nodes[peak.step]}`, subject: { node: peak.step }, bytes: rest }]
+    : alive;
 });
 
 /** With more buffers alive than this, a new one goes on top without a search for a gap. */

@@ -11,7 +11,11 @@ function plainText(value) {
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (value?.unknown) return exact(value);
   if (Array.isArray(value)) return value.map(plainText).join(", ");
-  return isRecord(value) ? Object.entries(value).map(([key, own]) => `${key} ${plainText(own)}`).join(", ") : (value ?? "");
+  return isRecord(value)
+    ? Object.entries(value)
+        .map(([key, own]) => `${key} ${plainText(own)}`)
+        .join(", ")
+    : (value ?? "");
 }
 
 /** What the text in a field of this name may stand for. */
@@ -43,13 +47,18 @@ function plain(value, isFolded) {
   const isNested = ([, own]) => typeof own === "object" && own !== null && Object.keys(own).length > 0 && !own.unknown;
   const entries = Object.entries(value);
   const simple = entries.filter((entry) => !isNested(entry));
-  const nested = entries.filter(isNested).map(([key, own]) =>
-    isFolded ? fold(key, () => plain(own, true)) : [subheading(titleOf(key)), plain(own)]);
+  const nested = entries
+    .filter(isNested)
+    .map(([key, own]) => (isFolded ? fold(key, () => plain(own, true)) : [subheading(titleOf(key)), plain(own)]));
   return [facts(simple.map(([key, own]) => [isFolded ? key : titleOf(key), plainText(own) || "none"])), nested];
 }
 
 /** A list of `[label, content]`, without those that have no content. */
 function facts(entries) {
   const present = entries.filter(([, content]) => content);
-  return html("dl", {}, present.map(([label, content]) => [html("dt", {}, label), html("dd", {}, content)]));
+  return html(
+    "dl",
+    {},
+    present.map(([label, content]) => [html("dt", {}, label), html("dd", {}, content)]),
+  );
 }

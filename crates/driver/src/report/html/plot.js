@@ -50,10 +50,15 @@ function plot({ label, zooms, describe }) {
     y = scale(chart.y, bottom, top);
     const text = (x, y, anchor, content, transform) => svg("text", { x, y, "text-anchor": anchor, transform }, content);
     const box = { x: left, y: top, width: right - left, height: bottom - top };
-    refill(root,
+    refill(
+      root,
       y.ticks.map((tick) => svg("line", { class: "grid", x1: left, x2: right, y1: y.at(tick), y2: y.at(tick) })),
       y.ticks.map((tick) => text(left - 7, y.at(tick) + 4, "end", chart.y.format(tick))),
-      svg("g", { class: "ticks" }, x.ticks.map((tick) => text(x.at(tick), bottom + 15, "middle", chart.x.format(tick)))),
+      svg(
+        "g",
+        { class: "ticks" },
+        x.ticks.map((tick) => text(x.at(tick), bottom + 15, "middle", chart.x.format(tick))),
+      ),
       text((left + right) / 2, PLOT_HEIGHT - 4, "middle", chart.x.title),
       text(-(top + bottom) / 2, 10, "middle", chart.y.title, "rotate(-90)"),
       // A nested svg clips the marks to the frame.

@@ -91,7 +91,11 @@ function table(rows, columns, { page = 12, sortBy, holds } = {}) {
   function line(row) {
     const subject = subjectOf(row);
     const attributes = { "aria-selected": hasSelection(row) && "true", class: subject && "selectable" };
-    return html("tr", { ...attributes, click: () => select(subject) }, columns.map((column) => cell(row, column)));
+    return html(
+      "tr",
+      { ...attributes, click: () => select(subject) },
+      columns.map((column) => cell(row, column)),
+    );
   }
 
   function show(from) {

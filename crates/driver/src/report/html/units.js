@@ -6,7 +6,10 @@ const isNumber = (figure) => typeof figure === "number";
 /** A function that shows a figure in these units. */
 const inUnits = (step, units) => (figure) => {
   if (!isNumber(figure)) return figure?.unknown ? "unknown" : "";
-  const power = Math.max(0, units.findLastIndex((_, power) => figure >= step ** power));
+  const power = Math.max(
+    0,
+    units.findLastIndex((_, power) => figure >= step ** power),
+  );
   return `${Number((figure / step ** power).toPrecision(power ? 3 : 4))} ${units[power]}`.trim();
 };
 

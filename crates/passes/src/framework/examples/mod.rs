@@ -34,6 +34,8 @@ struct Example {
     place: String,
     /// `None` for an edit that changed no node.
     change: Option<Change>,
+    /// The rules with a share in that change.
+    rules: Vec<&'static str>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -74,9 +76,9 @@ impl Collector {
     }
 
     /// Keeps a rewrite of the rewriter for each of its rules that has none yet.
-    pub(super) fn keep(&mut self, rules: impl IntoIterator<Item = &'static str>, place: String, change: Change) {
-        let example = Example { place, change: Some(change) };
-        for rule in rules {
+    pub(super) fn keep(&mut self, rules: Vec<&'static str>, place: String, change: Change) {
+        let example = Example { place, change: Some(change), rules };
+        for &rule in &example.rules {
             self.examples.0.entry(rule).or_insert_with(|| example.clone());
         }
     }
@@ -96,7 +98,7 @@ impl Collector {
         if !self.lacks(rule) {
             return;
         }
-        self.examples.0.insert(rule, Example { place: place(), change: None });
+        self.examples.0.insert(rule, Example { place: place(), change: None, rules: vec![rule] });
         if module.node_count() <= LARGEST_COPIED_MODEL {
             let (_, rules) = self.awaited.get_or_insert_with(|| (module.clone(), Vec::new()));
             rules.push(rule);
@@ -107,8 +109,11 @@ impl Collector {
     pub(super) fn settle(&mut self, module: &Module, operators: &Operators) {
         let Some((before, rules)) = self.awaited.take() else { return };
         let change = difference::first_change(&before, module, operators);
-        for rule in rules {
-            self.examples.0.entry(rule).and_modify(|example| example.change.clone_from(&change));
+        for &rule in &rules {
+            self.examples.0.entry(rule).and_modify(|example| {
+                example.change.clone_from(&change);
+                example.rules.clone_from(&rules);
+            });
         }
     }
 }

@@ -23,11 +23,11 @@ impl Begun {
         staged: &Staged,
         view: View,
     ) -> Option<Self> {
-        let sharing = staged.claims.credits.iter().copied().chain([rule]);
-        let rules: Vec<_> = sharing.filter(|rule| collector.lacks(rule)).collect();
-        if rules.is_empty() {
+        let sharing = || staged.claims.credits.iter().copied().chain([rule]);
+        if !sharing().any(|rule| collector.lacks(rule)) {
             return None;
         }
+        let rules = sharing().collect();
         let old_nodes = replaced_nodes(view.module(), staged);
         let before = Side::of(view, &old_nodes, staged.replacements.iter().map(|&(old, _)| old));
         Some(Self { rules, place: view.module().describe_node(root), old_nodes, before })

@@ -3,7 +3,12 @@
 
 const elementType = (tensor) => /^\w+/.exec(graph.type(tensor))?.[0] ?? "unknown";
 
-const TYPE_COLOURS = new Map([["float", 0], ["float16", 2], ["bfloat16", 2], ["double", 4]]);
+const TYPE_COLOURS = new Map([
+  ["float", 0],
+  ["float16", 2],
+  ["bfloat16", 2],
+  ["double", 4],
+]);
 const NARROW_TYPE = /^(u?int[248]$|float[48])/;
 const GREY = "var(--faint)";
 

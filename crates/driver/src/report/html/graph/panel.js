@@ -9,10 +9,19 @@
   const content = html("div", { class: "content" });
   const matches = html("div", { class: "matches" });
   const menu = (name, options, chosen) =>
-    html("select", { name, change: draw }, options.map((option) => html("option", { selected: option === chosen }, option)));
+    html(
+      "select",
+      { name, change: draw },
+      options.map((option) => html("option", { selected: option === chosen }, option)),
+    );
   const colouring = menu("colour", [...colourings.keys()]);
   const reach = menu("reach", REACHES, 3);
-  const settings = html("div", { class: "controls" }, html("label", {}, "Colour by ", colouring), html("label", {}, "Steps ", reach));
+  const settings = html(
+    "div",
+    { class: "controls" },
+    html("label", {}, "Colour by ", colouring),
+    html("label", {}, "Steps ", reach),
+  );
 
   /** The nodes and tensors whose names hold a text, with those that are just that text first. */
   function find(text) {
@@ -25,7 +34,10 @@
       }
       return found;
     };
-    const both = (matches) => [...among(graph.nodes.name, "node", matches), ...among(graph.tensors.name, "tensor", matches)];
+    const both = (matches) => [
+      ...among(graph.nodes.name, "node", matches),
+      ...among(graph.tensors.name, "tensor", matches),
+    ];
     const found = [...both((name) => name === wanted), ...both((name) => name !== wanted && name.includes(wanted))];
     return found.slice(0, LISTED_MATCHES);
   }
@@ -35,7 +47,9 @@
     placeholder: "Find a node or tensor",
     "aria-label": "Find a node or tensor",
     input() {
-      const lines = find(search.value).map(({ kind, name, subject }) => html("div", {}, link(name, subject), ` ${kind}`));
+      const lines = find(search.value).map(({ kind, name, subject }) =>
+        html("div", {}, link(name, subject), ` ${kind}`),
+      );
       refill(matches, lines.length || !search.value.trim() ? lines : note("No name has that."));
     },
     keydown: (event) => event.key === "Enter" && select(find(search.value)[0]?.subject),
@@ -79,7 +93,9 @@
 
   function legend(nodes, colour) {
     const entries = new Map(nodes.map(colour).map((paint) => [paint.label, paint]));
-    const inOrder = [...entries.values()].sort((a, b) => (b.least ?? -1) - (a.least ?? -1) || collator.compare(a.label, b.label));
+    const inOrder = [...entries.values()].sort(
+      (a, b) => (b.least ?? -1) - (a.least ?? -1) || collator.compare(a.label, b.label),
+    );
     const entry = ({ label, colour, strength = 0.22 }) =>
       html("span", { style: `--colour: ${colour}; --strength: ${100 * strength}%` }, label);
     return html("div", { class: "legend" }, inOrder.map(entry));
@@ -92,7 +108,9 @@
     const nodes = neighbourhood(subject, Number(reach.value));
     const colour = colourings.get(colouring.value);
     return [
-      tensor === undefined ? heading(graph.operator(node), graph.nodes.name[node]) : heading("Tensor", graph.tensors.name[tensor]),
+      tensor === undefined
+        ? heading(graph.operator(node), graph.nodes.name[node])
+        : heading("Tensor", graph.tensors.name[tensor]),
       html("div", { class: "canvas" }, picture(graph, nodes, { colour, subject })),
       legend(nodes, colour),
       html("div", { class: "facts" }, tensor === undefined ? nodeFacts(node) : tensorFacts(tensor)),
@@ -101,16 +119,27 @@
 
   function rewrite(rule) {
     const example = rewrites.examples?.[rule];
-    const side = (title, drawing, colour) => html("figure", {},
-      html("figcaption", {}, title, drawing.is_cut && ", in part"),
-      picture(linked(drawing), [...drawing.nodes.name.keys()], { colour: () => ({ colour }) }));
+    const side = (title, drawing, colour) =>
+      html(
+        "figure",
+        {},
+        html("figcaption", {}, title, drawing.is_cut && ", in part"),
+        picture(linked(drawing), [...drawing.nodes.name.keys()], { colour: () => ({ colour }) }),
+      );
     const change = example?.change;
+    const others = [...new Set(example?.rules)].filter((other) => other !== rule);
     return [
       heading("Rule", rule),
       note(rewrites.rules[rule]),
       example && note(`Its first rewrite: ${example.place}`),
+      others.length > 0 && note(`It was made together with ${others.join(", ")}, so the picture may show their work.`),
       change
-        ? html("div", { class: "canvas rewrite" }, side("Before", change.before, "var(--c1)"), side("After", change.after, "var(--c2)"))
+        ? html(
+            "div",
+            { class: "canvas rewrite" },
+            side("Before", change.before, "var(--c1)"),
+            side("After", change.after, "var(--c2)"),
+          )
         : note("There is no picture of it: it changed no node, or the model is too large to compare."),
     ];
   }
@@ -124,7 +153,10 @@
     const canvas = content.querySelector(".canvas");
     if (!marked) return;
     const view = canvas.getBoundingClientRect();
-    canvas.scrollBy(marked.x + marked.width / 2 - view.x - view.width / 2, marked.y + marked.height / 2 - view.y - view.height / 2);
+    canvas.scrollBy(
+      marked.x + marked.width / 2 - view.x - view.width / 2,
+      marked.y + marked.height / 2 - view.y - view.height / 2,
+    );
   }
 
   function setOpen(isOpen) {

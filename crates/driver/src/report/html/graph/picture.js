@@ -7,15 +7,26 @@ const LINE_HEIGHT = 14;
 const LABEL_LENGTH = 26;
 /** Of the inputs, and of the outputs, of one node that lead out of the picture. */
 const DRAWN_ENDS = 6;
+/** Of the constants, and of the attributes, in the box of a node. */
+const LISTED_LINES = 4;
 
 /** Such as `float 1×3×224×224`. */
 function typeLabel(drawing, tensor) {
-  const label = shapesAt(drawing.type(tensor)).replace("[]", "").replace(/\[(.*)\]$/, " $1").replaceAll(", ", "×");
+  const label = shapesAt(drawing.type(tensor))
+    .replace("[]", "")
+    .replace(/\[(.*)\]$/, " $1")
+    .replaceAll(", ", "×");
   return clipped(label, LABEL_LENGTH);
 }
 
+/** The elements of a constant if they fit, and else its type. */
+function constantLabel(drawing, tensor) {
+  const elements = drawing.elements(tensor);
+  return elements && elements.length <= LABEL_LENGTH ? elements : typeLabel(drawing, tensor);
+}
+
 /** What there is to draw: boxes for the nodes and for the tensors at the edge, and the arrows between them. */
-function boxesAndArrows(drawing, nodes, focus) {
+function boxesAndArrows(drawing, nodes, { focus, hasAttributes }) {
   const drawn = new Set(nodes);
   const boxes = new Map();
   const arrows = [];
@@ -32,9 +43,12 @@ function boxesAndArrows(drawing, nodes, focus) {
     const inputs = [...new Set(drawing.nodes.inputs[node])];
     const constants = inputs.filter((tensor) => drawing.isConstant(tensor) && tensor !== focus);
     // A node without any name is called by its operator.
-    const lines = [...new Set([drawing.operator(node), drawing.nodes.name[node]])].map((line) => clipped(line, LABEL_LENGTH));
-    const spell = (tensor) => `· ${clipped(drawing.elements(tensor), LABEL_LENGTH) || typeLabel(drawing, tensor)}`;
-    lines.push(...constants.slice(0, 3).map(spell));
+    const lines = [...new Set([drawing.operator(node), drawing.nodes.name[node]])].map((line) =>
+      clipped(line, LABEL_LENGTH),
+    );
+    const attributes = hasAttributes ? drawing.attributes(node).split("\n").filter(Boolean) : [];
+    lines.push(...attributes.slice(0, LISTED_LINES).map((attribute) => clipped(attribute, LABEL_LENGTH)));
+    lines.push(...constants.slice(0, LISTED_LINES).map((tensor) => `· ${constantLabel(drawing, tensor)}`));
 
     const computed = inputs.filter((tensor) => !constants.includes(tensor));
     const entering = computed.filter(isBox);
@@ -47,9 +61,14 @@ function boxesAndArrows(drawing, nodes, focus) {
     fewOf(leaving).forEach((tensor) => arrows.push({ from: `n${node}`, to: tensorBox(tensor), tensor }));
 
     const undrawn = (tensors, few) => tensors.length - few.length;
-    const more = undrawn(entering, fewOf(entering)) + undrawn(leaving, fewOf(leaving)) + Math.max(constants.length - 3, 0);
+    const more =
+      undrawn(entering, fewOf(entering)) +
+      undrawn(leaving, fewOf(leaving)) +
+      Math.max(constants.length - LISTED_LINES, 0);
     if (more) lines.push(`+ ${plural(more, "tensor")}`);
-    const readers = drawing.nodes.outputs[node].filter((tensor) => !leaves(tensor)).flatMap((tensor) => drawing.readers[tensor]);
+    const readers = drawing.nodes.outputs[node]
+      .filter((tensor) => !leaves(tensor))
+      .flatMap((tensor) => drawing.readers[tensor]);
     const hidden = readers.filter((reader) => !drawn.has(reader)).length;
     if (hidden) lines.push(`+ ${plural(hidden, "reader")}`);
     boxes.set(`n${node}`, { node, lines });
@@ -80,7 +99,9 @@ function layOut(boxes, arrows) {
 function arrowPaths(points) {
   const spell = ({ x, y }) => `${x.toFixed(1)} ${y.toFixed(1)}`;
   const between = (a, b) => ({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
-  const bends = points.slice(1, -1).map((point, index) => `Q${spell(point)} ${spell(between(point, points[index + 2]))}`);
+  const bends = points
+    .slice(1, -1)
+    .map((point, index) => `Q${spell(point)} ${spell(between(point, points[index + 2]))}`);
   const end = points.at(-1);
   const angle = Math.atan2(end.y - points.at(-2).y, end.x - points.at(-2).x);
   const barb = (turn) => spell({ x: end.x - 7 * Math.cos(angle + turn), y: end.y - 7 * Math.sin(angle + turn) });
@@ -92,10 +113,10 @@ function arrowPaths(points) {
 
 /**
  * A picture of `nodes`. `colour(node)` is one of the `colourings`. With a `subject`, which it marks, it is a part of
- * the page's graph, and all in it can be selected.
+ * the page's graph, and all in it can be selected. Without, the nodes show their attributes.
  */
 function picture(drawing, nodes, { colour, subject }) {
-  const { boxes, arrows } = boxesAndArrows(drawing, nodes, subject?.tensor);
+  const { boxes, arrows } = boxesAndArrows(drawing, nodes, { focus: subject?.tensor, hasAttributes: !subject });
   if (!boxes.size) return note("Nothing.");
   const { width, height } = layOut(boxes, arrows);
   const tensorTip = (tensor) => `${drawing.tensors.name[tensor]}\n${shapesAt(drawing.type(tensor))}`;
@@ -103,8 +124,12 @@ function picture(drawing, nodes, { colour, subject }) {
   const selects = (own) => subject && { click: (event) => (showTip(event), select(own)) };
 
   const drawArrow = ({ tensor, points, label, x, y }) =>
-    svg("g", { class: "arrow", ...withTip(tensorTip(tensor)), ...selects({ tensor }) },
-      arrowPaths(points), label && svg("text", { x, y: y + 3 }, label));
+    svg(
+      "g",
+      { class: "arrow", ...withTip(tensorTip(tensor)), ...selects({ tensor }) },
+      arrowPaths(points),
+      label && svg("text", { x, y: y + 3 }, label),
+    );
 
   function drawBox({ node, tensor, lines, x, y, width, height }) {
     const isNode = node !== undefined;
@@ -117,13 +142,19 @@ function picture(drawing, nodes, { colour, subject }) {
       ...withTip(isNode ? nodeTip(node) : tensorTip(tensor)),
       ...selects(isNode ? { node } : { tensor }),
     };
-    return svg("g", attributes,
+    return svg(
+      "g",
+      attributes,
       svg("rect", { x: x - width / 2, y: top, width, height, rx: isNode ? 5 : 16 }),
-      lines.map((line, row) => svg("text", { x, y: top + LINE_HEIGHT * (row + 1) }, line)));
+      lines.map((line, row) => svg("text", { x, y: top + LINE_HEIGHT * (row + 1) }, line)),
+    );
   }
 
   // It shrinks a little to fit, and beyond that scrolls.
   const style = `width: clamp(${0.75 * width}px, 100%, ${width}px)`;
   const root = svg("svg", { class: "picture", viewBox: `0 0 ${width} ${height}`, style, role: "img" });
-  return fill(root, { "aria-label": plural(nodes.length, "node") }, [arrows.map(drawArrow), [...boxes.values()].map(drawBox)]);
+  return fill(root, { "aria-label": plural(nodes.length, "node") }, [
+    arrows.map(drawArrow),
+    [...boxes.values()].map(drawBox),
+  ]);
 }

@@ -6,7 +6,10 @@
     const { mismatch, verdict, after, error, tolerance } = comparison;
     const headline = (kind, text) => html("p", { class: `headline ${kind}` }, text);
     if (mismatch) {
-      return [headline("refused", `The models differ on ${mismatch.sample}: ${mismatch.difference}.`), note(mismatch.first_tensor)];
+      return [
+        headline("refused", `The models differ on ${mismatch.sample}: ${mismatch.difference}.`),
+        note(mismatch.first_tensor),
+      ];
     }
     if (verdict === "only-run") {
       return headline("in-parts", `The result runs, but was not compared: ${after} changes its meaning.`);
@@ -14,12 +17,16 @@
     const word = { verified: "Verified", "partly-verified": "Only partly verified" }[verdict] ?? "Same";
     const since = after ? ` after ${after}, which changes the model's meaning` : "";
     const errors = `the largest error is ${scientific(error)} on ${plural(comparison.sample_count, "sample")}`;
-    return headline(verdict === "partly-verified" ? "in-parts" : "whole", `${word}${since}: ${errors}, where ${scientific(tolerance)} is allowed.`);
+    return headline(
+      verdict === "partly-verified" ? "in-parts" : "whole",
+      `${word}${since}: ${errors}, where ${scientific(tolerance)} is allowed.`,
+    );
   }
 
   function reservations() {
     const { near_ties: hasNearTies, overflowed_elements: overflowed, branches_run_alone: alone } = comparison;
-    const unchecked = ({ rewrites }) => (rewrites.length ? `, so these rewrites are unchecked: ${rewrites.join(", ")}` : "");
+    const unchecked = ({ rewrites }) =>
+      rewrites.length ? `, so these rewrites are unchecked: ${rewrites.join(", ")}` : "";
     return [
       hasNearTies && "Near-ties that rounding tips were set aside.",
       overflowed > 0 && `The original overflowed in ${plural(overflowed, "element")}, which were not compared.`,
@@ -55,7 +62,11 @@
           figure("Growth", "growth", tenths),
           figure("Error before", "input_error", scientific),
           figure("Error", "error", scientific),
-          { title: "SNR, dB", get: (layer) => layer.snr_db ?? (layer.difference ? undefined : Infinity), format: tenths },
+          {
+            title: "SNR, dB",
+            get: (layer) => layer.snr_db ?? (layer.difference ? undefined : Infinity),
+            format: tenths,
+          },
           proseColumn("Other difference", "difference"),
         ]),
       ];

@@ -5,18 +5,25 @@
   const device = { ...(profile?.device ?? EXAMPLE_DEVICE) };
   const groups = (profile?.groups ?? []).map((group, index) => ({ ...group, index }));
   const firstNode = (group) => nodeNamed(group.name, group.steps[0]);
-  const holds = (group) => selection.node !== undefined && group.steps.includes(selection.node) && firstNode(group)?.node === group.steps[0];
+  const holds = (group) =>
+    selection.node !== undefined && group.steps.includes(selection.node) && firstNode(group)?.node === group.steps[0];
 
   /** For each group at the present sizes and on the present device: its `intensity`, `bound` and `seconds`. */
-  const limits = derived(() => groups.map((group) => {
-    const flops = at(group.flops);
-    const moved = at(group.external_bytes);
-    const unknown = [flops, moved].find((figure) => !isNumber(figure));
-    if (unknown) return { intensity: unknown, seconds: unknown };
-    const computing = flops / device.peak_flops;
-    const moving = moved / device.bandwidth;
-    return { intensity: flops / Math.max(moved, 1), bound: computing > moving ? "compute" : "memory", seconds: Math.max(computing, moving) };
-  }));
+  const limits = derived(() =>
+    groups.map((group) => {
+      const flops = at(group.flops);
+      const moved = at(group.external_bytes);
+      const unknown = [flops, moved].find((figure) => !isNumber(figure));
+      if (unknown) return { intensity: unknown, seconds: unknown };
+      const computing = flops / device.peak_flops;
+      const moving = moved / device.bandwidth;
+      return {
+        intensity: flops / Math.max(moved, 1),
+        bound: computing > moving ? "compute" : "memory",
+        seconds: Math.max(computing, moving),
+      };
+    }),
+  );
 
   /** The chain of groups with the most FLOPs, and of those the longest. */
   const criticalPath = derived(() => {
@@ -55,8 +62,11 @@
     const least = Math.min(ridge, ...dots.map((dot) => dot.intensity)) / 2;
     const most = Math.max(ridge, ...dots.map((dot) => dot.intensity)) * 2;
     const longest = largest(dots.map((dot) => dot.seconds));
-    const circle = (dot, x, y) =>
-      ({ cx: x.at(dot.intensity), cy: y.at(attainable(dot.intensity)), r: 2 + 10 * Math.sqrt(dot.seconds / longest) });
+    const circle = (dot, x, y) => ({
+      cx: x.at(dot.intensity),
+      cy: y.at(attainable(dot.intensity)),
+      r: 2 + 10 * Math.sqrt(dot.seconds / longest),
+    });
     return {
       x: { min: least, max: most, log: true, format: count, title: "FLOPs per byte" },
       y: { min: attainable(least) / 1.5, max: device.peak_flops * 2.5, log: true, format: count, title: "FLOP/s" },
@@ -90,7 +100,10 @@
       return note(html("b", {}, `At least ${time(seconds)}`), `${atTheseSizes()}. Groups: ${bounds}.`);
     }
     const missing = `${exact(groups.length - known.length)} of ${plural(groups.length, "group")}`;
-    return note(html("b", {}, "The time is unknown"), `, for ${missing}: ${unknown.seconds.unknown}. The others: ${bounds}.`);
+    return note(
+      html("b", {}, "The time is unknown"),
+      `, for ${missing}: ${unknown.seconds.unknown}. The others: ${bounds}.`,
+    );
   }
 
   function deviceField(key, unit, label) {
@@ -113,10 +126,13 @@
     when: groups.length,
     half: true,
     draw: () => [
-      html("div", { class: "controls" },
-        profile.device ? "Your device" : "An example device; enter yours",
+      note(profile.device ? "Your device:" : "An example device; enter yours:"),
+      html(
+        "div",
+        { class: "controls" },
         deviceField("peak_flops", 1e12, "TFLOP/s"),
-        deviceField("bandwidth", 1e9, "GB/s")),
+        deviceField("bandwidth", 1e9, "GB/s"),
+      ),
       plot({ label: "The attainable speed of each fusion group", describe: roofline }),
       live(timeBound),
     ],
@@ -138,21 +154,25 @@
       const limit = (title, key, format) => ({ title, get: (group) => limits()[group.index][key], format });
       return [
         live(groupsCaption),
-        table(groups, [
-          figureColumn("#", "index", exact),
-          textColumn("First node", "name", firstNode),
-          textColumn("Pattern", "pattern"),
-          figureColumn("FLOPs", "flops", count, () => profileTotals().flops),
-          limit("Bound", "bound"),
-          limit("Time", "seconds", time),
-          limit("FLOPs/byte", "intensity", count),
-          figureColumn("External", "external_bytes", bytes),
-          figureColumn("Internal", "internal_bytes", bytes),
-          figureColumn("MACs", "macs", count),
-          figureColumn("Stage", "stage", exact),
-          { title: "After", get: (group) => group.dependencies.join(", ") },
-          { title: "Path", get: (group) => (criticalPath().members.has(group) ? "critical" : "") },
-        ], { sortBy: "FLOPs", holds }),
+        table(
+          groups,
+          [
+            figureColumn("#", "index", exact),
+            textColumn("First node", "name", firstNode),
+            textColumn("Pattern", "pattern"),
+            figureColumn("FLOPs", "flops", count, () => profileTotals().flops),
+            limit("Bound", "bound"),
+            limit("Time", "seconds", time),
+            limit("FLOPs/byte", "intensity", count),
+            figureColumn("External", "external_bytes", bytes),
+            figureColumn("Internal", "internal_bytes", bytes),
+            figureColumn("MACs", "macs", count),
+            figureColumn("Stage", "stage", exact),
+            { title: "After", get: (group) => group.dependencies.join(", ") },
+            { title: "Path", get: (group) => (criticalPath().members.has(group) ? "critical" : "") },
+          ],
+          { sortBy: "FLOPs", holds },
+        ),
       ];
     },
   });

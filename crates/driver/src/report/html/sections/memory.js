@@ -21,26 +21,30 @@
   function memoryChart() {
     const used = usedMemory();
     const peak = memoryPeak();
-    return peak && {
-      x: steps(used.length),
-      y: room(peak.bytes),
-      draw(x, y) {
-        const edge = skyline(used, x, y);
-        return [
-          svg("path", { d: `${edge}V${y.at(0)}Z`, fill: "var(--c0)", opacity: 0.22 }),
-          svg("path", { d: edge, fill: "none", stroke: "var(--c0)", "stroke-width": 1.3 }),
-          svg("circle", { cx: x.at(peak.step + 0.5), cy: y.at(peak.bytes), r: 4, fill: "var(--c1)" }),
-        ];
-      },
-      highlight(x, y) {
-        const step = isMemoryOfGraph ? outermost(selection.node) : memory.nodes.indexOf(graph.nodes.name[selection.node]);
-        return step >= 0 && svg("path", { d: `M${x.at(step + 0.5)} ${y.at(0)}V0` });
-      },
-      find(x, _, point) {
-        const step = Math.floor(x.valueAt(point.x));
-        return { tip: `${memory.nodes[step]}\n${exact(used[step])} bytes in use`, subject: nodeAt(step) };
-      },
-    };
+    return (
+      peak && {
+        x: steps(used.length),
+        y: room(peak.bytes),
+        draw(x, y) {
+          const edge = skyline(used, x, y);
+          return [
+            svg("path", { d: `${edge}V${y.at(0)}Z`, fill: "var(--c0)", opacity: 0.22 }),
+            svg("path", { d: edge, fill: "none", stroke: "var(--c0)", "stroke-width": 1.3 }),
+            svg("circle", { cx: x.at(peak.step + 0.5), cy: y.at(peak.bytes), r: 4, fill: "var(--c1)" }),
+          ];
+        },
+        highlight(x, y) {
+          const step = isMemoryOfGraph
+            ? outermost(selection.node)
+            : memory.nodes.indexOf(graph.nodes.name[selection.node]);
+          return step >= 0 && svg("path", { d: `M${x.at(step + 0.5)} ${y.at(0)}V0` });
+        },
+        find(x, _, point) {
+          const step = Math.floor(x.valueAt(point.x));
+          return { tip: `${memory.nodes[step]}\n${exact(used[step])} bytes in use`, subject: nodeAt(step) };
+        },
+      }
+    );
   }
 
   section({
@@ -49,9 +53,10 @@
     half: true,
     fields: ["memory"],
     draw() {
-      const caption = () => memoryPeak()
-        ? note("The peak is at ", peakNode(), `${atTheseSizes()}. ${ZOOM}`)
-        : note(`The peak is unknown: ${whyUnknown()}.`);
+      const caption = () =>
+        memoryPeak()
+          ? note("The peak is at ", peakNode(), `${atTheseSizes()}. ${ZOOM}`)
+          : note(`The peak is unknown: ${whyUnknown()}.`);
       const columns = [
         { title: "#", get: (step) => step, format: exact },
         { title: "Node", get: (step) => memory.nodes[step], subject: nodeAt },
@@ -98,15 +103,20 @@
       find(x, y, point) {
         const step = Math.floor(x.valueAt(point.x));
         const place = y.valueAt(point.y);
-        const found = buffers.find((it) => it.first <= step && step <= it.last && it.offset <= place && place < it.offset + it.bytes);
+        const found = buffers.find(
+          (it) => it.first <= step && step <= it.last && it.offset <= place && place < it.offset + it.bytes,
+        );
         const extent = found && `${exact(found.bytes)} bytes at offset ${exact(found.offset)}`;
-        return found && { tip: `${found.name}\n${extent}\nnodes ${found.first} to ${found.last}`, subject: found.subject };
+        return (
+          found && { tip: `${found.name}\n${extent}\nnodes ${found.first} to ${found.last}`, subject: found.subject }
+        );
       },
     };
   }
 
   function arenaCaption() {
-    if (arena()?.isPlanned) return note(`${plural(arena().buffers.length, "buffer")} at multiples of ${memory.alignment} bytes. ${ZOOM}`);
+    if (arena()?.isPlanned)
+      return note(`${plural(arena().buffers.length, "buffer")} at multiples of ${memory.alignment} bytes. ${ZOOM}`);
     const sketch = arena() && ` This is a sketch of the main graph's tensors${atTheseSizes()}, each in the lowest gap.`;
     return note(`There is no plan: ${memory.arena_bytes.unknown}.`, sketch);
   }
@@ -115,13 +125,17 @@
     title: "Arena",
     when: memory.buffers,
     half: true,
-    draw: () => [live(arenaCaption), plot({ label: "The offset and lifetime of each buffer", zooms: true, describe: arenaChart })],
+    draw: () => [
+      live(arenaCaption),
+      plot({ label: "The offset and lifetime of each buffer", zooms: true, describe: arenaChart }),
+    ],
   });
 
   function peakCaption() {
     if (!memoryPeak()) return note(`The peak is unknown: ${whyUnknown()}.`);
     const unlisted = !aliveAtPeak().length && " The graph changed after it was measured, so its tensors are not known.";
-    return note(`${bytes(memoryPeak().bytes)} are alive at `, peakNode(), `${atTheseSizes()}.`, unlisted);
+    const ends = ` The model's inputs and outputs take ${bytes(at(memory.io_used_memory))}.`;
+    return note(`${bytes(memoryPeak().bytes)} are alive at `, peakNode(), `${atTheseSizes()}.`, unlisted, ends);
   }
 
   section({
@@ -130,10 +144,14 @@
     half: true,
     draw: () => [
       live(peakCaption),
-      table(aliveAtPeak, [
-        textColumn("Tensor", "name", (tensor) => tensor.subject),
-        figureColumn("Bytes", "bytes", bytes, () => memoryPeak().bytes),
-      ], { page: 8, sortBy: "Bytes" }),
+      table(
+        aliveAtPeak,
+        [
+          textColumn("Tensor", "name", (tensor) => tensor.subject),
+          figureColumn("Bytes", "bytes", bytes, () => memoryPeak().bytes),
+        ],
+        { page: 8, sortBy: "Bytes" },
+      ),
     ],
   });
 }

@@ -18,19 +18,25 @@
     when: profile,
     fields: ["profile"],
     draw: () => [
-      live(() => note(
-        "Memory is a node's outputs and the weights that it is first to use. ",
-        `In all, memory is ${bytes(profileTotals().memory_bytes)} and moved is ${bytes(profileTotals().moved_bytes)}.`,
-        profile.hidden.length > 0 && ` Not listed, but included in the totals: ${profile.hidden.join(", ")}.`,
-      )),
-      table(profile.nodes, [
-        figureColumn("#", "step", exact),
-        textColumn("Name", "name", (node) => nodeNamed(node.name, node.step)),
-        textColumn("Type", "operator"),
-        ...costs,
-        shapes("Inputs", "input_shapes"),
-        shapes("Outputs", "output_shapes"),
-      ], { page: 20, sortBy: "FLOPs" }),
+      live(() =>
+        note(
+          "Memory is a node's outputs and the weights that it is first to use. ",
+          `In all, memory is ${bytes(profileTotals().memory_bytes)} and moved is ${bytes(profileTotals().moved_bytes)}.`,
+          profile.hidden.length > 0 && ` Not listed, but included in the totals: ${profile.hidden.join(", ")}.`,
+        ),
+      ),
+      table(
+        profile.nodes,
+        [
+          figureColumn("#", "step", exact),
+          textColumn("Name", "name", (node) => nodeNamed(node.name, node.step)),
+          textColumn("Type", "operator"),
+          ...costs,
+          shapes("Inputs", "input_shapes"),
+          shapes("Outputs", "output_shapes"),
+        ],
+        { page: 20, sortBy: "FLOPs" },
+      ),
     ],
   });
 
@@ -49,9 +55,18 @@
     draw() {
       const { tensors, bytes_per_token: perToken, prompt, token } = profile.cache;
       const runs = [prompt && { ...prompt, name: "prompt" }, token && { ...token, name: "one token" }].filter(Boolean);
-      const useButton = (run) => html("button", { class: "action", title: plainText(run.sizes), click: () => useSizes(run.sizes) }, "Use its sizes");
+      const useButton = (run) =>
+        html(
+          "button",
+          { class: "action", title: plainText(run.sizes), click: () => useSizes(run.sizes) },
+          "Use its sizes",
+        );
       return [
-        live(() => note(`${bytes(at(perToken))} for each token, in ${plural(tensors.length, "tensor")}. Each run below has sizes of its own.`)),
+        live(() =>
+          note(
+            `${bytes(at(perToken))} for each token, in ${plural(tensors.length, "tensor")}. Each run below has sizes of its own.`,
+          ),
+        ),
         table(runs, [
           textColumn("Run", "name"),
           figureColumn("Past tokens", "past_tokens", exact),

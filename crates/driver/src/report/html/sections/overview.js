@@ -9,7 +9,9 @@ const profileTotals = derived(() => {
     const figures = profile.nodes.map((node) => at(node[key]));
     return figures.every(isNumber) ? sum(figures) : stated;
   }
-  return Object.fromEntries(["macs", "flops", "parameters", "memory_bytes", "moved_bytes"].map((key) => [key, total(key)]));
+  return Object.fromEntries(
+    ["macs", "flops", "parameters", "memory_bytes", "moved_bytes"].map((key) => [key, total(key)]),
+  );
 });
 
 /** A card for a figure at the present sizes, with its exact value or why it has none. */
@@ -38,16 +40,18 @@ function figureCard(label, figure, format, detail) {
       figureCard(`FLOPs${atLeast}`, totals?.flops, count),
       figureCard("Parameters", totals?.parameters, count, bytes(profile?.weight_bytes)),
       figureCard("Peak memory", memoryPeak()?.bytes ?? memory?.peak_bytes, bytes),
-      figureCard("In and out", memory?.io_used_memory, bytes),
       isNumber(memory?.arena_bytes) && figureCard("Arena", memory.arena_bytes, bytes),
     );
   }
 
   /** Remarks that a section repeats in a better form are left to it. */
   function notices() {
-    const isRepeated = (text) => (report.verdict && text.startsWith("Verdict: ")) || (report.repairs && text.startsWith("Repair `"));
+    const isRepeated = (text) =>
+      (report.verdict && text.startsWith("Verdict: ")) || (report.repairs && text.startsWith("Repair `"));
     const own = remarks.filter((text) => !isRepeated(text));
-    const gaps = (profile?.coverage.uncounted ?? []).map(({ operator, nodes, cause }) => `${nodes} ${operator}: ${cause}`);
+    const gaps = (profile?.coverage.uncounted ?? []).map(
+      ({ operator, nodes, cause }) => `${nodes} ${operator}: ${cause}`,
+    );
     const coverage = `The arithmetic of ${percent(profile?.coverage.share)} of the nodes is counted, and not that of:`;
     return gaps.length ? [...own, [coverage, ...gaps].join("\n")] : own;
   }
@@ -58,9 +62,12 @@ function figureCard(label, figure, format, detail) {
     const pins = [...dims, ...shapes].join(", ");
     const pipeline = invocation.pipeline ? `, with the pipeline ${invocation.pipeline}` : "";
     const made = `Made of ${report.model} by surgec ${invocation.surgec}${pipeline}.`;
-    return html("div", { class: "origin" },
+    return html(
+      "div",
+      { class: "origin" },
       note(made, pins ? ` Pinned: ${pins}.` : " No dim is pinned."),
-      invocation.command && command(invocation.command));
+      invocation.command && command(invocation.command),
+    );
   }
 
   section({

@@ -35,20 +35,25 @@ function partsPicture(parts, links) {
   }
 
   const heaviest = largest(links.map((link) => at(link.bytes)));
-  const lines = links.map((link) => svg("path", {
-    class: "crossing",
-    d: curve(link),
-    "stroke-width": 1.5 + 4 * (share(at(link.bytes), heaviest) ?? 0),
-    ...withTip(`part ${link.from} to part ${link.to}\n${plural(link.tensors, "tensor")}\n${bytes(at(link.bytes))}`),
-  }));
+  const lines = links.map((link) =>
+    svg("path", {
+      class: "crossing",
+      d: curve(link),
+      "stroke-width": 1.5 + 4 * (share(at(link.bytes), heaviest) ?? 0),
+      ...withTip(`part ${link.from} to part ${link.to}\n${plural(link.tensors, "tensor")}\n${bytes(at(link.bytes))}`),
+    }),
+  );
   const boxes = parts.map((part) => {
     const { index, nodes, macs } = part;
     const line = (row, text) => svg("text", { x: left(index) + BOX.width / 2, y: top(index) + row }, text);
     const tip = withTip(`subgraph_${index}.onnx\n${operatorsOf(part).join(", ")}\nMACs: ${count(at(macs))}`);
-    return svg("g", { class: "node", style: `--colour: ${partColour(index)}`, click: () => select(partStarts.get(index)), ...tip },
+    return svg(
+      "g",
+      { class: "node", style: `--colour: ${partColour(index)}`, click: () => select(partStarts.get(index)), ...tip },
       svg("rect", { x: left(index), y: top(index), width: BOX.width, height: BOX.height, rx: 7 }),
       line(19, `part ${index}`),
-      line(35, plural(nodes, "node")));
+      line(35, plural(nodes, "node")),
+    );
   });
   const hasFallback = parts.some((part) => !part.supported);
   const lanes = [svg("text", { x: 0, y: 71 }, "supported"), hasFallback && svg("text", { x: 0, y: 173 }, "fallback")];
@@ -60,22 +65,30 @@ function partsSection() {
   const DRAWN_PARTS = 200;
   const { links, target, crossing_bytes: crossing, unsupported } = report.partition;
   const parts = report.partition.parts.map((part, index) => ({ ...part, index }));
-  const picture = () => partsPicture(parts.slice(0, DRAWN_PARTS), links.filter((link) => link.to < DRAWN_PARTS));
+  const picture = () =>
+    partsPicture(
+      parts.slice(0, DRAWN_PARTS),
+      links.filter((link) => link.to < DRAWN_PARTS),
+    );
   const cut = parts.length > DRAWN_PARTS && ` The picture has the first ${DRAWN_PARTS} parts.`;
   return [
     live(() => note(`Split for ${target}. Across the cuts: ${bytes(at(crossing))}${atTheseSizes()}.`, cut)),
     html("div", { class: "scroll" }, live(picture)),
-    table(parts, [
-      partColumn("#", "index"),
-      { title: "Side", get: (part) => (part.supported ? "supported" : "fallback") },
-      figureColumn("Nodes", "nodes", exact),
-      figureColumn("MACs", "macs", count),
-      figureColumn("Weights", "weight_bytes", bytes),
-      figureColumn("Peak", "peak_bytes", bytes),
-      figureColumn("In", "input_bytes", bytes),
-      figureColumn("Out", "output_bytes", bytes),
-      { title: "Operators", get: (part) => operatorsOf(part).join(", "), draw: commonestOperators },
-    ], { holds: (part) => holdsSelection(part.index) }),
+    table(
+      parts,
+      [
+        partColumn("#", "index"),
+        { title: "Side", get: (part) => (part.supported ? "supported" : "fallback") },
+        figureColumn("Nodes", "nodes", exact),
+        figureColumn("MACs", "macs", count),
+        figureColumn("Weights", "weight_bytes", bytes),
+        figureColumn("Peak", "peak_bytes", bytes),
+        figureColumn("In", "input_bytes", bytes),
+        figureColumn("Out", "output_bytes", bytes),
+        { title: "Operators", get: (part) => operatorsOf(part).join(", "), draw: commonestOperators },
+      ],
+      { holds: (part) => holdsSelection(part.index) },
+    ),
     unsupported.length > 0 && [
       subheading("On the fallback side"),
       table(unsupported, [

@@ -25,13 +25,17 @@
       const slowest = largest([...passes.values()].map((pass) => pass.seconds));
       const described = ({ name }) => html("span", { title: rewrites.passes[name] }, name);
       return [
-        table([...passes.values()], [
-          { ...textColumn("Pass", "name"), draw: described },
-          figureColumn("Runs", "runs", exact),
-          figureColumn("Time", "seconds", time, () => slowest),
-          figureColumn("Rewrites", "rewrites", exact),
-          figureColumn("Nodes", "change", signed),
-        ], { page: 16 }),
+        table(
+          [...passes.values()],
+          [
+            { ...textColumn("Pass", "name"), draw: described },
+            figureColumn("Runs", "runs", exact),
+            figureColumn("Time", "seconds", time, () => slowest),
+            figureColumn("Rewrites", "rewrites", exact),
+            figureColumn("Nodes", "change", signed),
+          ],
+          { page: 16 },
+        ),
         fold("Each run", () => plain(report.passes)),
       ];
     },
@@ -44,12 +48,16 @@
     fields: ["operators"],
     draw() {
       const most = largest(report.operators.map(({ before, after }) => Math.max(before, after)));
-      return table(report.operators, [
-        textColumn("Operator", "operator"),
-        figureColumn("Before", "before", exact, () => most),
-        figureColumn("After", "after", exact, () => most),
-        { title: "Change", get: (row) => row.after - row.before, format: signed },
-      ], { page: 16 });
+      return table(
+        report.operators,
+        [
+          textColumn("Operator", "operator"),
+          figureColumn("Before", "before", exact, () => most),
+          figureColumn("After", "after", exact, () => most),
+          { title: "Change", get: (row) => row.after - row.before, format: signed },
+        ],
+        { page: 16 },
+      );
     },
   });
 
@@ -58,12 +66,16 @@
     when: rules.size,
     draw: () => [
       note("Select a rule to see one of its rewrites."),
-      table([...rules.values()], [
-        textColumn("Rule", "rule", ({ rule }) => ({ rule })),
-        textColumn("Pass", "pass"),
-        figureColumn("Rewrites", "fired", exact),
-        proseColumn("What it does", "summary"),
-      ], { sortBy: "Rewrites" }),
+      table(
+        [...rules.values()],
+        [
+          textColumn("Rule", "rule", ({ rule }) => ({ rule })),
+          textColumn("Pass", "pass"),
+          figureColumn("Rewrites", "fired", exact),
+          proseColumn("What it does", "summary"),
+        ],
+        { sortBy: "Rewrites" },
+      ),
     ],
   });
 }

@@ -11,7 +11,10 @@
     const kind = isGenerated ? "generated" : "given";
     const rounds = errors.length > 1 && ` The best error after each round: ${errors.map(scientific).join(", ")}.`;
     return [
-      note(`The ranges come from ${plural(rangeSamples, `${kind} sample`)}, and the error from ${exact(samples.length)}.`, rounds),
+      note(
+        `The ranges come from ${plural(rangeSamples, `${kind} sample`)}, and the error from ${exact(samples.length)}.`,
+        rounds,
+      ),
       fold("The samples", () => samples.map((sample) => note(sample))),
     ];
   }
@@ -32,8 +35,16 @@
           measured && errorCard(measured),
         ),
         measured ? evidence(measured) : note(`Ranges and error were not measured: ${precision.not_measured}.`),
+        measured?.unmeasured_nodes > 0 &&
+          remark(
+            `No sample reached ${plural(measured.unmeasured_nodes, "converted node")}, so their error is unknown.`,
+          ),
         kept.length > 0 && [
-          table(reasons, [textColumn("Reason", "reason"), figureColumn("Nodes", "nodes", exact, () => kept.length), why], { page: 20, sortBy: "Nodes" }),
+          table(
+            reasons,
+            [textColumn("Reason", "reason"), figureColumn("Nodes", "nodes", exact, () => kept.length), why],
+            { page: 20, sortBy: "Nodes" },
+          ),
           subheading(`The nodes kept in ${from}`),
           table(kept, [
             { title: "Node", get: (row) => row.node || "(no name)", subject: (row) => nodeNamed(row.node) },
