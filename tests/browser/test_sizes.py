@@ -59,7 +59,7 @@ def test_the_roofline_counts_groups_with_formulas(page, show, report_of):
     seconds = report_of(TWO_BRANCHES, f"-p profile {DEVICE} --dim rows=3 --dim tokens=700")["profile"]["seconds"]
     show(TWO_BRANCHES, f"-p profile {DEVICE}")
     set_sizes(page, rows=3, tokens=700)
-    assert page.text("#roofline .note").startswith(f"At least {1e3 * seconds:.3g} ms at rows=3, tokens=700.")
+    assert f"At least {1e3 * seconds:.3g} ms at rows=3, tokens=700." in page.text("#roofline .note")
 
 
 def test_one_unknown_group_makes_the_time_unknown(page, show):

@@ -30,7 +30,16 @@ function colourByCost(node) {
   return { colour: "var(--c1)", ...shade };
 }
 
+/** The narrow type that a node dequantizes or whose dequantized values it reads, if any. */
+function quantizedType(node) {
+  const producers = graph.nodes.inputs[node].map((tensor) => graph.producers[tensor]);
+  const dequantizers = [node, ...producers].filter((own) => own >= 0 && graph.operator(own) === "DequantizeLinear");
+  return dequantizers.map((own) => elementType(graph.nodes.inputs[own][0])).find((type) => NARROW_TYPE.test(type));
+}
+
 function colourByPrecision(node) {
+  const quantized = quantizedType(node);
+  if (quantized) return { colour: "var(--c3)", strength: 0.45, label: `dequantized from ${quantized}` };
   const [output] = graph.nodes.outputs[node];
   const label = output === undefined ? "unknown" : elementType(output);
   const index = NARROW_TYPE.test(label) ? 3 : TYPE_COLOURS.get(label);
