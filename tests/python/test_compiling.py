@@ -4,6 +4,7 @@ import html
 import os
 import shutil
 import subprocess
+import tempfile
 
 import numpy as np
 import onnx
@@ -140,3 +141,20 @@ def test_calibration_takes_any_iterable():
     assert np.allclose(in_runtime(result.model, x=rows[0])[0], in_runtime(model, x=rows[0])[0], atol=0.2)
     with pytest.raises(surgec.Error, match="needs samples"):
         surgec.compile(model, "onnxruntime-int8")
+
+
+@pytest.mark.parametrize("case", ["plain", "unknown field", "no folder"])
+def test_a_large_proto_gives_what_its_bytes_give(case, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing" if case == "no folder" else tmp_path))
+    model = surgec.Model()
+    product = model.op.MatMul(model.add_input("x", "float32", ["N", 1024]), np.eye(1024, dtype=np.float32))
+    model.add_output(model.op.Add(model.op.Identity(product), model.add_constant(np.float32([3]), "bias")), "y")
+    model.metadata["names"] = "cat"
+    proto = model.to_onnx()
+    (bias,) = (tensor for tensor in proto.graph.initializer if tensor.name == "bias")
+    bias.CopyFrom(onnx.helper.make_tensor("bias", onnx.TensorProto.FLOAT, [1], [3]))
+    if case == "unknown field":
+        proto.MergeFromString(b"\xf8\x3f\x01")
+    before = proto.SerializeToString()
+    assert surgec.simplify(proto) == onnx.ModelProto.FromString(surgec.simplify(before))
+    assert proto.SerializeToString() == before and not list(tmp_path.iterdir())

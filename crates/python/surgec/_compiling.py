@@ -162,9 +162,12 @@ def simplify(model: Any, **arguments: Any) -> Any:
 
     An `onnx.ModelProto` gives one back, bytes give bytes, and a `Model` or a path gives a `Model`.
     """
-    small = compile(model, "simplify", **arguments).model
     if is_proto(model):
-        return type(model).FromString(small.to_bytes())
+        # Imported late, since the command starts faster without `tempfile`.
+        from . import _protos
+
+        return _protos.changed(model, lambda loaded: simplify(loaded, **arguments))
+    small = compile(model, "simplify", **arguments).model
     return small.to_bytes() if isinstance(model, bytes | bytearray | memoryview) else small
 
 
