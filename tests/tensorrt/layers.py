@@ -358,7 +358,7 @@ def reverse_sequence(layer: trt.IReverseSequenceLayer, x: Array, lengths: Array)
 
 def elements(indices: Array, axis: int) -> tuple[Array, ...]:
     """An index that goes where `indices` says along one axis, and stays in place along the others."""
-    positions = list(np.indices(indices.shape, sparse=True))
+    positions: list[Array] = list(np.indices(indices.shape, sparse=True))
     positions[axis] = indices
     return tuple(positions)
 
