@@ -45,6 +45,7 @@ pub struct Target {
     pub(super) supported: Option<FxHashSet<String>>,
     pub(super) unsupported: FxHashSet<String>,
     pub(super) plugins: FxHashSet<String>,
+    pub(super) discouraged: FxHashSet<String>,
     pub(super) conditions: FxHashMap<String, Conditions>,
     /// The conditions as written, which a target that extends this one overrides key by key.
     pub(super) written: BTreeMap<String, Map<String, Value>>,
@@ -131,6 +132,12 @@ impl Target {
     pub fn has_operator(&self, kind: &str) -> bool {
         !self.unsupported.contains(kind)
             && (self.plugins.contains(kind) || self.supported.as_ref().is_none_or(|kinds| kinds.contains(kind)))
+    }
+
+    /// Whether the target builds an operator worse than the nodes that it would replace.
+    #[doc(hidden)]
+    pub fn discourages(&self, kind: &str) -> bool {
+        self.discouraged.contains(kind)
     }
 
     /// Whether an operator may have a float type at one of its inputs or outputs.

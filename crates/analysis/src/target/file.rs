@@ -46,6 +46,7 @@ struct File {
     supported: Option<Vec<String>>,
     unsupported: Vec<String>,
     plugins: Vec<String>,
+    discouraged: Option<Vec<String>>,
     conditions: Map<String, Value>,
     faults: Map<String, Value>,
     quantization: Map<String, Value>,
@@ -97,6 +98,9 @@ impl Target {
             }
         }
         target.unsupported.extend(resolve("unsupported", &file.unsupported)?);
+        if let Some(discouraged) = &file.discouraged {
+            target.discouraged = resolve("discouraged", discouraged)?.into_iter().collect();
+        }
         for (group, written) in &file.conditions {
             let place = format!("conditions of `{}`: ", group.escape_debug());
             let written: Map<String, Value> = read(written, &place)?;

@@ -126,3 +126,22 @@ fn a_model_that_is_written_as_text_cannot_be_built() {
     assert!(sandbox.ok("-p tensorrt m.onnxtxt -o out.onnxtxt").contains("cannot read ONNX text"));
     assert!(!sandbox.ok("-p tensorrt m.onnxtxt -o out.onnx").contains("cannot read ONNX text"));
 }
+
+#[test]
+fn an_input_that_is_also_an_output_has_the_name_that_the_parser_gives_it() {
+    let sandbox = Sandbox::with_model("(float[N] x, float[N] v) => (float[N] x, float[N] y) { y = Identity(v) }");
+    let printed = sandbox.ok("-p tensorrt m.onnxtxt");
+    assert!(printed.contains("__x:1,v:1"), "{printed}");
+}
+
+#[test]
+fn no_rule_introduces_a_discouraged_operator() {
+    let sandbox = Sandbox::with_model(
+        "(float[4] x) => (float[4] y) <float zero = {0}, float three = {3}, float six = {6}> {
+          a = Add(x, three) c = Clip(a, zero, six) m = Mul(x, c) y = Div(m, six) }",
+    );
+    for (target, is_fused) in [("tensorrt-11", true), ("tensorrt-rtx", false)] {
+        sandbox.ok(&format!("-p tensorrt m.onnxtxt -o out.onnxtxt --target {target}"));
+        assert_eq!(sandbox.read("out.onnxtxt").contains("= Hard"), is_fused, "{target}");
+    }
+}

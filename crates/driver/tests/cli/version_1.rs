@@ -50,6 +50,7 @@ fn faults_and_repairs_are_read_and_the_verdict_keeps_its_fields() {
     let skips: String = sandbox.read("repairs.txt").split_whitespace().map(|rule| format!(" --skip {rule}")).collect();
     sandbox.ok(&format!("-p verdict.json model.onnxtxt --report new.json{skips}"));
     assert_has_fields(&sandbox.json("new.json"), &sandbox.json("verdict-report.json"), "report");
+    sandbox.ok("check model.onnxtxt --target discouraged.json");
 }
 
 #[test]

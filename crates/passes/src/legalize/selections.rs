@@ -173,7 +173,15 @@ fn update(case: Case) -> Option<Patch> {
         }
     };
     let truths = selection.truths(&mut patch, further);
-    let result = patch.op("Where", (truths, values, data));
+    if data.elem() != Some(ElemType::Bool) {
+        let result = patch.op("Where", (truths, values, data));
+        return patch.finish(result);
+    }
+    // ONNX Runtime has no Where of booleans.
+    let updated = patch.op("And", [truths, values]);
+    let elsewhere = patch.op("Not", [truths]);
+    let kept = patch.op("And", (elsewhere, data));
+    let result = patch.op("Or", [updated, kept]);
     patch.finish(result)
 }
 

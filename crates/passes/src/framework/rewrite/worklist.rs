@@ -162,10 +162,24 @@ impl<'a> Rewriter<'a> {
         replaced.all(|node| target.own_refusals(view.node(node)).is_empty()).then_some(refused)
     }
 
+    /// A node of the patch whose operator the target builds worse. A rule may still move such a node, or repair with one.
+    fn discouraged_node(&self, rule: &Rule, root: NodeId, staged: &Staged) -> Option<NodeId> {
+        let is_optional = self.keeps_types && rule.admit.is_none() && !staged.inlines;
+        let target = self.tally.settings.target.as_ref().filter(|_| is_optional)?;
+        let is_discouraged = |node: NodeId| target.discourages(self.module[node].kind());
+        let added = staged.nodes.iter().copied().find(|&node| is_discouraged(node))?;
+        let operands = self.module.operands(root).chain(staged.replacements.iter().map(|&(old, _)| old));
+        let mut nearby = operands.filter_map(|value| self.module[value].producer()).chain([root]);
+        (!nearby.any(is_discouraged)).then_some(added)
+    }
+
     /// Why a patch that is well formed must not be applied.
     fn objection(&mut self, rule: &Rule, root: NodeId, staged: &Staged) -> Option<String> {
         if let Some(node) = self.refused_node(rule, root, staged) {
             return Some(format!("the target would refuse its {}", self.module[node].op()));
+        }
+        if let Some(node) = self.discouraged_node(rule, root, staged) {
+            return Some(format!("the target would build its {} worse", self.module[node].op()));
         }
         if staged.copies_container(self.module, self.facts) {
             return Some("no Identity could copy it to an output".into());

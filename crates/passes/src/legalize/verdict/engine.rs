@@ -22,6 +22,17 @@ pub(super) struct EngineInput<'a> {
     pub(super) name: &'a Text,
     /// What the profile must say of it: its dims if any is dynamic, or its elements if they are sizes.
     pub(super) profiled: Option<&'a [Dim]>,
+    /// Whether the engine's file has an output of the same name.
+    is_also_output: bool,
+}
+
+impl EngineInput<'_> {
+    /// The parser renames an input that is also an output. trtexec splits at colons, unless a name is in single quotes.
+    fn name_in_command(&self) -> String {
+        let prefix = if self.is_also_output { "__" } else { "" };
+        let name = format!("{prefix}{}", self.name.to_str());
+        if name.contains(':') { format!("'{name}'") } else { name }
+    }
 }
 
 impl<'a> Engine<'a> {
@@ -32,6 +43,8 @@ impl<'a> Engine<'a> {
         path: &Path,
         name: &dyn Fn(ValueId) -> &'a Text,
     ) -> Vec<Self> {
+        let module = view.module();
+        let outputs = module[module.main()].outputs();
         let engine = |file: PathBuf, nodes: Vec<NodeId>, inputs: &[ValueId]| {
             let sizes = SizeFlow::sizes_within(view, &nodes);
             let input = |&input: &ValueId| {
@@ -40,12 +53,12 @@ impl<'a> Engine<'a> {
                     true => value.shape(),
                     false => value.fact().contents().filter(|entries| !entries.is_empty() && sizes.contains(&input)),
                 };
-                EngineInput { value, name: name(input), profiled }
+                let is_also_output = partition.is_none() && outputs.iter().any(|output| &output.name == name(input));
+                EngineInput { value, name: name(input), profiled, is_also_output }
             };
             Self { file, inputs: inputs.iter().map(input).collect(), nodes }
         };
         let Some(partition) = partition else {
-            let module = view.module();
             let inputs: Vec<_> = module[module.main()].inputs().iter().map(|input| input.value).collect();
             return vec![engine(path.into(), module.nodes(module.main()).collect(), &inputs)];
         };
@@ -75,7 +88,7 @@ impl<'a> Engine<'a> {
         for (point, flag) in ["min", "opt", "max"].into_iter().enumerate() {
             let shape = |input: &EngineInput| {
                 let sizes: Vec<_> = input.profiled?.iter().map(|&dim| profile.of(dim)[point].to_string()).collect();
-                Some(format!("{}:{}", spelled(input.name), sizes.join("x")))
+                Some(format!("{}:{}", input.name_in_command(), sizes.join("x")))
             };
             let shapes: Vec<String> = self.inputs.iter().filter_map(shape).collect();
             words.extend((!shapes.is_empty()).then(|| format!("--{flag}Shapes={}", quoted(&shapes.join(",")))));
@@ -90,12 +103,6 @@ fn is_dynamic(input: ValueRef) -> bool {
     let declared = value.declared().filter(|_| value.producer().is_none()).and_then(|declared| declared.shape());
     input.fact().sizes().is_none()
         || declared.into_iter().flatten().any(|dim| !matches!(dim.extent, Extent::Fixed(0..)))
-}
-
-/// trtexec splits at colons, unless a name is in single quotes.
-fn spelled(name: &Text) -> String {
-    let name = name.to_str();
-    if name.contains(':') { format!("'{name}'") } else { name.into() }
 }
 
 /// One word of a POSIX shell. A control character is spelled as an escape, so that it cannot act on the terminal.
