@@ -111,7 +111,7 @@ impl Fact {
             elem: Some(elem),
             shape: Some(tensor.shape().iter().map(|&size| Dim::from(size)).collect()),
             contents: contents.map(|values| values.into_iter().map(Dim::from).collect()),
-            constant: tensor.is_legible().then(|| tensor.clone()),
+            constant: tensor.may_be_read().then(|| tensor.clone()),
             ..Self::default()
         }
     }

@@ -263,7 +263,7 @@ impl<'a> ValueRef<'a> {
     /// The tensor, if the value is an initializer or a Constant node, and not still to be folded.
     #[doc(hidden)]
     pub fn stored(self) -> Option<&'a Tensor> {
-        self.view.module[self.id].constant().filter(|tensor| tensor.is_legible())
+        self.view.module[self.id].constant().filter(|tensor| tensor.may_be_read())
     }
 
     /// The one number that a constant repeats. Its shape may still broadcast.

@@ -17,8 +17,6 @@ use crate::report::{self, Census, Invocation};
 use crate::usage::usage;
 use crate::verify::Verification;
 
-/// A model in fewer parts than this is not split.
-const SEVERAL_PARTS: usize = 2;
 
 pub(crate) struct Job<'a> {
     pub(crate) args: &'a CompileArgs,
@@ -190,7 +188,7 @@ impl<'a> Job<'a> {
             surgec_backend_onnx::save_without_weights(module, &path)?;
             return Ok(vec![path]);
         }
-        let (split, folder) = (Split::of(module, outcome, SEVERAL_PARTS)?, path.with_extension("parts"));
+        let (split, folder) = (Split::of(module, outcome, Split::SEVERAL)?, path.with_extension("parts"));
         surgec_backend_onnx::save(module, &path)?;
         if surgec_backend_onnx::is_stream(&path) {
             split.inspect(|_| tracing::warn!("the parts are not written, since {} is no file", path.display()));

@@ -37,7 +37,7 @@ pub(crate) fn run(args: PartitionArgs, command_line: Option<String>, registry: &
         ..Default::default()
     };
     run_job(Job::new(&args, registry, pipeline)?, |_, module, outcome| {
-        let split = Split::of(module, outcome, 1)?.context("the `partition` pass did not run")?;
+        let split = Split::of(module, outcome, Split::ONE_OR_MORE)?.context("the `partition` pass did not run")?;
         parts::write(&split, &config.folder, &config.name)?;
         Ok(vec![config.folder.clone()])
     })?;

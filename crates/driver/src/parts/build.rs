@@ -16,6 +16,11 @@ pub(crate) struct Split<'a> {
 }
 
 impl<'a> Split<'a> {
+    /// For [`Split::of`]: a model in one part counts too.
+    pub(crate) const ONE_OR_MORE: usize = 1;
+    /// For [`Split::of`]: a model in one part is not split.
+    pub(crate) const SEVERAL: usize = 2;
+
     /// The result of the `partition` pass, if it ran and found at least this many parts.
     pub(crate) fn of(module: &'a Module, outcome: &'a Outcome, at_least: usize) -> anyhow::Result<Option<Self>> {
         let Some((partition, summary)) = outcome.get::<Partition>().zip(outcome.get()) else { return Ok(None) };

@@ -6,8 +6,6 @@ use surgec_passes::Outcome;
 
 use crate::parts::{self, Split};
 
-/// A model that was split has at least this many parts.
-const LEAST_PARTS: usize = 2;
 
 /// A model, and its parts in an order that runs if it was split.
 pub(crate) struct Runnable {
@@ -18,7 +16,7 @@ pub(crate) struct Runnable {
 impl Runnable {
     /// What a pipeline made.
     pub(crate) fn result(module: &Module, outcome: &Outcome) -> anyhow::Result<Self> {
-        let split = Split::of(module, outcome, LEAST_PARTS)?;
+        let split = Split::of(module, outcome, Split::SEVERAL)?;
         let parts = split.map(|split| split.modules().collect::<Result<_, _>>()).transpose()?;
         Ok(Self { whole: module.clone(), parts })
     }

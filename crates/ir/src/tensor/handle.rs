@@ -161,7 +161,7 @@ impl Tensor {
 
     /// Whether a pass may look at the elements, which it may not of a large sparse tensor.
     #[doc(hidden)]
-    pub fn is_legible(&self) -> bool {
+    pub fn may_be_read(&self) -> bool {
         self.as_sparse().is_none() || self.len() <= limits::SPARSE_ELEMENTS
     }
 

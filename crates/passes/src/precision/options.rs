@@ -7,8 +7,7 @@ use surgec_analysis::OperatorNames;
 use surgec_ir::{ElemType, Module, NodeId};
 
 use super::forms::{Conversion, FloatType};
-use super::plan::Verdict;
-use super::reason::Reason;
+use super::reason::{Reason, Verdict};
 use crate::surgery::stands_for;
 
 #[derive(Deserialize, JsonSchema)]

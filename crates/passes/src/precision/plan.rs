@@ -5,19 +5,11 @@ use surgec_ir::{SideTable, ValueId};
 
 use super::cut::{Network, SINK, SOURCE, UNCUTTABLE};
 use super::forms::FloatType;
-use super::reason::Reason;
+use super::reason::Verdict;
 use super::units::{Reader, Unit, Units};
 
 /// A constant with more bytes is worth a Cast to halve, and is never stored in both types.
 pub(super) const WEIGHT_BYTES: u64 = 16 << 10;
-
-/// What is settled about a unit before Casts are counted.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Verdict {
-    Keep(Reason),
-    Force,
-    Open,
-}
 
 /// Whether each unit is converted. An open one is if it is a product or reads a weight; the others go where they need
 /// the fewest Casts, and keep their type on a tie. FP32 has no cost to weigh, so all that may take it does.

@@ -47,3 +47,11 @@ impl Reason {
         }
     }
 }
+
+/// What is settled about a unit before Casts are counted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Keep(Reason),
+    Force,
+    Open,
+}

@@ -6,8 +6,7 @@ use serde::Serialize;
 use surgec_ir::{Module, NodeId, SideTable};
 
 use super::forms::{Conversion, FloatType};
-use super::plan::Verdict;
-use super::reason::Reason;
+use super::reason::{Reason, Verdict};
 use super::units::Units;
 
 /// The report's field `precision`.

@@ -4,8 +4,8 @@ use surgec_analysis::View;
 
 use super::convert::convert;
 use super::measure::{Reference, Trial};
-use super::plan::{Verdict, plan};
-use super::reason::Reason;
+use super::plan::plan;
+use super::reason::{Reason, Verdict};
 use super::units::Units;
 
 /// Keeping more nodes is worth it only if the error falls to this share of what it was, or below the goal.

@@ -3,8 +3,7 @@
 
 use surgec_analysis::View;
 
-use super::plan::Verdict;
-use super::reason::Reason;
+use super::reason::{Reason, Verdict};
 use super::units::Units;
 use crate::matching::only_copies;
 

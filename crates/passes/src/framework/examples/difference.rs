@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use surgec_analysis::{Facts, Operators, View};
 use surgec_ir::{Module, NodeId, Use, ValueId};
 
-use super::{Change, Side};
+use super::change::{Change, Side};
 
 /// An edit such as a change of precision touches the whole graph. This many nodes show what it is like.
 const SHOWN_NODES: usize = 8;

@@ -1,17 +1,16 @@
 //! The first rewrite of each rule, before and after, for the HTML report.
 
+mod change;
 mod difference;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use surgec_analysis::{Operators, SymbolNames, View};
-use surgec_ir::{Module, NodeId, ValueId};
+use surgec_analysis::{Operators};
+use surgec_ir::{Module};
 
-use super::drawing::{Drawing, Pen};
+pub(super) use change::{Change, DRAWN_NODES, Side};
 
-/// Each side of an example has this many nodes at most.
-pub(super) const DRAWN_NODES: usize = 24;
 /// A direct edit is found by comparing copies of the whole model, so a larger model gets only the place in words.
 const LARGEST_COPIED_MODEL: usize = 20_000;
 
@@ -36,30 +35,6 @@ struct Example {
     change: Option<Change>,
     /// The rules with a share in that change.
     rules: Vec<&'static str>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub(super) struct Change {
-    pub(super) before: Side,
-    pub(super) after: Side,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub(super) struct Side {
-    #[serde(flatten)]
-    drawing: Drawing,
-    /// Whether the rewrite touched more nodes than are drawn.
-    is_cut: bool,
-}
-
-impl Side {
-    pub(super) fn of(view: View, nodes: &[NodeId], results: impl IntoIterator<Item = ValueId>) -> Self {
-        let symbols = SymbolNames::default();
-        let mut pen = Pen::new(view, &symbols);
-        nodes.iter().take(DRAWN_NODES).for_each(|&node| pen.node(node));
-        results.into_iter().take(DRAWN_NODES).for_each(|value| pen.result(value));
-        Self { drawing: pen.finish(), is_cut: nodes.len() > DRAWN_NODES }
-    }
 }
 
 /// Collects examples during a run.

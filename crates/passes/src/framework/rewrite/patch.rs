@@ -60,16 +60,9 @@ pub struct Patch {
 impl Patch {
     /// An empty patch for the node that a rule was given.
     pub fn new(root: NodeRef) -> Self {
-        let (constants, steps, replacements, claims) = Default::default();
-        let (at, root_output) = (Position::Before(root.id()), root.node().output(0));
         Self {
             root: root.id(),
-            at,
-            constants,
-            steps,
-            replacements,
-            claims,
-            root_output,
+at: Position::Before(root.id()), constants: NewConstants::default(), steps: Vec::new(), replacements: Vec::new(), claims: Claims::default(), root_output: root.node().output(0),
             opset: root.opset(),
             results: 0,
         }

@@ -4,8 +4,7 @@ use rustc_hash::FxHashMap;
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::ValueId;
 
-use super::is_float;
-use super::program::is_understood;
+use super::arithmetic::{is_float, is_understood};
 use super::region::Region;
 
 /// A constant with more elements is not read, and counts as a value from outside.

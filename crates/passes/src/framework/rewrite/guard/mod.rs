@@ -8,41 +8,30 @@
 //! 4. it regroups a chain in FP16 or BF16;
 //! 5. large terms cancel, before or after it, so that its result would move by more than a little.
 
+mod arithmetic;
 mod channels;
 mod layers;
+mod objection;
 mod probes;
 mod program;
 mod readers;
 mod region;
 
 use surgec_analysis::{NodeRef, Traits, ValueRef, View};
-use surgec_ir::ElemType;
 
 use super::apply::Staged;
 use super::patch::Cancellation;
 use crate::matching::{among, only_copies};
+use arithmetic::{is_arithmetic, is_float, is_half};
 use layers::is_trained_layer;
+use objection::{CANCELS, Objection, largest_ratio};
 use readers::{Readers, Reading};
 use region::{Region, kinds, maker_among};
 
-/// Why a patch must not be applied.
-type Objection = &'static str;
-
-const CANCELS: Objection = "large terms would cancel, and leave their rounding errors in the result";
 /// The sum in a trained layer is rounded anyway, so a term that cancels it may be this many times larger.
 const HEADROOM_OF_TRAINED_LAYERS: f64 = 16.0;
 /// A factor of this size may be there to make a large number infinite.
 const OVERFLOWING_FACTOR: f64 = 65536.0;
-
-/// How many times larger than the result a cancelling term may be. That adds an error of at most 2^-16 of the result
-/// in FP32, and of 8 roundings in FP16 and BF16.
-fn largest_ratio(elem: ElemType) -> f64 {
-    match elem {
-        ElemType::F64 => 65536.0,
-        ElemType::F32 => 256.0,
-        _ => 8.0,
-    }
-}
 
 /// Judges the patches of one run of the rewriter.
 #[derive(Default)]
@@ -77,18 +66,6 @@ impl Guard {
             readers.extend(view, &staged.nodes, &staged.replacements);
         }
     }
-}
-
-fn is_float(value: ValueRef) -> bool {
-    value.elem().is_some_and(ElemType::is_float)
-}
-
-fn is_half(value: ValueRef) -> bool {
-    matches!(value.elem(), Some(ElemType::F16 | ElemType::BF16))
-}
-
-fn is_arithmetic(node: NodeRef) -> bool {
-    among(node.kind(), "Add Sub Mul Div Sum")
 }
 
 fn changes_a_decision(region: &Region, reading: Reading) -> bool {

@@ -9,8 +9,8 @@ use surgec_ir::ValueId;
 
 use super::channels::{Channel, Constants};
 use super::region::{Region, maker_among};
-use super::{is_arithmetic, is_float};
-use crate::matching::{among, only_copies};
+use super::arithmetic::{is_float, is_understood};
+use crate::matching::{among};
 
 /// What an operator that is not understood gives.
 const ORDINARY_RESULT: f64 = 0.73;
@@ -98,11 +98,6 @@ impl Precision {
         };
         own.with_noise(a.noise.max(b.noise * value.abs()) / b.value.abs())
     }
-}
-
-/// Whether a program follows what the node computes. Bounds are ignored, so that the errors before them still show.
-pub(super) fn is_understood(node: NodeRef) -> bool {
-    is_arithmetic(node) || only_copies(node) || among(node.kind(), "Cast Clip HardSigmoid Neg Relu")
 }
 
 /// The last instruction is the result.

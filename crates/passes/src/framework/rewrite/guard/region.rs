@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 use surgec_analysis::{NodeRef, ValueRef, View};
 
-use super::is_float;
+use super::arithmetic::is_float;
 use crate::framework::rewrite::apply::Staged;
 
 /// The search for old nodes ends here. It gets that far only if a patch no longer reads some operand at all.
