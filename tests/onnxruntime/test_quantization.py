@@ -160,6 +160,18 @@ def test_a_transformer_for_tensorrt(transformer, pipeline, flags, least):
     surgec("check", transformer.result, "--no-repair")
 
 
+def test_patches_keep_their_narrow_channels(tmp_path):
+    """ONNX Runtime needs the convolution's result quantized, although it goes on in float."""
+    graph = """(float[1,3,8,8] x) => (float[1,4,16] y) <int64[3] shape = {1, 16, 4}> {
+        a = Conv<strides=[4,4]>(x, w) b = Reshape(a, shape) c = Transpose<perm=[0,2,1]>(b) d = Mul(c, gain) y = Tanh(d)
+    }"""
+    weight = np.random.default_rng(1).standard_normal((16, 3, 4, 4)) * uneven(16).reshape(16, 1, 1, 1) / 20
+    network = Network(tmp_path, graph, {"w": weight, "gain": 1 / uneven(16)})
+    network.quantize("quantize", "--target", "onnxruntime")
+    runner, kernels = network.optimized()
+    assert kernels["QLinearConv"] == 1 and network.decibels(runner) > 12
+
+
 def test_transposed_convolutions_and_shared_weights(tmp_path):
     graph = """(float[1,8,6] x) => (float[1,8,12] y) {
         a = ConvTranspose<strides=[2], group=2>(x, up, bias) b = Relu(a)

@@ -10,10 +10,9 @@
 
 use std::ops::Range;
 
-use pulp::Arch;
 use surgec_kernels::{Right, add_product};
 
-use crate::matrix::add_scaled;
+use crate::matrix::{add_scaled, vectorized};
 use crate::moments::{Moments, Span};
 
 /// Each input is taken to have this share of its own power in independent noise.
@@ -173,7 +172,7 @@ fn factorize(matrix: &mut [f32], floors: &[f32]) {
                 panel.chunks_exact_mut(width).map(|row| &mut row[start..]).collect(),
             );
         }
-        Arch::new().dispatch(
+        vectorized(
             #[inline(always)]
             || {
                 for place in start..start + height {

@@ -61,7 +61,7 @@ pub fn fit_layer(mut weight: Matrix, format: Format, least_scales: &[f32], input
         let rounded = round(&weight, format, feedback, least_scales);
         let dequantized = rounded.dequantized();
         let got = dequantized.apply(&patches);
-        let noise = Noise::between(&wanted, &got, &[0.0]);
+        let noise = Noise::between(&wanted, &got, &[]);
         let plain = FittedLayer { rounded, shifts: None, has_feedback: feedback.is_some(), noise };
         let Some(moments) = moments.as_ref().filter(|_| input.has_bias) else { return plain };
         let shifts = correction(&dequantized, moments);

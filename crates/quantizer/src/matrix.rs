@@ -82,7 +82,7 @@ impl Matrix {
 
     /// How far another matrix is from this one.
     pub fn noise_of(&self, other: &Self) -> Noise {
-        Noise::between(&self.values, &other.values, &[0.0])
+        Noise::between(&self.values, &other.values, &[])
     }
 }
 
@@ -94,22 +94,49 @@ pub struct Noise {
 }
 
 impl Noise {
-    /// `shifts` are added to `got`, over and over. Wanted values that are not finite do not count.
+    /// `shifts`, if there are any, are added to `got` over and over. Wanted values that are not finite do not count.
     pub fn between(wanted: &[f32], got: &[f32], shifts: &[f32]) -> Self {
         let mut sum = Self::default();
-        for ((&want, have), shift) in wanted.iter().zip(got).zip(shifts.iter().cycle()) {
-            if want.is_finite() {
-                sum.signal += f64::from(want).powi(2);
-                sum.noise += f64::from(have + shift - want).powi(2);
-            }
+        if shifts.is_empty() {
+            vectorized(
+                #[inline(always)]
+                || sum = Self::in_lanes(wanted, got),
+            );
+            return sum;
+        }
+        for (wanted, got) in wanted.chunks(shifts.len()).zip(got.chunks(shifts.len())) {
+            let shifted: Vec<f32> = got.iter().zip(shifts).map(|(have, shift)| have + shift).collect();
+            sum += Self::between(wanted, &shifted, &[]);
         }
         sum
+    }
+
+    /// Independent sums vectorize, and give the same bits at any width of vectors.
+    #[inline(always)]
+    fn in_lanes(wanted: &[f32], got: &[f32]) -> Self {
+        const LANES: usize = 16;
+        let mut signals = [0.0; LANES];
+        let mut noises = [0.0; LANES];
+        let mut add = |lane: usize, want: f32, have: f32| {
+            let counts = want.is_finite();
+            signals[lane] += f64::from(if counts { want } else { 0.0 }).powi(2);
+            noises[lane] += f64::from(if counts { have - want } else { 0.0 }).powi(2);
+        };
+        let (wanted_chunks, wanted_rest) = wanted.as_chunks::<LANES>();
+        let (got_chunks, got_rest) = got.as_chunks::<LANES>();
+        for (wanted, got) in wanted_chunks.iter().zip(got_chunks) {
+            for lane in 0..LANES {
+                add(lane, wanted[lane], got[lane]);
+            }
+        }
+        wanted_rest.iter().zip(got_rest).for_each(|(&want, &have)| add(0, want, have));
+        Self { signal: signals.iter().sum(), noise: noises.iter().sum() }
     }
 
     /// That of keeping values within two bounds.
     pub fn of_clipping(values: &[f32], low: f32, high: f32) -> Self {
         let clipped: Vec<f32> = values.iter().map(|&value| within(value, low, high)).collect();
-        Self::between(values, &clipped, &[0.0])
+        Self::between(values, &clipped, &[])
     }
 
     /// The root of the ratio of noise to signal.
@@ -154,4 +181,11 @@ pub(crate) fn add_scaled(sums: &mut [f32], factor: f32, values: &[f32]) {
     for (sum, value) in sums.iter_mut().zip(values) {
         *sum += factor * value;
     }
+}
+
+/// Runs an `#[inline(always)]` closure with the processor's widest vectors. Asking for `FnOnce` matters: any other
+/// closure is called through a shim, which is not inlined if it is large, and so gets no vectors.
+#[inline(always)]
+pub(crate) fn vectorized<T>(task: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(task)
 }

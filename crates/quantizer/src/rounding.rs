@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use pulp::Arch;
 use surgec_kernels::{Right, add_product};
 
 use crate::feedback::{Feedback, Sequence};
 use crate::grid::Levels;
-use crate::matrix::{Matrix, Noise, add_scaled};
+use crate::matrix::{Matrix, Noise, add_scaled, vectorized};
 use crate::scales::{Block, to_half};
 
 /// Columns are independent. A thread takes this many, which then stay in its cache.
@@ -74,7 +73,7 @@ pub fn round(weight: &Matrix, format: Format, feedback: Option<&Feedback>, least
     let strips = strips.zip(strips_of(&mut scales, width)).zip(strips_of(&mut zeros, width));
     surgec_kernels::for_each(strips, weight.values.len() * WORK_PER_WEIGHT, &|((rows, scales), zeros)| {
         let mut strip = Strip { width: rows[0].len(), rows, scales, zeros, block, format };
-        Arch::new().dispatch(
+        vectorized(
             #[inline(always)]
             || match feedback {
                 Some(feedback) => {
@@ -99,7 +98,7 @@ pub fn round_rows(values: &[f32], width: usize, half_scales: bool) -> (Vec<u8>, 
     let scales: Vec<f32> = values.chunks_exact(width).map(scale_of).collect();
     let mut codes = vec![0; values.len()];
     let mut rounded = vec![0.0; values.len()];
-    Arch::new().dispatch(
+    vectorized(
         #[inline(always)]
         || {
             let rows =
@@ -113,7 +112,7 @@ pub fn round_rows(values: &[f32], width: usize, half_scales: bool) -> (Vec<u8>, 
             }
         },
     );
-    (codes, scales, Noise::between(values, &rounded, &[0.0]))
+    (codes, scales, Noise::between(values, &rounded, &[]))
 }
 
 /// The scale at which each column of each group just fits.
@@ -276,7 +275,7 @@ mod tests {
             let (format, inputs) = (Format { levels, block, half_scales: true }, correlated(100, 5));
             let error = |feedback: Option<&Feedback>| {
                 let results = round(&weight, format, feedback, &[]).dequantized().apply(&inputs);
-                Noise::between(&weight.apply(&inputs), &results, &[0.0]).relative().unwrap()
+                Noise::between(&weight.apply(&inputs), &results, &[]).relative().unwrap()
             };
             let (plain, fed_back) = (error(None), error(Some(&Feedback::new(&moments, block))));
             assert!(plain < most_error && fed_back < plain / 2.0, "{levels:?}: {plain}, {fed_back}");
@@ -294,7 +293,7 @@ mod tests {
         coarse.round(crate::Grid { levels, scale: step, zero: 0.0 });
         let error = |feedback: Feedback| {
             let rounded = round(&weight, Format { levels, block: None, half_scales: false }, Some(&feedback), &[]);
-            Noise::between(&weight.apply(&exact), &rounded.dequantized().apply(&coarse), &[0.0]).noise
+            Noise::between(&weight.apply(&exact), &rounded.dequantized().apply(&coarse), &[]).noise
         };
         let aware = error(Feedback::with_noise(&moments, &[step * step / 12.0; DEPTH], false));
         assert!(aware < error(Feedback::new(&moments, None)) / 3.0, "{aware}");

@@ -45,6 +45,14 @@ fn a_bad_option_is_a_misuse() {
 }
 
 #[test]
+fn a_budget_needs_a_float_output() {
+    let sandbox = Sandbox::with_model("(float[2,2] x) => (int64[1,2] y) { p = MatMul(x, x) y = ArgMax(p) }");
+    let command = "m.onnxtxt -p quantize --calibrate x=1,2,3,4";
+    sandbox.fails(&format!("{command} --set quantize.max_error=0.1"), 1, &["needs an output with floats"]);
+    assert!(sandbox.ok(command).contains("The error was not measured: no output has floats"));
+}
+
+#[test]
 fn it_says_what_it_left_alone() {
     let sandbox = Sandbox::with_model(PRODUCT);
     let run = |flags: &str| sandbox.ok(&format!("-p tensorrt-int8 {flags}"));
@@ -52,6 +60,6 @@ fn it_says_what_it_left_alone() {
     assert!(run("m.onnxtxt --calibrate x=1,2 --protect y").contains("1 on request"));
     assert!(run("m.onnxtxt --calibrate x=1,2 --set float=exact").contains("Nothing was quantized"));
     assert!(run("m.onnxtxt --calibrate x=1,2 --set quantize.keep_nodes=z").contains("No node is named `z`"));
-    assert!(run("m.onnxtxt --calibrate x=1,2 -o once.onnx").contains("too few to hold any back"));
+    assert!(run("m.onnxtxt --calibrate x=1,2 -o once.onnx").contains("too few samples to hold any back"));
     assert!(run("once.onnx --calibrate x=1,2 --verify").contains("1 quantized already"));
 }

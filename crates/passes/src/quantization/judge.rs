@@ -33,6 +33,12 @@ impl Judge {
         Ok(Self { cases: feeds.into_iter().map(case).collect::<Result<_>>()? })
     }
 
+    /// Whether any output has something to measure an error against.
+    pub(super) fn has_signal(&self) -> bool {
+        let mut outputs = self.cases.iter().flat_map(|case| &case.outputs).map(|(_, datum)| arrays_in(datum));
+        outputs.any(|arrays| noise_of(arrays, arrays).and_then(Noise::relative).is_some())
+    }
+
     /// The root of the ratio of noise to signal in the worst float output, over at most `most` cases.
     pub(super) fn error(&self, module: &Module, operators: &Operators, most: usize) -> Measurement {
         let session = Session::new(module, operators).with_weight_limit(WEIGHT_LIMIT);
@@ -63,7 +69,7 @@ fn noise_of(wanted: &[Array], got: &[Array]) -> Option<Noise> {
     let mut noise = Noise::default();
     for (index, wanted) in wanted.iter().enumerate().filter(|(_, wanted)| wanted.elem().is_float()) {
         let got = got.get(index).filter(|got| got.shape() == wanted.shape())?;
-        noise += Noise::between(&wanted.values().ok()?, &got.values().ok()?, &[0.0]);
+        noise += Noise::between(&wanted.values().ok()?, &got.values().ok()?, &[]);
     }
     Some(noise)
 }

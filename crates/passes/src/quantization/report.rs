@@ -7,6 +7,9 @@ use surgec_ir::{Module, NodeId};
 
 use super::calibration::SampleCounts;
 
+/// Above this error of the outputs, the user is told how to lower it.
+const LARGE_ERROR: f64 = 0.1;
+
 /// Why a layer stays in float.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -118,11 +121,13 @@ impl Report {
         let Some((error, decibels)) = self.error.zip(self.decibels) else { return text };
         let SampleCounts { calibration_samples, held_back_samples } = self.counts;
         let samples = match held_back_samples {
-            0 => format!(
-                "the same samples that it was calibrated on, since {calibration_samples} are too few to hold any back"
-            ),
+            0 => "the calibration data, which has too few samples to hold any back".into(),
             held_back => format!("{held_back} of {} samples, which were held back", calibration_samples + held_back),
         };
-        format!("{text} The error of the outputs is {error:.1e} ({decibels:.1} dB) on {samples}.")
+        text += &format!(" The error of the outputs is {error:.1e} ({decibels:.1} dB) on {samples}.");
+        if error > LARGE_ERROR && self.max_error.is_none() {
+            text += " The option `max_error` leaves the worst layers in float.";
+        }
+        text
     }
 }

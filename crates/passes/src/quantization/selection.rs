@@ -3,7 +3,7 @@
 use anyhow::Result;
 use surgec_ir::{Module, NodeId};
 
-use super::calibration::{Calibration, SampleCounts};
+use super::calibration::{Calibration, SampleCounts, refusal};
 use super::judge::{Judge, Measurement};
 use super::report::{LayerRow, Reason, Report, Treatment};
 use super::requests::Verdict;
@@ -55,6 +55,9 @@ impl Trial {
 impl Selection<'_> {
     /// Puts the quantized model in place of the float one, and reports.
     pub(super) fn conclude(self, cx: &mut Context) -> Result<()> {
+        if self.max_error.is_some() && !self.judge.has_signal() {
+            return Err(refusal("`max_error` needs an output with floats other than 0"));
+        }
         let row = |candidate: &Candidate| LayerRow::new(cx.module(), candidate.node, candidate.verdict.reason());
         let mut layers: Vec<LayerRow> = self.candidates.iter().map(row).collect();
         let all = layers.iter().map(|layer| layer.kept.is_none()).collect();

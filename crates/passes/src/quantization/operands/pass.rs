@@ -43,7 +43,7 @@ pub(crate) struct Quantize {
     max_error: Option<f64>,
     /// Operators that stay in float.
     keep_operators: Vec<String>,
-    /// Nodes that stay in float, by their own name or that of an output. A final `*` stands for any rest.
+    /// Nodes that stay in float, by their own name or that of an output. `*` stands for any text.
     keep_nodes: Vec<String>,
     /// Operators that are quantized wherever they can be, whatever the target prefers and `max_error` asks.
     force_operators: Vec<String>,

@@ -187,9 +187,10 @@ impl<'a> Planner<'a> {
             return (None, all_absorb.then_some(Multiply::Before));
         }
         // A Mul in front of a layer, a sum or a pool would keep that from running in integers.
-        let is_activation = |user: NodeRef| user.is(Traits::ELEMENTWISE) && user.kind() != "Add";
+        let is_float = |user: NodeRef| (user.is(Traits::ELEMENTWISE) && user.kind() != "Add") || only_copies(user);
+        let goes_on_in_float = self.value(site).users().all(is_float) && self.next_site(site).is_none();
         let region = Region::before(self.value(site), channels, &self.layers)
-            .filter(|region| self.value(site).users().all(is_activation) && self.sites_in(region) == [site]);
+            .filter(|region| goes_on_in_float && self.sites_in(region) == [site]);
         let multiply = region.as_ref().map(|_| Multiply::After);
         (region, multiply)
     }
@@ -229,25 +230,22 @@ impl<'a> Planner<'a> {
         Vec::new()
     }
 
-    /// A layer's output that is only pooled or moved before it is quantized again takes that later grid. The nodes
-    /// between them can then work on the integers, and nothing is rounded twice.
+    /// The site that a site turns into when it is only pooled or moved.
+    fn next_site(&self, site: usize) -> Option<usize> {
+        let moves = |node: &NodeRef| (only_copies(*node) || node.kind() == "MaxPool") && node.outputs().count() == 1;
+        let moved = std::iter::successors(Some(self.value(site)), |value| value.sole_user().filter(moves)?.output(0));
+        let mut sites = moved.skip(1).filter_map(|value| self.placement.site_of.get(&value.id()).copied());
+        sites.find(|site| self.demands.contains_key(site))
+    }
+
+    /// A layer's output takes the grid of such a next site. The nodes between them can then work on the integers, and
+    /// nothing is rounded twice.
     fn share_grids(&self, plan: &mut Plan) {
         for (&site, _) in self.demands.iter().filter(|(_, demand)| demand.is_output) {
-            let mut value = self.value(site);
-            let moves = |node: &NodeRef| only_copies(*node) || node.kind() == "MaxPool";
-            while let Some(moved) = value.sole_user().filter(moves).filter(|node| node.outputs().count() == 1) {
-                let Some(output) = moved.output(0) else { break };
-                value = output;
-                let Some(later) = self.placement.site_of.get(&value.id()).and_then(|site| plan.quantizers.get(site))
-                else {
-                    continue;
-                };
-                let chosen =
-                    (later.multiply.is_none() && later.readers.len() == value.use_count()).then_some(later.chosen);
-                if let Some((quantizer, chosen)) = plan.quantizers.get_mut(&site).zip(chosen) {
-                    quantizer.chosen = chosen;
-                }
-                break;
+            let Some(next) = self.next_site(site).map(|next| &plan.quantizers[&next]) else { continue };
+            if next.multiply.is_none() && next.readers.len() == self.view.value(next.value).use_count() {
+                let chosen = next.chosen;
+                plan.quantizers.entry(site).and_modify(|quantizer| quantizer.chosen = chosen);
             }
         }
     }

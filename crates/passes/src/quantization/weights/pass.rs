@@ -40,7 +40,7 @@ pub(crate) struct QuantizeWeights {
     max_error: Option<f64>,
     /// Operators whose weights stay in float.
     keep_operators: Vec<String>,
-    /// Nodes whose weights stay in float, by their own name or that of an output. A final `*` stands for any rest.
+    /// Nodes whose weights stay in float, by their own name or that of an output. `*` stands for any text.
     keep_nodes: Vec<String>,
     /// Operators whose weights are quantized wherever they can be, whatever `max_error` asks.
     force_operators: Vec<String>,

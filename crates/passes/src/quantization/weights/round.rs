@@ -90,7 +90,7 @@ pub(super) fn round_weight(
 fn noise_of(matrix: &Matrix, rounded: &Rounded, inputs: Option<&Inputs>) -> Noise {
     let dequantized = rounded.dequantized();
     match inputs {
-        Some(inputs) => Noise::between(&matrix.apply(&inputs.held_back), &dequantized.apply(&inputs.held_back), &[0.0]),
+        Some(inputs) => Noise::between(&matrix.apply(&inputs.held_back), &dequantized.apply(&inputs.held_back), &[]),
         None => matrix.noise_of(&dequantized),
     }
 }
