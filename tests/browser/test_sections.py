@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import onnx
 
 SPLIT = """(float[n, 4] x) => (float[n, 4] y) {
@@ -65,6 +66,37 @@ def test_nodes_kept_in_fp32_are_listed_with_their_reasons(page, show):
     assert "large constant" in page.text("#graph .facts")
     page.choose("select[name=reach]", "5")
     assert page.texts("#graph .legend span") == ["float", "float16"]
+
+
+def two_layers():
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 21]> main (float[4, 64] x) => (float[4, 64] y) {
+        [first] a = MatMul(x, v)
+        b = Tanh(a)
+        [second] y = MatMul(b, w)
+    }""")
+    weights = np.random.default_rng(0).standard_normal((2, 64, 64), np.float32)
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, weights, "vw"))
+    return model
+
+
+def test_quantization_has_each_layer_with_its_error_or_why_it_was_kept(page, show, tmp_path):
+    (tmp_path / "samples").mkdir()
+    for index, sample in enumerate(np.random.default_rng(1).standard_normal((8, 4, 64), np.float32)):
+        np.savez(tmp_path / "samples" / f"{index}.npz", x=sample)
+    quantization = show(two_layers(), "-p tensorrt-int8 --calibrate samples --protect second")["quantization"]
+    first, second = page.rows("quantization")
+    assert (first["Node"], first["Result"]) == ("first", "int8")
+    assert float(first["Error"]) == float(f"{quantization['layers'][0]['error']:.1e}")
+    assert (second["Node"], second["Result"], second["Error"]) == ("second", "kept: requested", "")
+    assert f"{quantization['decibels']:.1f} dB" in page.text("#quantization .cards")
+    page.click("#quantization .link", "first")
+    assert "dequantized from int8" in page.texts("#graph .legend span")
+
+
+def test_weights_quantized_without_samples_claim_no_error_of_the_outputs(page, show):
+    show(two_layers(), "-p weights-int4")
+    assert page.column("quantization", "Result") == ["int4-weights"] * 2
+    assert page.texts("#quantization .card b")[-1] == "unknown"
 
 
 def test_passes_are_summed_with_their_change_in_nodes(page, show):
