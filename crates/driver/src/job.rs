@@ -17,7 +17,6 @@ use crate::report::{self, Census, Invocation};
 use crate::usage::usage;
 use crate::verify::Verification;
 
-
 pub(crate) struct Job<'a> {
     pub(crate) args: &'a CompileArgs,
     pub(crate) registry: &'a Registry,

@@ -40,7 +40,9 @@ impl Compiled {
 
     /// The parts that the pass `partition` found, in an order that runs. There are none if it did not run.
     pub fn parts(&self) -> Result<Vec<Model>> {
-        let Some(split) = Split::of(self.model.module(), &self.outcome, Split::ONE_OR_MORE)? else { return Ok(Vec::new()) };
+        let Some(split) = Split::of(self.model.module(), &self.outcome, Split::ONE_OR_MORE)? else {
+            return Ok(Vec::new());
+        };
         split.modules().map(|part| Ok(Model::of(part?, self.model.registry.clone()))).collect()
     }
 

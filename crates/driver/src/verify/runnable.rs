@@ -6,7 +6,6 @@ use surgec_passes::Outcome;
 
 use crate::parts::{self, Split};
 
-
 /// A model, and its parts in an order that runs if it was split.
 pub(crate) struct Runnable {
     pub(crate) whole: Module,

@@ -6,8 +6,8 @@ mod difference;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use surgec_analysis::{Operators};
-use surgec_ir::{Module};
+use surgec_analysis::Operators;
+use surgec_ir::Module;
 
 pub(super) use change::{Change, DRAWN_NODES, Side};
 

@@ -62,7 +62,12 @@ impl Patch {
     pub fn new(root: NodeRef) -> Self {
         Self {
             root: root.id(),
-at: Position::Before(root.id()), constants: NewConstants::default(), steps: Vec::new(), replacements: Vec::new(), claims: Claims::default(), root_output: root.node().output(0),
+            at: Position::Before(root.id()),
+            constants: NewConstants::default(),
+            steps: Vec::new(),
+            replacements: Vec::new(),
+            claims: Claims::default(),
+            root_output: root.node().output(0),
             opset: root.opset(),
             results: 0,
         }

@@ -6,11 +6,11 @@
 use surgec_analysis::{NodeRef, Traits, ValueRef};
 use surgec_ir::ElemType;
 
+use super::arithmetic::{is_float, is_understood};
 use super::channels::{Channel, Constants};
+use super::objection::{CANCELS, Objection, largest_ratio};
 use super::program::{Estimate, Precision, Program, Translator};
 use super::region::{Region, kinds};
-use super::arithmetic::{is_float, is_understood};
-use super::objection::{CANCELS, Objection, largest_ratio};
 use crate::matching::among;
 
 /// Inputs of ordinary size.

@@ -7,10 +7,10 @@ use rustc_hash::FxHashMap;
 use surgec_analysis::{NodeRef, ValueRef};
 use surgec_ir::ValueId;
 
+use super::arithmetic::{is_float, is_understood};
 use super::channels::{Channel, Constants};
 use super::region::{Region, maker_among};
-use super::arithmetic::{is_float, is_understood};
-use crate::matching::{among};
+use crate::matching::among;
 
 /// What an operator that is not understood gives.
 const ORDINARY_RESULT: f64 = 0.73;
