@@ -18,9 +18,9 @@ pub(in crate::framework) struct Change {
 #[derive(Clone, Debug, Serialize)]
 pub(in crate::framework) struct Side {
     #[serde(flatten)]
-    drawing: Drawing,
+    pub(super) drawing: Drawing,
     /// Whether the rewrite touched more nodes than are drawn.
-    is_cut: bool,
+    pub(super) is_cut: bool,
 }
 
 impl Side {

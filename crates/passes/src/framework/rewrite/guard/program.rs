@@ -10,7 +10,6 @@ use surgec_ir::ValueId;
 use super::arithmetic::{is_float, is_understood};
 use super::channels::{Channel, Constants};
 use super::region::{Region, maker_among};
-use crate::matching::among;
 
 /// What an operator that is not understood gives.
 const ORDINARY_RESULT: f64 = 0.73;
