@@ -21,8 +21,8 @@ fn a_bad_sample_is_named() {
     for pipeline in ["tensorrt-int8", "weights-int4"] {
         let fails =
             |data: &str, phrases: &[&str]| sandbox.fails(&format!("m.onnxtxt -p {pipeline} {data}"), 1, phrases);
-        fails("--calibrate x=1,2,3", &["--calibrate x=1,2,3", "float[1,2]"]);
-        fails("--calibrate x=1,2 --calibrate x=1,2,3", &["sample 2", "float[1,2]"]);
+        fails("--calibrate x=1,2,3", &["--calibrate x=1,2,3", "float[1, 2]"]);
+        fails("--calibrate x=1,2 --calibrate x=1,2,3", &["sample 2", "float[1, 2]"]);
         fails("--calibrate x=1,2 --calibrate x=1,nan", &["sample 2", "`x` holds a NaN"]);
         fails("--calibrate nowhere", &["--calibrate nowhere", "no such file"]);
     }

@@ -112,7 +112,7 @@ tests! {
         let model = parse("(float[1,4] x) => (float[1,4] y) { y = HardSwish(x) }");
         let model = Compilation::new("simplify").opset(11).input_shape("x", &[2, 3]).verify().run(model)?.into_model();
         assert_eq!(model.module().opset(), 11);
-        assert_eq!(model.fact(model.value("y")?)?.to_string(), "float[2,3]");
+        assert_eq!(model.fact(model.value("y")?)?.to_string(), "float[2, 3]");
     }
 
     fn models_are_composed() {
