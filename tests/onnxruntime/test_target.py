@@ -82,6 +82,8 @@ def described():
 
 
 def test_the_target_lists_the_kernels_of_the_runtime():
+    # The registry of kernels does not say which quantized forms are fused.
+    wanted = described() | {"quantization": json.loads(TARGET.read_text())["quantization"]}
     if os.environ.get("BLESS"):
-        TARGET.write_text(json.dumps(described(), indent=2) + "\n")
-    assert json.loads(TARGET.read_text()) == described()
+        TARGET.write_text(json.dumps(wanted, indent=2) + "\n")
+    assert json.loads(TARGET.read_text()) == wanted

@@ -107,6 +107,7 @@ pub(super) fn items(argument: &str, images: &ImageArgs, sizes: &Pins, module: &M
         (false, true) => of_images(pictures),
         (true, false) => of_arrays(arrays, inputs),
         (false, false) => bail!("the folder has both images and arrays; give one kind"),
+        (true, true) if inputs.names.is_empty() => Ok(vec![Item::Data(Feed::new())]),
         (true, true) => {
             bail!("the folder has no .npz, .npy, .png or .jpg file and no input_0.pb; folders in it are not searched")
         }

@@ -202,3 +202,16 @@ fn half_a_step_is_no_near_tie() {
     let sandbox = beside(graph, &graph.replace("{1000}", "{1000.5}"));
     sandbox.fails("compare m.onnxtxt other.onnxtxt", 1, &["`y` has"]);
 }
+
+#[test]
+fn samples_reach_a_far_threshold() {
+    let graph = "(float[8] x) => (float[8] y) <float width = {97}> { place = Div(x, width) y = Floor(place) }";
+    beside(graph, &graph.replace("{97}", "{121}")).fails("compare m.onnxtxt other.onnxtxt", 1, &["`y` is off"]);
+}
+
+#[test]
+fn samples_hold_exact_zeros() {
+    let graph = "(float[8] x) => (bool[8] y) <float zero = {0}> { y = Greater(x, zero) }";
+    let sandbox = beside(graph, &graph.replace("Greater", "GreaterOrEqual"));
+    sandbox.fails("compare m.onnxtxt other.onnxtxt", 1, &["`y` has"]);
+}

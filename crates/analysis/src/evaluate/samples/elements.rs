@@ -5,7 +5,7 @@ use std::ops::Range;
 use surgec_ir::{Array, ElemType, Tensor, TensorError, element_count};
 
 use super::roles::Role;
-use super::wishes::Attempt;
+use super::wishes::{Attempt, Floats};
 use crate::sizes::Sizes;
 
 /// The integers of an input that the graph says nothing about.
@@ -14,6 +14,8 @@ const SMALL: Range<i64> = 0..8;
 const SCATTERED_POSITIONS: Range<i64> = 0..32;
 /// The share by which a default is changed.
 const NUDGE: f64 = 0.0625;
+/// Floats that look for far thresholds spread over this many powers of two.
+const OCTAVES: f32 = 9.0;
 
 /// Draws the inputs of one sample.
 pub(super) struct Elements<'a> {
@@ -40,19 +42,25 @@ impl Elements<'_> {
             return Ok(Array::of_texts(shape, (0..count).map(|_| self.rng.u8(..10).to_string().into()).collect()));
         }
         let Some((low, high)) = elem.int_range() else {
-            return Array::from_values(elem, shape, (0..count).map(|_| self.float()).collect());
+            return Array::from_values(elem, shape, (0..count).map(|_| self.float(role)).collect());
         };
         let values = self.integers(shape, count, role).into_iter();
         Array::from_values(elem, shape, values.map(|value| i128::from(value).clamp(low, high) as i64).collect())
     }
 
-    fn float(&mut self) -> f32 {
+    fn float(&mut self, role: &Role) -> f32 {
         let spread = self.attempt.stress.unwrap_or(1.0);
         if self.attempt.is_positive {
             return spread * (1.0 - self.rng.f32());
         }
         // The sum of three uniform numbers is close enough to a standard normal one.
-        spread * (2.0 * (self.rng.f32() + self.rng.f32() + self.rng.f32()) - 3.0)
+        let normal = 2.0 * (self.rng.f32() + self.rng.f32() + self.rng.f32()) - 3.0;
+        match (self.attempt.floats(), role) {
+            // Adding 0 turns -0 into 0.
+            (Floats::Whole, _) => normal.round() + 0.0,
+            (Floats::Far, Role::Deciding) => spread * normal * libm::exp2f(OCTAVES * self.rng.f32()),
+            _ => spread * normal,
+        }
     }
 
     fn integers(&mut self, shape: &[usize], count: usize, role: &Role) -> Vec<i64> {
@@ -80,7 +88,7 @@ impl Elements<'_> {
             Role::Mask => 0..2,
             Role::Pixels => 0..256,
             Role::Other if is_signed => -SMALL.end..SMALL.end,
-            Role::Other => SMALL,
+            Role::Deciding | Role::Other => SMALL,
         };
         (0..count).map(|_| self.rng.i64(range.clone())).collect()
     }

@@ -174,7 +174,7 @@ impl<'a> Generator<'a> {
         };
         let elem = item.elem().ok_or("has no tensor type")?;
         let Some(shape) = self.shape(input, item, elements)? else { return Ok(None) };
-        let role = if elem.is_float() { roles::Role::Other } else { roles::of(self.view.value(input.value)) };
+        let role = roles::of(self.view.value(input.value));
         let mut draw = || elements.draw(elem, &shape, &role).map_err(|cause| format!("cannot be generated: {cause}"));
         let is_sequence = matches!(fact.container(), Some(Container::Sequence { .. }));
         Ok(Some(if is_sequence { Datum::Sequence(vec![draw()?, draw()?]) } else { draw()?.into() }))

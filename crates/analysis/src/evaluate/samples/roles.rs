@@ -1,4 +1,4 @@
-//! What an integer or boolean input stands for, from what the graph does with it.
+//! What an input stands for, from what the graph does with it.
 
 use rustc_hash::FxHashSet;
 use surgec_ir::{Dim, ElemType};
@@ -21,6 +21,8 @@ pub(super) enum Role {
     Pixels,
     /// It is a boolean, or becomes a boolean or a float.
     Mask,
+    /// A float that is compared or rounded, perhaps far from where ordinary floats lie.
+    Deciding,
     Other,
 }
 
@@ -33,6 +35,9 @@ struct Uses {
 }
 
 pub(super) fn of(input: ValueRef) -> Role {
+    if input.elem().is_some_and(ElemType::is_float) {
+        return if reaches_decision(input) { Role::Deciding } else { Role::Other };
+    }
     let is_single = input.fact().count().is_some_and(|count| count == 1);
     let mut uses = Uses::default();
     follow(input, |user, value| uses.note(user, value));
@@ -70,6 +75,17 @@ fn becomes_angle(float: ValueRef) -> bool {
     follow(float, |user, value| {
         found |= matches!(user.kind(), "Sin" | "Cos");
         keeps_values(user, value) || matches!(user.kind(), "Mul" | "MatMul" | "Einsum")
+    });
+    found
+}
+
+fn reaches_decision(float: ValueRef) -> bool {
+    let mut found = false;
+    follow(float, |user, _| {
+        let makes_integers =
+            user.kind() == "Cast" && user.output(0).and_then(ValueRef::elem).is_some_and(ElemType::is_int);
+        found |= makes_integers || user.is(Traits::DISCONTINUOUS);
+        !found && !user.is(Traits::SHAPE_ONLY)
     });
     found
 }

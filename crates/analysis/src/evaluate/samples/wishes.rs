@@ -24,6 +24,27 @@ pub(super) struct Attempt {
     pub(super) stress: Option<f32>,
 }
 
+/// How the floats of a sample are spread.
+#[derive(Clone, Copy)]
+pub(super) enum Floats {
+    Normal,
+    /// Those that decide something get sizes of up to thousands, so that `Floor(x / 97)` has several results.
+    Far,
+    /// Small whole numbers, which give the exact zeros and ones that masks and guards are about.
+    Whole,
+}
+
+impl Attempt {
+    /// Stressing samples take turns. The first, which is a large model's only one, is normal.
+    pub(super) fn floats(self) -> Floats {
+        match (self.stress, self.variant % 3) {
+            (Some(spread), 1) if spread > 1.0 => Floats::Far,
+            (Some(_), 2) => Floats::Whole,
+            _ => Floats::Normal,
+        }
+    }
+}
+
 /// How large the dims of one attempt are.
 #[derive(Clone, Copy)]
 pub(super) struct Scale {
