@@ -15,4 +15,6 @@ def test_planted_edits_are_caught(tmp_path):
     results = list(measure_random_graphs(tmp_path, random.Random(0)))
     missed = [result for result in results if not result.caught]
     assert len(results) >= 25
-    assert len(missed) <= 2, missed
+    assert len(missed) <= len(results) // 10, missed
+    # Only an edit whose effect is near the tolerance, which is 1e-2 in a graph with FP16, may pass.
+    assert [result for result in missed if result.excess > 100] == []

@@ -18,7 +18,7 @@ fn beside(graph: &str, other: &str) -> Sandbox {
 
 fn branching(inputs: &str, condition: &str, then: &str) -> String {
     format!(
-        "({inputs}) => (float[N] y) <float far = {{100}}, int64 rate = {{16000}}, int64[1] one = {{1}}> {{ {condition}
+        "({inputs}) => (float[N] y) <float far = {{1e6}}, int64 rate = {{16000}}, int64[1] one = {{1}}> {{ {condition}
             [choice] y = If(c) <then_branch = t () => (float[N] a) {{ {then} }},
                                 else_branch = e () => (float[N] b) {{ b = Relu(x) }}> }}"
     )
@@ -173,7 +173,7 @@ fn a_rewrite_that_feeds_only_an_unreached_body_is_unchecked() {
 
 #[test]
 fn an_output_that_shows_nothing_leaves_a_change_partly_verified() {
-    let graph = "(float[4] x) => (float[4] y, float[?] found) <float far = {1000}> {
+    let graph = "(float[4] x) => (float[4] y, float[?] found) <float far = {1e6}> {
         y = Relu(x) c = Greater(x, far) few = Compress(x, c) found = Tanh(few) }";
     let verdict = swapping(graph, "Tanh", "Neg").ok("m.onnxtxt -p p.json --verify");
     assert!(verdict.contains("Only partly verified") && verdict.contains("`found` was only empty"), "{verdict}");

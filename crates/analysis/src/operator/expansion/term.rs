@@ -129,7 +129,14 @@ impl<'a> Term<'a> {
 
     /// This value where `condition` holds, and `otherwise` elsewhere.
     pub fn where_(self, condition: Self, otherwise: impl IntoTerm<'a>) -> Self {
-        condition.apply("Where", &[self, otherwise.beside(self)], &[])
+        let otherwise = otherwise.beside(self);
+        // ONNX Runtime has no Where for these types. The Casts there and back keep every bit.
+        let carrier = match self.elem() {
+            ElemType::I16 | ElemType::U16 => ElemType::I32,
+            ElemType::U64 => ElemType::I64,
+            _ => return condition.apply("Where", &[self, otherwise], &[]),
+        };
+        condition.apply("Where", &[self.cast(carrier), otherwise.cast(carrier)], &[]).cast(self.elem())
     }
 
     /// The value between two bounds.

@@ -87,14 +87,7 @@ fn equal_by_order(e: &Expansion) -> OpResult {
 
 fn extreme_by_order(e: &Expansion) -> OpResult {
     fn pick<'a>(comparison: &'static str, a: Term<'a>, b: Term<'a>) -> Term<'a> {
-        let takes_first = a.binary(comparison, b);
-        match a.elem() {
-            // ONNX Runtime has no Where for these. The Casts there and back keep every bit.
-            own @ (ElemType::U32 | ElemType::U64) => {
-                a.cast(ElemType::I64).where_(takes_first, b.cast(ElemType::I64)).cast(own)
-            }
-            _ => a.where_(takes_first, b),
-        }
+        a.where_(a.binary(comparison, b), b)
     }
     let x = e.term(0)?;
     let others = || (1..e.input_count()).filter_map(|index| e.optional(index));
