@@ -172,6 +172,76 @@ def test_patches_keep_their_narrow_channels(tmp_path):
     assert kernels["QLinearConv"] == 1 and network.decibels(runner) > 12
 
 
+@pytest.mark.parametrize("between", ["Identity", "MaxPool<kernel_shape=[1,1]>", "Transpose<perm=[0,1,3,2]>"])
+@pytest.mark.parametrize(("kind", "flags"), [("ConvTranspose", []), ("Conv", ["--set", "quantize.keep_nodes=c"])])
+def test_onnx_runtime_leaves_a_kept_layer_in_float(tmp_path, between, kind, flags):
+    graph = f"""(float[1,8,8,8] x) => (float[1,8,8,8] y) {{
+        a = Conv(x, first) b = {between}(a) c = {kind}(b, kept) y = Conv(c, last)
+    }}"""
+    orthogonal = np.linalg.qr(np.random.default_rng(1).standard_normal((8, 8)))[0].reshape(8, 8, 1, 1)
+    network = Network(tmp_path, graph, {"first": (8, 8, 1, 1), "kept": orthogonal, "last": (8, 8, 1, 1)})
+    assert network.quantize("quantize", "--target", "onnxruntime", *flags)["kept_layers"] == 1
+    runner, kernels = network.optimized()
+    optimized = onnx.load(tmp_path / "optimized.onnx").graph
+    assert [node.op_type for node in optimized.node if "kept" in node.input] == [kind]
+    assert kernels["QLinearConv"] == 1 and network.decibels(runner) > 25
+
+
+def test_a_kept_layer_gets_its_narrow_channels(tmp_path):
+    graph = "(float[1,8,8,8] x) => (float[1,8,8,8] y) { a = Conv(x, first) b = Relu(a) y = ConvTranspose(b, kept) }"
+    draw, ranges = np.random.default_rng(1).standard_normal, uneven(8).reshape(8, 1, 1, 1)
+    network = Network(tmp_path, graph, {"first": draw((8, 8, 1, 1)) * ranges, "kept": draw((8, 8, 1, 1)) / ranges})
+    network.quantize("onnxruntime-int8")
+    runner, kernels = network.optimized()
+    assert kernels["QLinearConv"] == 1 and network.decibels(runner) > 20
+
+
+def test_the_tail_of_a_sigmoid_is_not_cut_off(tmp_path):
+    graph = "(float[1,8,8,8] x) => (float[1,8,8,8] y) { a = Conv(x, w, bias) y = Sigmoid(a) }"
+    network = Network(tmp_path, graph, {"w": (8, 8, 1, 1), "bias": np.full(8, -12)})
+    network.quantize("onnxruntime-int8")
+    assert network.decibels() > 15
+
+
+def test_a_mask_in_a_bias_stays_a_mask(tmp_path):
+    graph = """(float[2,5,16] x) => (float[2,5,4] y) {
+        a = MatMul(x, first) b = Tanh(a) c = MatMul(b, last) masked = Add(c, mask) y = Softmax(masked)
+    }"""
+    mask = np.array([0, 0, np.finfo(np.float32).min, 0])
+    network = Network(tmp_path, graph, {"first": (16, 16), "last": (16, 4), "mask": mask})
+    assert [layer["kept"] for layer in network.quantize("onnxruntime-int8")["layers"]] == [None, "not-finite"]
+    assert network.decibels() > 25
+
+
+@pytest.mark.parametrize(("dtype", "name"), [(np.float32, "float"), (np.float16, "float16")])
+def test_a_table_of_masks_stays_finite(tmp_path, dtype, name):
+    graph = f"(int64[4] places) => ({name}[4,512] y) {{ y = Gather(masks, places) }}"
+    network = Network(tmp_path, graph, {"masks": np.triu(np.full((512, 512), np.finfo(dtype).min), 1)}, dtype)
+    assert network.quantize("weights-int4", calibrate=False)["layers"][0]["kept"] == "not-finite"
+
+
+def test_a_table_that_is_the_last_weight_too_is_not_left_in_float(tmp_path):
+    graph = """(int64[1,24] tokens) => (float[1,24,512] y) {
+        head = Transpose(table) e = Gather(table, tokens) t = Tanh(e) y = MatMul(t, head)
+    }"""
+    network = Network(tmp_path, graph, {"table": (512, 64)})
+    assert network.quantize("onnxruntime-int8")["quantized_layers"] == 2
+    assert network.result.stat().st_size < 0.6 * network.source.stat().st_size
+    assert network.decibels(network.optimized()[0]) > 28
+
+
+def test_a_name_that_survives_keeps_its_values(tmp_path):
+    graph = """(float[2,5,16] x) => (float[2,5,4] y) {
+        a = MatMul(x, first) b = Add(a, bias) c = Relu(b) y = MatMul(c, last)
+    }"""
+    draw = np.random.default_rng(1).standard_normal
+    weights = {"first": draw((16, 32)) * uneven(32), "bias": (32,), "last": draw((32, 4)) / uneven(32)[:, None]}
+    network = Network(tmp_path, graph, weights)
+    assert "equalization" in methods(network.quantize("quantize"))[1]
+    names = {node.output[0] for node in onnx.load(network.result).graph.node}
+    assert {"a_scaled", "b_scaled", "c_scaled"} <= names and not {"a", "b", "c"} & names
+
+
 def test_transposed_convolutions_and_shared_weights(tmp_path):
     graph = """(float[1,8,6] x) => (float[1,8,12] y) {
         a = ConvTranspose<strides=[2], group=2>(x, up, bias) b = Relu(a)

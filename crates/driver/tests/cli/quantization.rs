@@ -63,3 +63,28 @@ fn it_says_what_it_left_alone() {
     assert!(run("m.onnxtxt --calibrate x=1,2 -o once.onnx").contains("too few samples to hold any back"));
     assert!(run("once.onnx --calibrate x=1,2 --verify").contains("1 quantized already"));
 }
+
+#[test]
+fn a_weight_that_cannot_be_taken_is_counted() {
+    let sandbox = Sandbox::with_model(&PRODUCT.replace("x) =>", "x, float[2,2] w) =>"));
+    for pipeline in ["onnxruntime-int8", "weights-int4"] {
+        let summary = sandbox.ok(&format!("m.onnxtxt -p {pipeline} --calibrate x=1,2"));
+        assert!(summary.contains("1 with a weight that is an input's default (`freeze-initializers`"), "{summary}");
+    }
+    let on_the_left = "(float[2,1] x) => (float[2,1] y) <float[2,2] w = {1, 2, 3, 4}> { y = MatMul(w, x) }";
+    let batched = "(float[1,2] x) => (float[2,1,1] y) <float[2,2,1] w = {1, 2, 3, 4}> { y = MatMul(x, w) }";
+    for model in [on_the_left, batched] {
+        assert!(Sandbox::with_model(model).ok("m.onnxtxt -p weights-int4").contains("1 in a form that has no"));
+    }
+}
+
+#[test]
+fn the_layer_behind_an_integer_input_is_quantized_again() {
+    let sandbox = Sandbox::with_model(
+        "(int8[1,2] x) => (float[1,2] y) <float s = {0.5}, uint8[2,2] levels = {1, 200, 90, 4}, uint8 zero = {99}> {
+            d = DequantizeLinear(x, s) w = DequantizeLinear(levels, s, zero) y = MatMul(d, w)
+        }",
+    );
+    let summary = sandbox.ok("m.onnxtxt -p tensorrt-int8 --calibrate x=10,-20");
+    assert!(summary.contains("became floats") && summary.contains("Quantized 1 of 1"), "{summary}");
+}

@@ -14,6 +14,7 @@ mod requests;
 mod selection;
 mod storage;
 mod tables;
+mod values;
 mod weights;
 
 pub use calibration::Calibration;

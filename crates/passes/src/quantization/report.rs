@@ -18,6 +18,8 @@ pub(super) enum Reason {
     ErrorBudget,
     Target,
     Form,
+    #[serde(rename = "form")]
+    InputDefault,
     Type,
     QuantizedAlready,
     InBody,
@@ -33,11 +35,12 @@ impl Reason {
             Self::ErrorBudget => "to meet `max_error`",
             Self::Target => "by the target's rules",
             Self::Form => "in a form that has no quantized kernel",
+            Self::InputDefault => "with a weight that is an input's default (`freeze-initializers` makes it constant)",
             Self::Type => "of another type than FP32 (`convert-precision` gives that)",
             Self::QuantizedAlready => "quantized already",
             Self::InBody => "in a branch or loop",
             Self::SharedWeight => "with a weight that other operators read too",
-            Self::NotFinite => "with an infinity or a NaN",
+            Self::NotFinite => "with an infinity, a NaN or a number close to overflow",
             Self::AlwaysZero => "with a tensor that was 0 in every sample",
         }
     }

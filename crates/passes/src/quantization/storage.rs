@@ -9,6 +9,8 @@ use anyhow::{Context, Result};
 use surgec_ir::{Array, ElemType, Tensor, WeightFile};
 use surgec_quantizer::Matrix;
 
+use super::values::is_far_from_overflow;
+
 /// About this many elements of a weight are worked on at a time.
 const PIECE_ELEMENTS: usize = 1 << 21;
 /// Results stay in memory until they have this many bytes in all.
@@ -59,13 +61,13 @@ impl MatrixReader {
         Ok(())
     }
 
-    /// The largest magnitude, unless an element is not finite.
+    /// The largest magnitude, unless an element is not finite or close to overflow.
     pub(super) fn peak(&self) -> Result<Option<f32>> {
         let mut peaks = Vec::new();
         for rows in pieces(self.rows, self.columns, 1) {
             peaks.push(Matrix::peak_of(&self.read(rows, 0..self.columns)?));
         }
-        Ok(Some(Matrix::peak_of(&peaks)).filter(|peak| peak.is_finite()))
+        Ok(Some(Matrix::peak_of(&peaks)).filter(|&peak| is_far_from_overflow(peak, self.tensor.elem())))
     }
 }
 

@@ -14,7 +14,7 @@ const LEAST_ELEMENTS: usize = 1 << 14;
 /// Shorter rows hold no embeddings, but biases or constants of a formula.
 const LEAST_WIDTH: usize = 32;
 
-/// A constant of which only rows are looked up.
+/// A constant whose rows are looked up.
 pub(super) struct Table {
     value: ValueId,
     tensor: Tensor,
@@ -38,21 +38,26 @@ pub(super) fn looks_up_rows(node: NodeRef, table: ValueRef) -> bool {
 }
 
 impl Table {
-    /// The table that this node is the first to read, in the order of its uses.
-    pub(super) fn read_by(node: NodeRef) -> Option<Self> {
-        let table = node.input(0).filter(|table| table.users().next() == Some(node))?;
+    /// The table that this node is the first to look up, in the order of its uses. All that read it in another way
+    /// must be `tolerated`.
+    pub(super) fn read_by(node: NodeRef, tolerated: impl Fn(NodeRef) -> bool) -> Option<Self> {
+        let table = node.input(0).filter(|&table| looks_up_rows(node, table))?;
+        let is_lookup = |user: &NodeRef| looks_up_rows(*user, table) && user.is_rewritable();
+        if table.users().find(is_lookup) != Some(node) {
+            return None;
+        }
         let tensor = table.stored().filter(|tensor| matches!(tensor.elem(), ElemType::F32 | ElemType::F16))?;
         let is_large = matches!(tensor.shape(), &[_, width] if width >= LEAST_WIDTH) && tensor.len() >= LEAST_ELEMENTS;
-        let is_lookup = |user: NodeRef| looks_up_rows(user, table) && user.is_rewritable();
+        let is_free = !table.is_output() && table.users().all(|user| is_lookup(&user) || tolerated(user));
         let is_readable = tensor.file_range().is_some() || limits::is_at_hand(tensor.len());
-        (is_large && is_readable && !table.is_output() && table.users().all(is_lookup)).then(|| Self {
+        (is_large && is_readable && is_free).then(|| Self {
             value: table.id(),
             tensor: tensor.clone(),
-            lookups: table.users().map(NodeRef::id).collect(),
+            lookups: table.users().filter(is_lookup).map(NodeRef::id).collect(),
         })
     }
 
-    /// It gives nothing if an element is not finite.
+    /// It gives nothing if an element is not finite or close to overflow.
     pub(super) fn round(&self, spool: &mut Spool) -> Result<Option<RoundedTable>> {
         let reader = MatrixReader::new(&self.tensor)?;
         if reader.peak()?.is_none() {

@@ -6,6 +6,7 @@ use surgec_ir::{Dim, ElemType, NodeId, Tensor, ValueId, limits};
 use surgec_quantizer::Matrix;
 
 use crate::quantization::report::Reason;
+use crate::quantization::values::{is_default, is_fixed};
 use crate::weights::is_quantized;
 
 pub(super) fn is_product(kind: &str) -> bool {
@@ -82,7 +83,7 @@ impl Layer {
         let (left, right) =
             node.input(0).zip(node.input(1)).filter(|_| node.output(0).is_some()).ok_or(Reason::Form)?;
         let is_dequantized = |value: ValueRef| value.made_by("Transpose").is_some_and(is_quantized);
-        if is_quantized(node) || is_dequantized(right) {
+        if (is_quantized(node) && !lacks_only_its_weight(node)) || is_dequantized(right) {
             return Err(Reason::QuantizedAlready);
         }
         if node.node().graph() != node.view().module().main() {
@@ -99,6 +100,9 @@ impl Layer {
             let weighted = Weighted::of(node, source, tensor).ok_or(Reason::Form)?;
             return Ok(Self { node: node.id(), weighted: Some(weighted) });
         }
+        if is_default(right) {
+            return Err(Reason::InputDefault);
+        }
         // An outer product is how exporters multiply positions by frequencies, which must stay exact.
         let is_outer = left.shape().and_then(<[Dim]>::last) == Some(&Dim::ONE);
         if node.kind() != "MatMul" || is_outer || is_fixed(right) {
@@ -108,11 +112,12 @@ impl Layer {
     }
 }
 
-/// Whether a value is a constant, or an input that has a default.
-fn is_fixed(value: ValueRef) -> bool {
-    let module = value.view().module();
-    let mut inputs = module[module.main()].inputs().iter();
-    value.constant().is_some() || inputs.any(|input| input.value == value.id() && input.default.is_some())
+/// Whether a layer has float constants, and reads an input that the model takes as integers. `dequantize` leaves that.
+fn lacks_only_its_weight(node: NodeRef) -> bool {
+    let module = node.view().module();
+    let levels = node.input(0).and_then(|left| left.made_by("DequantizeLinear")?.input(0));
+    let is_input = levels.is_some_and(|levels| module[levels.id()].producer().is_none() && !is_fixed(levels));
+    is_input && node.inputs().skip(1).all(|input| input.stored().is_some())
 }
 
 /// A constant, or the transpose of a matrix.
@@ -144,10 +149,10 @@ impl Weighted {
         let trailing = shape.len() - 2;
         let outputs = Channels { count: outputs, trailing };
         let (bias, result) = Bias::of(node, outputs)?;
-        let products = source.users().filter(|user| is_product(user.kind()) || user.kind() == "Transpose");
+        let mut products = source.users().filter(|user| is_product(user.kind()) || user.kind() == "Transpose");
         Some(Self {
             source: source.id(),
-            is_shared: products.count() > 1 || node.input(1)?.use_count() > 1,
+            is_shared: products.nth(1).is_some() || node.input(1)?.use_count() > 1,
             scale_axis,
             // The groups of a ConvTranspose share their scales.
             groups: if sampling == Sampling::Windows { groups } else { 1 },

@@ -1,7 +1,7 @@
 use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use surgec_analysis::{NodeRef, QuantizationRules, View};
+use surgec_analysis::{NodeRef, QuantizationRules, ValueRef, View};
 use surgec_ir::{ElemType, Module};
 use surgec_quantizer::{Levels, Matrix};
 
@@ -19,6 +19,7 @@ use crate::quantization::requests::{Requests, Verdict};
 use crate::quantization::selection::{Built, Candidate, Selection};
 use crate::quantization::storage::Spool;
 use crate::quantization::tables::{RoundedTable, Table};
+use crate::quantization::values::is_far_from_overflow;
 
 const RULE: &str = "quantize-layer";
 const NO_SAMPLES: &str = "quantizing activations needs samples of real inputs: give --calibrate a folder of .npz files \
@@ -201,7 +202,7 @@ fn find(view: View, rules: &QuantizationRules, requests: &Requests) -> Result<Fo
                     Subject::Layer(found.layers.len() - 1)
                 }),
             }
-        } else if let Some(table) = Table::read_by(node).filter(|_| rules.integer_tables) {
+        } else if let Some(table) = Table::read_by(node, takes_as_weight).filter(|_| rules.integer_tables) {
             match table.lookups.iter().find_map(|&lookup| requests.verdict(view.node(lookup)).reason()) {
                 Some(reason) => Err(reason),
                 None => table.round(&mut spool)?.map(|rounded| Subject::Table(table, rounded)).ok_or(Reason::NotFinite),
@@ -216,6 +217,12 @@ fn find(view: View, rules: &QuantizationRules, requests: &Requests) -> Result<Fo
     Ok(found)
 }
 
+/// A table may be the weight of the last layer too. That has levels of its own, and then nothing reads the floats.
+fn takes_as_weight(reader: NodeRef) -> bool {
+    let feeds_products = |turned: ValueRef| !turned.is_output() && turned.users().all(|user| is_product(user.kind()));
+    is_product(reader.kind()) || (reader.kind() == "Transpose" && reader.output(0).is_some_and(feeds_products))
+}
+
 fn layer_of(node: NodeRef, verdict: Verdict, rules: &QuantizationRules) -> Result<Result<Layer, Reason>> {
     let layer = match Layer::of(node) {
         Ok(layer) => layer,
@@ -228,7 +235,7 @@ fn layer_of(node: NodeRef, verdict: Verdict, rules: &QuantizationRules) -> Resul
     }
     if let Some(weighted) = &layer.weighted {
         let peaks = [Matrix::peak_of(&weighted.tensor.load()?.values()?), Matrix::peak_of(&weighted.bias.values)];
-        if peaks.iter().any(|peak| !peak.is_finite()) {
+        if !is_far_from_overflow(Matrix::peak_of(&peaks), ElemType::F32) {
             return Ok(Err(Reason::NotFinite));
         }
     }

@@ -10,8 +10,6 @@ use super::layer::{Channels, Layer, Sampling, Weighted};
 /// An activation function is tried at this many multiples of [`PROBE_STEP`], on each side of 0.
 const PROBES: usize = 256;
 const PROBE_STEP: f32 = 0.125;
-/// It has saturated where it stays this close to its limit.
-const FLATNESS: f32 = 1e-3;
 
 /// An activation that may be quantized.
 pub(super) struct Site {
@@ -93,7 +91,8 @@ fn skip_input<'a>(node: NodeRef<'a>, is_convolution: impl Fn(NodeRef) -> bool) -
     (is_residual && node.output(0) == Some(own)).then_some((skip, Use::Node(add.id(), 1 - fused as u32)))
 }
 
-/// The interval outside which an activation function is flat, as HardSwish is below -3.
+/// The interval outside which an activation function is flat, as HardSwish is below -3. Nearly flat is not enough: the
+/// tail of a Sigmoid may be all that a model computes with.
 fn saturation(node: NodeRef) -> Option<Range> {
     let operator = node.operator().filter(|_| node.is(Traits::ELEMENTWISE) && node.is_deterministic())?;
     let is_unary = node.inputs().count() == 1 && node.output(0)?.elem() == Some(ElemType::F32);
@@ -105,10 +104,7 @@ fn saturation(node: NodeRef) -> Option<Range> {
         let results = operator.apply(node.node().attributes(), node.opset(), inputs, 1, Budget::MODEL).ok()?;
         let results = results.first()?.values::<f32>().ok()?;
         let far = *results.last()?;
-        // Only a function that changes by far more than that somewhere has saturated.
-        let spread = results.iter().fold(0.0f32, |spread, result| spread.max((result - far).abs()));
-        let flat =
-            results.iter().rev().take_while(|&result| (result - far).abs() <= FLATNESS * spread.min(1.0)).count();
+        let flat = results.iter().rev().take_while(|&&result| result == far).count();
         probes.get(probes.len() - flat).copied().filter(|_| flat > PROBES / 2)
     };
     let (low, high) = (limit(-1.0), limit(1.0));

@@ -9,7 +9,7 @@ use surgec_analysis::{NodeRef, Traits, ValueRef, View};
 use surgec_ir::{NodeId, Use, ValueId};
 use surgec_quantizer::{Activation, ChosenGrid, Grid, Range, choose_ranges};
 
-use super::layer::{Channels, Layer, Weighted};
+use super::layer::{Channels, Layer, Weighted, is_product};
 use super::pass::Formats;
 use super::placement::Placement;
 use super::region::{Layers, Region};
@@ -38,6 +38,8 @@ pub(super) struct Quantizer {
     pub(super) value: ValueId,
     pub(super) channels: Option<Channels>,
     pub(super) readers: Vec<Use>,
+    /// Those of the readers that are, or lead to, a layer that stays in float.
+    pub(super) float_readers: Vec<Use>,
     pub(super) chosen: ChosenGrid,
     pub(super) factors: Option<Factors>,
     pub(super) multiply: Option<Multiply>,
@@ -154,10 +156,12 @@ impl<'a> Planner<'a> {
             if factors.is_none() {
                 chosen.grid = within_clip(self.value(site), chosen.grid);
             }
+            let readers = &self.demands[&site].readers;
             let quantizer = Quantizer {
                 value: self.placement.sites[site].value,
                 channels: self.placement.sites[site].channels,
-                readers: self.demands[&site].readers.clone(),
+                readers: readers.clone(),
+                float_readers: readers.iter().copied().filter(|&reader| self.reaches_float_layer(reader)).collect(),
                 chosen,
                 factors: factors.clone(),
                 multiply: multiply.filter(|_| factors.is_some()),
@@ -169,6 +173,27 @@ impl<'a> Planner<'a> {
             plan.regions.push((region, factors));
         }
         Ok(())
+    }
+
+    fn is_float_layer(&self, node: NodeRef) -> bool {
+        let has_weight = is_product(node.kind()) && node.input(1).is_some_and(|right| right.constant().is_some());
+        has_weight && !self.layers.by_node.contains_key(&node.id())
+    }
+
+    /// Whether a value, pooled or moved on the way, is multiplied with a weight that stays in float.
+    fn reaches_float_layer(&self, reader: Use) -> bool {
+        let mut pending = vec![reader];
+        while let Some(reader) = pending.pop() {
+            let Use::Node(node, 0) = reader else { continue };
+            let node = self.view.node(node);
+            if self.is_float_layer(node) {
+                return true;
+            }
+            if let Some(moved) = node.output(0).filter(|_| moves(node)) {
+                pending.extend(self.view.module()[moved.id()].uses());
+            }
+        }
+        false
     }
 
     /// What can be divided for a site's channels to be, and the Mul that this takes.
@@ -186,8 +211,10 @@ impl<'a> Planner<'a> {
             let all_absorb = weights.len() == demand.readers.len() && weights.iter().all(|weight| !weight.is_shared);
             return (None, all_absorb.then_some(Multiply::Before));
         }
-        // A Mul in front of a layer, a sum or a pool would keep that from running in integers.
-        let is_float = |user: NodeRef| (user.is(Traits::ELEMENTWISE) && user.kind() != "Add") || only_copies(user);
+        // A Mul in front of a quantized layer, a sum or a pool would keep that from running in integers.
+        let is_float = |user: NodeRef| {
+            (user.is(Traits::ELEMENTWISE) && user.kind() != "Add") || only_copies(user) || self.is_float_layer(user)
+        };
         let goes_on_in_float = self.value(site).users().all(is_float) && self.next_site(site).is_none();
         let region = Region::before(self.value(site), channels, &self.layers)
             .filter(|region| goes_on_in_float && self.sites_in(region) == [site]);
@@ -232,8 +259,8 @@ impl<'a> Planner<'a> {
 
     /// The site that a site turns into when it is only pooled or moved.
     fn next_site(&self, site: usize) -> Option<usize> {
-        let moves = |node: &NodeRef| (only_copies(*node) || node.kind() == "MaxPool") && node.outputs().count() == 1;
-        let moved = std::iter::successors(Some(self.value(site)), |value| value.sole_user().filter(moves)?.output(0));
+        let next = |value: &ValueRef<'a>| value.sole_user().filter(|&user| moves(user))?.output(0);
+        let moved = std::iter::successors(Some(self.value(site)), next);
         let mut sites = moved.skip(1).filter_map(|value| self.placement.site_of.get(&value.id()).copied());
         sites.find(|site| self.demands.contains_key(site))
     }
@@ -249,6 +276,11 @@ impl<'a> Planner<'a> {
             }
         }
     }
+}
+
+/// Whether a node can work on the integers, since it only picks elements.
+fn moves(node: NodeRef) -> bool {
+    (only_copies(node) || node.kind() == "MaxPool") && node.outputs().count() == 1
 }
 
 /// A runtime drops a Clip before a QuantizeLinear only if the grid lies within its bounds.

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 use surgec_analysis::{NodeRef, Traits, ValueRef, normal_axis};
-use surgec_ir::{NodeId, Use, ValueId};
+use surgec_ir::{ElemType, NodeId, Use, ValueId};
 
 use super::layer::{Channels, Weighted};
 
@@ -138,7 +138,8 @@ fn carried_inputs(node: NodeRef, channels: Channels) -> Option<Vec<usize>> {
 fn scaling_constants(node: NodeRef, channels: Channels) -> Option<Vec<usize>> {
     let output = node.output(0)?;
     let fits = |index: &usize, channels: Channels| {
-        node.input(*index).and_then(ValueRef::stored).is_some_and(|own| channels.fit(own))
+        let tensor = node.input(*index).and_then(ValueRef::stored);
+        tensor.is_some_and(|own| own.elem() == ElemType::F32 && channels.fit(own))
     };
     let is_over_last_axis =
         || Some(normal_axis(node.int("axis").unwrap_or(-1), output.rank()?).ok()? + 1 == output.rank()?);

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use surgec_analysis::{Datum, Feed, Observer, Session, View};
-use surgec_ir::{Array, Module, Node, NodeId, ValueId};
+use surgec_ir::{Array, ElemType, Module, Node, NodeId, ValueId};
 use surgec_quantizer::{Distribution, Moments, Patches, WindowAxis};
 
 use super::layer::{Layer, Sampling, Weighted};
@@ -13,6 +13,7 @@ use super::placement::Placement;
 use crate::quantization::calibration::{Calibration, Role, SampleCounts};
 use crate::quantization::judge::{Case, Judge};
 use crate::quantization::report::Reason;
+use crate::quantization::values::is_far_from_overflow;
 
 /// The patches that one sample gives a layer to be fitted to, and to be judged on.
 const FITTED_PATCHES: usize = 192;
@@ -121,7 +122,9 @@ impl Statistics {
     /// Why a site has no range.
     pub(super) fn obstacle(&self, site: usize) -> Option<Reason> {
         let halves = &self.distributions[site];
-        if halves.iter().any(Distribution::has_non_finite) {
+        let has_range =
+            |half: &Distribution| !half.has_non_finite() && is_far_from_overflow(half.range().peak(), ElemType::F32);
+        if !halves.iter().all(has_range) {
             return Some(Reason::NotFinite);
         }
         halves.iter().all(|half| !half.range().peak().is_normal()).then_some(Reason::AlwaysZero)

@@ -1,5 +1,7 @@
 //! Carries out a plan in a copy of the model.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 use surgec_ir::{Array, ElemType, Module, NewNode, NodeId, Tensor, ValueId};
@@ -47,7 +49,9 @@ impl<'a> Writer<'a> {
                 self.replace_constant(node, index, Array::from_values(array.elem(), array.shape(), values)?)?;
             }
             // A comparison by name with the float model must not take these for the same tensors.
-            for &(value, _) in &region.values {
+            let products = region.layers.iter().filter_map(|&layer| self.module[layer].output(0));
+            let divided: BTreeSet<ValueId> = region.values.iter().map(|&(value, _)| value).chain(products).collect();
+            for value in divided {
                 self.module.rename_value(value, suffixed(&self.module, value, "_scaled"));
             }
         }
@@ -71,12 +75,28 @@ impl<'a> Writer<'a> {
             0.0 => self.zeros(self.formats.activation_elem, &[]),
             zero => self.module.add_constant("", Array::from_values(self.formats.activation_elem, &[], vec![zero])?),
         };
-        let mut value = self.multiplied(quantizer.value, quantizer, Multiply::Before, first)?;
-        for op in ["QuantizeLinear", "DequantizeLinear"] {
-            value = add_before(&mut self.module, first, NewNode::new(op, [value, scale, zero]))?;
-        }
-        value = self.multiplied(value, quantizer, Multiply::After, first)?;
-        quantizer.readers.iter().try_for_each(|&reader| Ok(self.module.set_use(reader, value)?))
+        let source = self.multiplied(quantizer.value, quantizer, Multiply::Before, first)?;
+        let levels = add_before(&mut self.module, first, NewNode::new("QuantizeLinear", [source, scale, zero]))?;
+        let floats = add_before(&mut self.module, first, NewNode::new("DequantizeLinear", [levels, scale, zero]))?;
+        let floats = self.multiplied(floats, quantizer, Multiply::After, first)?;
+        quantizer.readers.iter().try_for_each(|&reader| self.module.set_use(reader, floats))?;
+        self.write_for_float_readers(quantizer, levels, first)?;
+        remove_unused(&mut self.module, floats)
+    }
+
+    /// ONNX Runtime rounds the weight of a float layer between two pairs by itself, and coarsely. It does not if the
+    /// layer's input has a scale for each channel, so such a layer gets the one scale repeated.
+    fn write_for_float_readers(&mut self, quantizer: &Quantizer, levels: ValueId, anchor: NodeId) -> Result<()> {
+        let is_exposed = quantizer.multiply.is_none() && !quantizer.float_readers.is_empty();
+        let Some(channels) = quantizer.channels.filter(|_| is_exposed) else { return Ok(()) };
+        let (grid, count) = (quantizer.chosen.grid, channels.count);
+        let scales = Array::vector(&vec![grid.scale; count]);
+        let zeros = Array::from_values(self.formats.activation_elem, &[count], vec![grid.zero; count])?;
+        let [scales, zeros] = [scales, zeros].map(|array| self.module.add_constant("", array));
+        let axis = -1 - channels.trailing as i64;
+        let dequantize = NewNode::new("DequantizeLinear", [levels, scales, zeros]).attr("axis", axis);
+        let floats = add_before(&mut self.module, anchor, dequantize)?;
+        quantizer.float_readers.iter().try_for_each(|&reader| Ok(self.module.set_use(reader, floats)?))
     }
 
     /// Adds the quantizer's Mul if it stands at this place.
@@ -165,7 +185,7 @@ impl<'a> Writer<'a> {
             errors: (quantizer.channels == Some(weighted.inputs)).then(errors),
             has_bias: weighted.bias.slot.is_some(),
         };
-        let least_scale = |bias: &f32| input_scale.map_or(0.0, |scale| bias.abs() / scale / MOST_BIAS_STEPS);
+        let least_scale = |bias: &f32| input_scale.map_or(0.0, |scale| bias.abs() / MOST_BIAS_STEPS / scale);
         let least_scales: Vec<f32> = weighted.bias.values.iter().map(least_scale).collect();
         let format = Format { levels: self.formats.weight_levels, block: None, half_scales: false };
         Ok(fit_layer(weighted.matrix()?, format, &least_scales, &input))

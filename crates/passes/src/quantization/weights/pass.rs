@@ -7,7 +7,7 @@ use surgec_ir::ElemType;
 
 use super::inputs::{Feeds, Runs, with_plain_weights};
 use super::round::{Layout, RoundedWeight, Spools, round_weight};
-use super::weight::{Weight, is_product, source_of};
+use super::weight::{Weight, is_product, obstacle_of, source_of};
 use super::write::write_weight;
 use crate::framework::{Context, Effect, Pass, PipelineError, Rule};
 use crate::quantization::calibration::Calibration;
@@ -177,16 +177,19 @@ fn find(view: View, rules: &QuantizationRules, requests: &Requests, usual: Layou
     let mut found = Vec::new();
     for node in view.module().walk(view.module().main()).into_iter().map(|node| view.node(node)) {
         let subject = if !is_product(node) {
-            let Some(table) = Table::read_by(node).filter(|_| rules.integer_tables) else { continue };
+            let Some(table) = Table::read_by(node, |_| false).filter(|_| rules.integer_tables) else { continue };
             Ok(Subject::Table(table))
-        } else if node.input(1).is_some_and(|right| right.made_by("DequantizeLinear").is_some()) {
-            Err(Reason::QuantizedAlready)
-        } else {
-            let Some(source) = source_of(node).filter(|source| seen.insert(source.id())) else { continue };
+        } else if let Some(source) = source_of(node) {
+            if !seen.insert(source.id()) {
+                continue;
+            }
             Weight::of(source, node).and_then(|weight| {
                 let layout = layout_of(view, &weight, usual)?;
                 Ok(Subject::Weight(weight, layout))
             })
+        } else {
+            let Some(reason) = obstacle_of(node) else { continue };
+            Err(reason)
         };
         let readers = match &subject {
             Ok(Subject::Weight(weight, _)) => [&weight.products[..], &weight.lookups].concat(),

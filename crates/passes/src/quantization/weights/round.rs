@@ -10,6 +10,7 @@ use super::inputs::Inputs;
 use super::weight::Weight;
 use crate::quantization::report::{Method, Treatment};
 use crate::quantization::storage::{MatrixReader, Spool, pieces};
+use crate::quantization::values::is_far_from_overflow;
 
 /// The scales of a weight whose peak lies in this range lose nothing in FP16.
 const HALF_PEAKS: Range<f32> = 1e-2..1e4;
@@ -50,7 +51,7 @@ struct Rounder<'a> {
     scale_elem: ElemType,
 }
 
-/// It gives nothing if an element is not finite.
+/// It gives nothing if an element is not finite or close to overflow.
 pub(super) fn round_weight(
     weight: &Weight,
     layout: Layout,
@@ -58,7 +59,7 @@ pub(super) fn round_weight(
     spools: &mut Spools,
 ) -> Result<Option<RoundedWeight>> {
     let reader = MatrixReader::new(&weight.tensor)?;
-    let Some(peak) = reader.peak()? else { return Ok(None) };
+    let Some(peak) = reader.peak()?.filter(|&peak| is_far_from_overflow(peak, weight.elem)) else { return Ok(None) };
     let scale_elem = match layout.is_packed {
         true if HALF_PEAKS.contains(&peak) => ElemType::F16,
         true => weight.elem,

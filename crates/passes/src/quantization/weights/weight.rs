@@ -5,6 +5,7 @@ use surgec_ir::{ElemType, NodeId, Tensor, ValueId, limits};
 
 use crate::quantization::report::Reason;
 use crate::quantization::tables::looks_up_rows;
+use crate::quantization::values::{is_default, is_fixed};
 
 /// How many Transposes and Casts may stand between a constant and its product.
 const MOST_STEPS: usize = 4;
@@ -35,13 +36,28 @@ fn transposes(node: NodeRef) -> Option<bool> {
     }
 }
 
-/// The constant matrix that a product reads on its right.
-pub(super) fn source_of(product: NodeRef) -> Option<ValueRef> {
+/// The right operand of a product, and the values that it is transposed or cast from.
+fn right_sources(product: NodeRef<'_>) -> impl Iterator<Item = ValueRef<'_>> {
     let step = |value: &ValueRef<'_>| Some(value.producer().filter(|&node| transposes(node).is_some())?.input(0)?.id());
     let view = product.view();
-    let chain = std::iter::successors(product.input(1), |value| Some(view.value(step(value)?)));
+    std::iter::successors(product.input(1), move |value| Some(view.value(step(value)?))).take(MOST_STEPS + 1)
+}
+
+/// The constant matrix that a product reads on its right.
+pub(super) fn source_of(product: NodeRef) -> Option<ValueRef> {
     let is_matrix = |tensor: &Tensor| tensor.rank() == 2 && tensor.elem().is_float();
-    chain.take(MOST_STEPS + 1).find(|value| value.stored().is_some_and(is_matrix))
+    right_sources(product).find(|value| value.stored().is_some_and(is_matrix))
+}
+
+/// Why the weight of a product without such a matrix is left alone. A product of two activations has none.
+pub(super) fn obstacle_of(product: NodeRef) -> Option<Reason> {
+    if right_sources(product).any(|value| value.made_by("DequantizeLinear").is_some()) {
+        Some(Reason::QuantizedAlready)
+    } else if right_sources(product).any(is_default) {
+        Some(Reason::InputDefault)
+    } else {
+        right_sources(product).chain(product.input(0)).any(is_fixed).then_some(Reason::Form)
+    }
 }
 
 impl Weight {
