@@ -5,7 +5,7 @@ use surgec_ir::{Attributes, Dim, ValueId};
 
 use super::requirements::Requirement;
 use crate::operator::Traits;
-use crate::view::{NodeRef, ValueRef};
+use crate::view::{NodeRef, ValueRef, View};
 
 pub(super) const FORMS: &[Requirement] = &[
     Requirement { name: "no-empty-last-input", breach: empty_last_input },
@@ -100,21 +100,26 @@ fn negative_pad(node: NodeRef, _: &Attributes) -> Option<String> {
 
 /// Whether a Slice's bounds are computed from the elements of what a Loop or Scan hands to its body.
 fn bounds_of_the_trip(node: NodeRef, _: &Attributes) -> Option<String> {
-    let module = node.view().module();
-    let mut pending: Vec<ValueId> = node.inputs().skip(1).map(ValueRef::id).collect();
+    changes_with_trip(node.view(), node.inputs().skip(1).map(ValueRef::id).collect())
+        .then(|| "in a loop, its bounds must be the same on each trip".into())
+}
+
+/// Whether any of these values is computed from the counter or a carried value of a loop.
+pub(super) fn changes_with_trip(view: View, mut pending: Vec<ValueId>) -> bool {
+    let module = view.module();
     let mut seen = FxHashSet::default();
     while let Some(value) = pending.pop() {
         if !seen.insert(value) || module.graph_of(value).is_none_or(|graph| graph == module.main()) {
             continue;
         }
-        match module[value].producer().map(|producer| node.view().node(producer)) {
+        match module[value].producer().map(|producer| view.node(producer)) {
             Some(producer) if producer.is(Traits::SHAPE_ONLY) => {}
             Some(producer) => pending.extend(module.operands(producer.id())),
             None if module.functions().iter().any(|function| Some(function.graph) == module.graph_of(value)) => {}
-            None => return Some("in a loop, its bounds must be the same on each trip".into()),
+            None => return true,
         }
     }
-    None
+    false
 }
 
 fn einsum_diagonal(_: NodeRef, attributes: &Attributes) -> Option<String> {

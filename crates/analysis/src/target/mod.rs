@@ -8,6 +8,7 @@ mod file;
 mod forms;
 mod judge;
 mod names;
+mod nesting;
 mod placement;
 mod quantization;
 mod refusal;

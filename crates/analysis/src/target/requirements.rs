@@ -4,6 +4,7 @@ use serde::Deserialize;
 use surgec_ir::{Attributes, Dim, ValueId};
 
 use super::forms::FORMS;
+use super::nesting::NESTING;
 use super::placement::PLACEMENT;
 use crate::operator::normal_axis;
 use crate::suggest::did_you_mean;
@@ -38,7 +39,7 @@ const ALL: &[Requirement] = &[
 impl<'de> Deserialize<'de> for Requirement {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let name = String::deserialize(deserializer)?;
-        let all = || ALL.iter().chain(FORMS).chain(PLACEMENT);
+        let all = || ALL.iter().chain(FORMS).chain(PLACEMENT).chain(NESTING);
         all().find(|known| known.name.eq_ignore_ascii_case(name.trim())).copied().ok_or_else(|| {
             let hint = did_you_mean(&name, all().map(|known| known.name));
             serde::de::Error::custom(format!("there is no requirement `{}`{hint}", name.escape_debug()))

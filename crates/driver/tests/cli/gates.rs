@@ -145,3 +145,33 @@ fn no_rule_introduces_a_discouraged_operator() {
         assert_eq!(sandbox.read("out.onnxtxt").contains("= Hard"), is_fused, "{target}");
     }
 }
+
+/// An If on `c` whose branches compute `first` and `second`.
+fn choice(result: &str, first: &str, second: &str) -> String {
+    format!(
+        "{result} = If(c) <then_branch = t () => (float[?] {result}1) {{ {result}1 = {first} }},
+            else_branch = e () => (float[?] {result}2) {{ {result}2 = {second} }}>"
+    )
+}
+
+#[test]
+fn a_size_that_a_branch_decides_may_not_meet_another_body() {
+    let doubling = choice("w", "Neg(x)", "Concat<axis = 0>(x, x)");
+    let in_loop = |nodes: &str| {
+        format!(
+            "y = Loop(n, c, x) <body = b (int64 i, bool g, float[N] s) => (bool h, float[N] t) {{ h = Identity(g) {nodes} }}>"
+        )
+    };
+    let varying_state = choice("w", "Neg(s)", "Concat<axis = 0>(s, s)");
+    for (nodes, wanted) in [
+        (format!("{doubling} y = Sin(w)"), ""),
+        (format!("{doubling} {}", choice("y", "Neg(w)", "Exp(w)")), "unbuildable"),
+        (format!("{doubling} r = ReduceSum(w) {}", choice("y", "Add(x, r)", "Exp(x)")), ""),
+        (format!("{doubling} {}", in_loop("r = ReduceSum(w) t = Add(s, r)")), "unbuildable"),
+        (in_loop(&format!("{varying_state} r = ReduceSum(w) t = Add(s, r)")), "unbuildable"),
+        (in_loop(&choice("t", "Neg(s)", "Exp(s)")), ""),
+    ] {
+        let sandbox = Sandbox::with_model(&format!("(float[N] x, bool c, int64 n) => (float[?] y) {{ {nodes} }}"));
+        assert_eq!(kinds(&sandbox, "tensorrt-rtx"), wanted, "{nodes}");
+    }
+}

@@ -25,6 +25,7 @@ mod reductions;
 mod repair;
 mod scales;
 mod selections;
+mod speculation;
 mod spelling;
 mod types;
 mod vendor;

@@ -11,7 +11,7 @@ use surgec_ir::{ElemType, Module, Tensor, ValueId};
 
 use super::repair::{Case, Repair, Stage};
 use super::{attention, attributes, casts, constants, elementwise, fourier, geometry};
-use super::{comparisons, detectors, scales, selections};
+use super::{comparisons, detectors, scales, selections, speculation};
 use super::{in_place, numerics, portable, reductions, spelling, windows};
 use super::{integer_products, layer_names, loops, pools, quantization, types, vendor};
 use crate::framework::{Context, Effect, Pass, Patch, Rule};
@@ -35,6 +35,7 @@ static REPAIRS: LazyLock<Vec<Repair>> = LazyLock::new(|| {
         fourier::repairs,
         selections::repairs,
         detectors::repairs,
+        speculation::repairs,
         comparisons::repairs,
         integer_products::repairs,
         scales::repairs,
