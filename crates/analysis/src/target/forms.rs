@@ -1,7 +1,7 @@
 //! Requirements on how a node is written, which a parser may need although ONNX does not.
 
 use rustc_hash::FxHashSet;
-use surgec_ir::{Attributes, Dim, ValueId};
+use surgec_ir::{Attributes, Dim, ElemType, ValueId};
 
 use super::requirements::Requirement;
 use crate::operator::Traits;
@@ -11,6 +11,8 @@ pub(super) const FORMS: &[Requirement] = &[
     Requirement { name: "no-empty-last-input", breach: empty_last_input },
     Requirement { name: "same-input-types", breach: mixed_input_types },
     Requirement { name: "axes-or-all-starts", breach: few_starts_without_axes },
+    Requirement { name: "steps-or-wide-starts", breach: narrow_starts_without_steps },
+    Requirement { name: "several-places", breach: single_place },
     Requirement { name: "reduces-an-axis", breach: no_axis_reduced },
     Requirement { name: "single-scale", breach: several_scales },
     Requirement { name: "indices-within-data", breach: more_indices_than_data },
@@ -48,6 +50,19 @@ fn few_starts_without_axes(node: NodeRef, _: &Attributes) -> Option<String> {
     let starts = node.input(1)?.fact().count()?;
     let rank = node.input(0)?.rank()? as i64;
     (node.input(3).is_none() && starts.differs_from(rank)).then(|| "without `axes`, it must slice every axis".into())
+}
+
+fn narrow_starts_without_steps(node: NodeRef, _: &Attributes) -> Option<String> {
+    let starts = node.input(1)?;
+    let slices_every_axis = starts.fact().count()? == node.input(0)?.rank()? as i64;
+    (node.input(4).is_none() && starts.elem()? == ElemType::I32 && !slices_every_axis)
+        .then(|| "with `starts` in int32, it must have `steps`".into())
+}
+
+fn single_place(node: NodeRef, attributes: &Attributes) -> Option<String> {
+    let [_, channels, places @ ..] = node.input(0)?.shape()? else { return None };
+    let joins_channels = attributes.int("num_groups").is_some_and(|groups| *channels != groups);
+    (!joins_channels && places.iter().all(|&size| size == 1)).then(|| "it must normalize more than one element".into())
 }
 
 fn no_axis_reduced(node: NodeRef, _: &Attributes) -> Option<String> {

@@ -47,10 +47,12 @@ fn every_key_of_a_target_is_read_and_check_keeps_its_fields() {
 #[test]
 fn faults_and_repairs_are_read_and_the_verdict_keeps_its_fields() {
     let sandbox = with_samples();
-    let skips: String = sandbox.read("repairs.txt").split_whitespace().map(|rule| format!(" --skip {rule}")).collect();
+    let repairs = ["repairs.txt", "nesting-repairs.txt"].map(|list| sandbox.read(list)).join("\n");
+    let skips: String = repairs.split_whitespace().map(|rule| format!(" --skip {rule}")).collect();
     sandbox.ok(&format!("-p verdict.json model.onnxtxt --report new.json{skips}"));
     assert_has_fields(&sandbox.json("new.json"), &sandbox.json("verdict-report.json"), "report");
     sandbox.ok("check model.onnxtxt --target discouraged.json");
+    sandbox.ok("check model.onnxtxt --target nesting.json");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The same node, with what a parser would guess wrongly written out, and what it stumbles over left out.
 
 use surgec_analysis::{Expansion, NodeRef, OpError, OpResult, Term, normal_axis};
-use surgec_ir::{Array, ElemType};
+use surgec_ir::{Array, ElemType, Tensor};
 
 use super::repair::{Case, Repair};
 use crate::framework::{Patch, PatchNode};
@@ -25,6 +25,7 @@ pub(super) fn repairs() -> Vec<Repair> {
             implied_default,
         ),
         Repair::patching("written-axes", "a Slice without `axes` slices the first ones", "Slice", written_axes),
+        Repair::patching("written-steps", "a Slice without `steps` has steps of 1", "Slice", written_steps),
         Repair::expanding(
             "all-axes-resized",
             "a Resize with `axes` lists a size or scale for every axis",
@@ -86,6 +87,13 @@ fn written_axes(Case { node, .. }: Case) -> Option<Patch> {
     node.require(node.input(3).is_none() && count < node.input(0)?.rank()?, "it has `axes`, or needs none")?;
     let axes = Array::from_values(starts.elem()?, &[count], (0..count as i64).collect()).ok()?;
     edited(node, |copy| copy.input(3, axes))
+}
+
+fn written_steps(Case { node, .. }: Case) -> Option<Patch> {
+    let starts = node.input(1)?;
+    node.require(node.input(4).is_none() && starts.elem()? == ElemType::I32, "it has `steps`, or needs none")?;
+    let steps = Tensor::vector(&vec![1i32; starts.fact().count()?.as_size()?.min(node.input(0)?.rank()?)]);
+    edited(node, |copy| copy.input(4, steps))
 }
 
 fn resize(e: &Expansion) -> OpResult {

@@ -20,12 +20,13 @@ pub(super) fn repairs() -> Vec<Repair> {
     vec![
         repair("sum-as-additions", "Sum(a, b, c) = a + b + c, and likewise Mean", "Mean Sum", sum),
         repair("spelled-batchnorm", "BatchNormalization(x) = x * scale + shift", "BatchNormalization", batch_norm),
-        repair(
+        Repair::expanding(
             "norm-as-arithmetic",
             "InstanceNormalization and LpNormalization are reductions and a quotient",
             "InstanceNormalization LpNormalization",
             other_norm,
-        ),
+        )
+        .rounding(),
         repair("gemm-as-matmul", "Gemm(a, b, c) = MatMul(a, b) + c", "Gemm", gemm),
         repair(
             "reduce-by-mean",
@@ -102,6 +103,7 @@ fn other_norm(e: &Expansion) -> OpResult {
         return e.give(0, normal * along_channels(e.term(1)?, x.rank()?)? + along_channels(e.term(2)?, x.rank()?)?);
     }
     e.only_if(x.elem() == ElemType::F32, "its squares could overflow")?;
+    e.only_if(matches!(e.int("p"), None | Some(1 | 2)), "ONNX defines only a `p` of 1 or 2")?;
     let kind = if e.int("p") == Some(1) { "ReduceL1" } else { "ReduceL2" };
     let norm = x.reduce(kind, &[e.int("axis").unwrap_or(-1)], true);
     // Zeros stay zeros.
