@@ -5,6 +5,7 @@ use surgec_ir::{Attributes, ElemType, Owner};
 
 use super::requirements::Requirement;
 use super::sizes::{carried_inputs, size_inputs};
+use crate::operator::Traits;
 use crate::view::NodeRef;
 
 /// A pool's window must have fewer elements.
@@ -16,6 +17,7 @@ pub(super) const PLACEMENT: &[Requirement] = &[
     Requirement { name: "outside-bodies", breach: in_body },
     Requirement { name: "gives-no-size", breach: gives_size },
     Requirement { name: "one-varying-axis", breach: varies_beside_dynamic_axis },
+    Requirement { name: "no-widened-sequence", breach: reads_widened_sequence },
     Requirement { name: "window-volume", breach: large_window },
     Requirement { name: "positive-or-4-bit-scales", breach: scale_without_sign },
 ];
@@ -45,6 +47,12 @@ fn gives_size(node: NodeRef, _: &Attributes) -> Option<String> {
 }
 
 impl NodeRef<'_> {
+    /// Whether a recurrence breaks the requirement `no-widened-sequence`.
+    #[doc(hidden)]
+    pub fn reads_widened_sequence(self) -> bool {
+        reads_widened_sequence(self, &self).is_some()
+    }
+
     /// The outputs of an If that may differ between its branches along one axis, and are dynamic in both along another.
     #[doc(hidden)]
     pub fn outputs_varying_beside_dynamic_axes(self) -> Vec<usize> {
@@ -65,6 +73,16 @@ impl NodeRef<'_> {
 fn varies_beside_dynamic_axis(node: NodeRef, _: &Attributes) -> Option<String> {
     let index = *node.outputs_varying_beside_dynamic_axes().first()?;
     Some(format!("output {index} differs between its branches, and must then have no other dynamic axis"))
+}
+
+fn reads_widened_sequence(node: NodeRef, _: &Attributes) -> Option<String> {
+    let sequence = node.input(0)?;
+    let only_moves = |mover: &NodeRef| mover.is(Traits::RESHAPES | Traits::SELECTS);
+    let sources = std::iter::successors(Some(sequence), |value| value.producer().filter(only_moves)?.input(0));
+    let narrow = sources.take(SIZE_NODES).last()?.made_by("Cast")?.input(0)?.elem()?;
+    let has_fixed_steps = sequence.shape()?.first()?.as_int()? > 1;
+    (has_fixed_steps && matches!(narrow, ElemType::F16 | ElemType::BF16) && sequence.elem()?.bits() > 16)
+        .then(|| format!("a sequence of fixed length must not come straight from a Cast of {narrow}"))
 }
 
 fn large_window(_: NodeRef, attributes: &Attributes) -> Option<String> {

@@ -175,3 +175,16 @@ fn a_size_that_a_branch_decides_may_not_meet_another_body() {
         assert_eq!(kinds(&sandbox, "tensorrt-rtx"), wanted, "{nodes}");
     }
 }
+
+#[test]
+fn fixed_angles_need_a_fixed_input() {
+    for (batch, wanted) in [("1", ""), ("N", "unparsable")] {
+        let sandbox = Sandbox::new();
+        let graph = format!(
+            r#"<ir_version: 11, opset_import: ["": 23]> main (float[{batch},1,1,2] x) => (float[?,1,1,2] y)
+            <float[1,1,1] cos = {{0.6}}, float[1,1,1] sin = {{0.8}}> {{ y = RotaryEmbedding(x, cos, sin) }}"#
+        );
+        sandbox.write("m.onnxtxt", graph);
+        assert_eq!(kinds(&sandbox, "tensorrt-rtx"), wanted);
+    }
+}

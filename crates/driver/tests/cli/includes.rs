@@ -59,10 +59,11 @@ fn an_exact_pipeline_stays_exact() {
 }
 
 #[test]
-fn fp16_is_tensorrt_with_one_more_pass() {
+fn fp16_is_tensorrt_with_a_conversion_and_its_repairs() {
     let sandbox = Sandbox::with_model(MODEL);
     let mut converting = passes_run(&sandbox, "-p tensorrt-fp16");
-    converting.remove(converting.iter().position(|pass| pass == "convert-precision").unwrap());
+    let conversion = converting.iter().position(|pass| pass == "convert-precision").unwrap();
+    assert_eq!(converting.drain(conversion..conversion + 2).collect::<Vec<_>>(), ["convert-precision", "legalize"]);
     assert_eq!(converting, passes_run(&sandbox, "-p tensorrt"));
 }
 

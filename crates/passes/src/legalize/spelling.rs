@@ -26,6 +26,12 @@ pub(super) fn repairs() -> Vec<Repair> {
         ),
         Repair::patching("written-axes", "a Slice without `axes` slices the first ones", "Slice", written_axes),
         Repair::patching("written-steps", "a Slice without `steps` has steps of 1", "Slice", written_steps),
+        Repair::patching(
+            "fenced-cast",
+            "a recurrence reads Max(x, x), which keeps a Cast before it out of its loop",
+            "GRU LSTM RNN",
+            fenced_cast,
+        ),
         Repair::expanding(
             "all-axes-resized",
             "a Resize with `axes` lists a size or scale for every axis",
@@ -94,6 +100,15 @@ fn written_steps(Case { node, .. }: Case) -> Option<Patch> {
     node.require(node.input(4).is_none() && starts.elem()? == ElemType::I32, "it has `steps`, or needs none")?;
     let steps = Tensor::vector(&vec![1i32; starts.fact().count()?.as_size()?.min(node.input(0)?.rank()?)]);
     edited(node, |copy| copy.input(4, steps))
+}
+
+fn fenced_cast(Case { node, .. }: Case) -> Option<Patch> {
+    node.require(node.reads_widened_sequence(), "its sequence does not come from a Cast of 16-bit floats")?;
+    let sequence = node.input(0)?;
+    let mut patch = Patch::new(node);
+    let fenced = patch.op("Max", (sequence, sequence));
+    let results = patch.copy(node).input(0, fenced).some(node.node().outputs().iter().map(Option::is_some).collect());
+    patch.finish_all(node, results)
 }
 
 fn resize(e: &Expansion) -> OpResult {
