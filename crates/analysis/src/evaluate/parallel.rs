@@ -7,6 +7,15 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use rayon::prelude::*;
 use surgec_ir::interrupt;
 
+/// Just below the largest block after which glibc raises its thresholds.
+const RETAINED_BYTES: usize = 31 << 20;
+
+/// Keeps the allocator from giving each freed tensor back to the system, which costs a page fault for every 4 KiB of
+/// the next one. glibc holds on to twice the largest block that it has seen freed. This one is never touched.
+fn retain_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(RETAINED_BYTES)));
+}
+
 /// Maps the items on all threads and gives the results to `take` in the items' order, until it breaks. One item for
 /// each thread is in memory at a time. Reading the stream and `take` happen on the calling thread.
 pub(super) fn fold_in_order<T: Send, U: Send, B>(
@@ -14,6 +23,7 @@ pub(super) fn fold_in_order<T: Send, U: Send, B>(
     map: impl Fn(T) -> U + Sync,
     mut take: impl FnMut(U) -> ControlFlow<B>,
 ) -> ControlFlow<B> {
+    retain_freed_memory();
     loop {
         let batch: Vec<T> = items.by_ref().take(rayon::current_num_threads()).collect();
         if batch.is_empty() {
