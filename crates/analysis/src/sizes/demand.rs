@@ -154,6 +154,9 @@ pub(super) fn collect(view: View) -> FxHashMap<GraphId, Vec<Demand>> {
     for node in nodes {
         if let Some(room) = indices::room(node) {
             add(node.node().graph(), Condition::NotNegative(room), Priority::Needed);
+            if let Some((length, needed)) = indices::filled_length(room) {
+                add(node.node().graph(), Condition::Equal(length, needed), Priority::Alike);
+            }
         }
     }
     demands

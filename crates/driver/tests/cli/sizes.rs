@@ -60,6 +60,19 @@ fn positions_stay_inside_their_table() {
 }
 
 #[test]
+fn a_flattened_mask_is_as_long_as_the_cache_and_the_new_tokens() {
+    let model = "(float[B,seq] x, float[B,past] cache, float[B,total] mask) => (float[B,?] present, float[B,?] y)
+      <int64 zero = {0}, int64 one = {1}, int64[1] inner = {1}, int64[1] flat = {-1}> {
+      present = Concat<axis = 1>(cache, x) s = Shape(present) rows = Gather(s, zero) n = Gather(s, one)
+      width = Shape<start = 1>(mask) row = Range(zero, rows, one) column = Range(zero, n, one)
+      tall = Unsqueeze(row, inner) starts = Mul(tall, width) at = Add(column, starts)
+      table = Reshape(mask, flat) y = Gather(table, at) }";
+    let found = sizes(model);
+    assert_eq!((&found["past"], &found["total"]), (&json!([0, 256, 1024]), &json!([1, 512, 2048])));
+    assert!(Sandbox::with_model(model).ok("m.onnxtxt --verify").contains("Verified"));
+}
+
+#[test]
 fn the_values_of_a_shape_input_fit_the_data() {
     let found = sizes("(float[4,6] x, int64[2] s) => (float[?,?] y) { y = Reshape(x, s) }");
     let product = |point: usize| found["s[0]"][point].as_i64().unwrap() * found["s[1]"][point].as_i64().unwrap();
