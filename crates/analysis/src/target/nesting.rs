@@ -30,7 +30,7 @@ fn is_loop(node: NodeRef) -> bool {
 /// Whether a size of the value is decided by which branch an If takes.
 fn is_branch_sized(value: ValueRef) -> bool {
     let comes_from_if = |symbol: &Symbol| match *symbol {
-        Symbol::Size(source, _) => value.view().value(source).made_by("If").is_some(),
+        Symbol::Size(source, _) => value.view().value(source).producer().is_some_and(|node| node.kind() == "If"),
         _ => false,
     };
     value.shape().unwrap_or_default().iter().any(|dim| dim.symbols().iter().any(comes_from_if))

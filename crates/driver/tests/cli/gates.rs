@@ -188,3 +188,13 @@ fn fixed_angles_need_a_fixed_input() {
         assert_eq!(kinds(&sandbox, "tensorrt-rtx"), wanted);
     }
 }
+
+#[test]
+fn any_output_of_an_if_may_give_such_a_size() {
+    let both = "v, w = If(c) <then_branch = t () => (float[?] a, float[?] b) { a = Abs(x) b = Neg(x) },
+        else_branch = e () => (float[?] d, float[?] f) { d = Sin(x) f = Concat<axis = 0>(x, x) }>";
+    let reader = choice("y", "Neg(w)", "Exp(w)");
+    let sandbox =
+        Sandbox::with_model(&format!("(float[N] x, bool c) => (float[?] v, float[?] y) {{ {both} {reader} }}"));
+    assert_eq!(kinds(&sandbox, "tensorrt-rtx"), "unbuildable");
+}
