@@ -442,11 +442,11 @@ def convolution(
     kernel = (weights(layer.kernel) if kernel is None else kernel).reshape(
         groups, -1, x.shape[1] // groups, math.prod(window)
     )
-    seen = windows(layer, x.reshape(len(x), groups, -1, *x.shape[2:]), window, tuple(layer.dilation_nd), 0, 0)
+    seen = windows(layer, x.reshape(len(x), groups, x.shape[1] // groups, *x.shape[2:]), window, tuple(layer.dilation_nd), 0, 0)
     result = total(
         np.einsum("goi,ngi...->ngo...", kernel[..., place], part, optimize=True) for place, part in enumerate(seen)
     )
-    return biased(layer, result.reshape(len(x), -1, *result.shape[3:]), bias)
+    return biased(layer, result.reshape(len(x), layer.num_output_maps, *result.shape[3:]), bias)
 
 
 @evaluates("DECONVOLUTION")
@@ -461,7 +461,7 @@ def deconvolution(
     result = np.zeros((len(x), layer.num_output_maps, *(lengths - 1) * strides + spans))
     for place in np.ndindex(window):
         part = np.einsum("gio,ngi...->ngo...", kernel[(..., *place)], grouped, optimize=True)
-        result[strided(place, dilations, lengths, strides)] += part.reshape(len(x), -1, *lengths)
+        result[strided(place, dilations, lengths, strides)] += part.reshape(len(x), layer.num_output_maps, *lengths)
     for axis, (before, after) in enumerate(margins(layer, list(np.maximum(spans - strides, 0))), 2):
         result = sampled(result, axis, np.arange(before, result.shape[axis] - after), "FILL", 0)
     return biased(layer, result, bias)

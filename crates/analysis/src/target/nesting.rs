@@ -1,6 +1,6 @@
 //! Requirements on an If, Loop or Scan that stands in another, holds another, or reads what an If has given.
 
-use surgec_ir::{Attributes, GraphId, Owner, Symbol};
+use surgec_ir::{Attributes, GraphId, Owner, Symbol, ValueId};
 
 use super::forms::changes_with_trip;
 use super::requirements::Requirement;
@@ -11,6 +11,7 @@ pub(super) const NESTING: &[Requirement] = &[
     Requirement { name: "fixed-inside-branches", breach: dynamic_inside_branch },
     Requirement { name: "varies-only-unnested", breach: varies_while_nested },
     Requirement { name: "follows-its-loop", breach: same_on_each_trip },
+    Requirement { name: "no-captured-branch-results", breach: captures_branch_result },
 ];
 
 /// The nodes in whose bodies a node stands, from the innermost on.
@@ -27,13 +28,15 @@ fn is_loop(node: NodeRef) -> bool {
     matches!(node.kind(), "Loop" | "Scan")
 }
 
+fn comes_from_if(value: ValueRef) -> bool {
+    value.producer().is_some_and(|node| node.kind() == "If")
+}
+
 /// Whether a size of the value is decided by which branch an If takes.
 fn is_branch_sized(value: ValueRef) -> bool {
-    let comes_from_if = |symbol: &Symbol| match *symbol {
-        Symbol::Size(source, _) => value.view().value(source).producer().is_some_and(|node| node.kind() == "If"),
-        _ => false,
-    };
-    value.shape().unwrap_or_default().iter().any(|dim| dim.symbols().iter().any(comes_from_if))
+    let is_decided =
+        |symbol: &Symbol| matches!(*symbol, Symbol::Size(source, _) if comes_from_if(value.view().value(source)));
+    value.shape().unwrap_or_default().iter().any(|dim| dim.symbols().iter().any(is_decided))
 }
 
 fn reads_branch_sized(node: NodeRef, _: &Attributes) -> Option<String> {
@@ -72,4 +75,19 @@ fn same_on_each_trip(node: NodeRef, _: &Attributes) -> Option<String> {
     let view = node.view();
     (owners(node).any(is_loop) && !changes_with_trip(view, view.module().operands(node.id()).collect()))
         .then(|| "in a loop, it must read something that changes from trip to trip".into())
+}
+
+impl NodeRef<'_> {
+    /// The outputs of earlier Ifs that the node's bodies read.
+    #[doc(hidden)]
+    pub fn captured_branch_results(self) -> Vec<ValueId> {
+        let mut captures = self.view().module().captures(self.id());
+        captures.retain(|&capture| comes_from_if(self.view().value(capture)));
+        captures
+    }
+}
+
+fn captures_branch_result(node: NodeRef, _: &Attributes) -> Option<String> {
+    let name = node.view().module().describe_value(*node.captured_branch_results().first()?);
+    Some(format!("its body must not read {name}, which comes straight from an If"))
 }

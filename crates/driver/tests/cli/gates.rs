@@ -167,7 +167,7 @@ fn a_size_that_a_branch_decides_may_not_meet_another_body() {
         (format!("{doubling} y = Sin(w)"), ""),
         (format!("{doubling} {}", choice("y", "Neg(w)", "Exp(w)")), "unbuildable"),
         (format!("{doubling} r = ReduceSum(w) {}", choice("y", "Add(x, r)", "Exp(x)")), ""),
-        (format!("{doubling} {}", in_loop("r = ReduceSum(w) t = Add(s, r)")), "unbuildable"),
+        (format!("{doubling} u = Sin(w) {}", in_loop("r = ReduceSum(u) t = Add(s, r)")), "unbuildable"),
         (in_loop(&format!("{varying_state} r = ReduceSum(w) t = Add(s, r)")), "unbuildable"),
         (in_loop(&choice("t", "Neg(s)", "Exp(s)")), ""),
     ] {

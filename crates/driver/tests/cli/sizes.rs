@@ -177,3 +177,11 @@ fn a_stock_plugin_belongs_to_the_targets_that_have_it() {
     assert!(sandbox.ok("-p tensorrt m.onnxtxt").contains("accepts the whole model"));
     assert!(sandbox.ok("-p tensorrt m.onnxtxt --target tensorrt-rtx").contains("has no mine::EfficientNMS_TRT"));
 }
+
+#[test]
+fn a_model_that_runs_only_on_nothing_gets_no_command() {
+    let model = "(float[N] x) => (float[?] y) { two = Concat<axis = 0>(x, x) three = Concat<axis = 0>(two, x) y = Add(two, three) }";
+    let refused = verdict(model, "");
+    assert_eq!((&refused["accepted"], &refused["commands"]), (&json!("refused"), &json!([])));
+    assert!(refused["refusals"][0]["reason"].as_str().unwrap().contains("leave an input empty"), "{refused}");
+}

@@ -15,6 +15,7 @@ const CAST_OUTPUT: &str = "cast-output";
 const TRUE_CONDITION: &str = "true-condition";
 const BOUNDED_LOOP: &str = "bounded-loop";
 const FLAT_OUTPUT: &str = "flat-branch-output";
+const FENCED_CAPTURE: &str = "fenced-capture";
 const FORWARD_AXES: &str = "forward-scan-axes";
 
 pub(super) fn repairs() -> Vec<Repair> {
@@ -26,6 +27,7 @@ pub(super) fn repairs() -> Vec<Repair> {
         Repair::in_place(BOUNDED_LOOP, "a Loop without a trip count that reads its counter gets the greatest count")
             .costing("the Loop ends after 2^31 - 2 trips at the latest"),
         Repair::in_place(FLAT_OUTPUT, "an output whose shape depends on the branch leaves the If as a vector"),
+        Repair::in_place(FENCED_CAPTURE, "a Loop's body reads Max(x, x) in place of an If's output x"),
         Repair::in_place(FORWARD_AXES, "the axes of a Scan count from the front"),
     ]
 }
@@ -36,6 +38,7 @@ enum InPlaceEdit {
     ReadTrue { condition: ValueId, value: Array },
     CountTrips { node: NodeId },
     Flatten(FlatOutput),
+    Fence { node: NodeId, capture: ValueId },
     SetAxes { node: NodeId, name: &'static str, axes: Vec<i64> },
 }
 
@@ -47,6 +50,7 @@ impl InPlaceEdit {
             Self::ReadTrue { .. } => TRUE_CONDITION,
             Self::CountTrips { .. } => BOUNDED_LOOP,
             Self::Flatten(_) => FLAT_OUTPUT,
+            Self::Fence { .. } => FENCED_CAPTURE,
             Self::SetAxes { .. } => FORWARD_AXES,
         }
     }
@@ -57,9 +61,10 @@ impl InPlaceEdit {
                 module.describe_value(value)
             }
             Self::CastOutput { index, .. } => format!("output {index}"),
-            Self::CountTrips { node } | Self::Flatten(FlatOutput { node, .. }) | Self::SetAxes { node, .. } => {
-                module.describe_node(node)
-            }
+            Self::CountTrips { node }
+            | Self::Fence { node, .. }
+            | Self::Flatten(FlatOutput { node, .. })
+            | Self::SetAxes { node, .. } => module.describe_node(node),
         }
     }
 
@@ -83,6 +88,7 @@ impl InPlaceEdit {
                 module.set_input(node, 0, Some(count))?;
             }
             Self::Flatten(output) => output.apply(module)?,
+            Self::Fence { node, capture } => fence(module, node, capture)?,
             Self::SetAxes { node, name, axes } => module.set_attr(node, name, Some(AttrValue::Ints(axes)))?,
         }
         Ok(())
@@ -104,6 +110,9 @@ pub(super) fn repair(cx: &mut Context, target: &Target) -> anyhow::Result<()> {
         for refusal in target.own_refusals(node) {
             if refusal.kind == RefusalKind::Requirement("one-varying-axis") {
                 edits.extend(FlatOutput::all(node).into_iter().flatten().map(InPlaceEdit::Flatten));
+            }
+            if refusal.kind == RefusalKind::Requirement("no-captured-branch-results") {
+                edits.extend(node.captured_branch_results().into_iter().filter_map(|capture| fenced(node, capture)));
             }
             edits.extend(match refusal.kind {
                 RefusalKind::Requirement("given-condition") => true_condition(node),
@@ -152,6 +161,28 @@ fn counted(node: NodeRef) -> Option<InPlaceEdit> {
     node.require(node.node().outputs().len() <= carried, "its scan outputs would get that length")?;
     node.require(!node.condition_always_holds(), "nothing but the count ends it")?;
     Some(InPlaceEdit::CountTrips { node: node.id() })
+}
+
+fn fenced(node: NodeRef, capture: ValueId) -> Option<InPlaceEdit> {
+    let elem = node.view().value(capture).elem()?;
+    let has_integers = matches!(elem, ElemType::I32 | ElemType::I64) && node.opset() >= 12;
+    let has_max = has_integers || matches!(elem, ElemType::F16 | ElemType::F32 | ElemType::F64);
+    node.require(has_max && node.view().value(capture).rank().is_some(), "Max does not take what its body reads")?;
+    Some(InPlaceEdit::Fence { node: node.id(), capture })
+}
+
+/// Lets a Loop read a copy of `capture` that TensorRT computes.
+fn fence(module: &mut Module, node: NodeId, capture: ValueId) -> anyhow::Result<()> {
+    let graph = module[node].graph();
+    let mut sites = module[capture].uses().to_vec();
+    sites.retain(|&site| module.user_in(graph, site) == Some(node));
+    let copy = module.add_node(Position::Before(node), NewNode::new("Max", [capture, capture]))?;
+    if let Some(copy) = module[copy].output(0) {
+        for site in sites {
+            module.set_use(site, copy)?;
+        }
+    }
+    Ok(())
 }
 
 fn forward_axes(node: NodeRef, refused: &str) -> Option<InPlaceEdit> {

@@ -193,6 +193,12 @@ impl Chooser<'_> {
             sizes.extend(fixed);
             return profile.obstacles.push(self.failure(name, &sizes));
         };
+        let is_forced_empty =
+            |(symbol, _): &(Symbol, Points)| !fixed.contains_key(symbol) && sizes.get(symbol) == Some(&0);
+        if point == POINTS.len() - 1 && self.guesses.iter().any(is_forced_empty) {
+            let reason = "the only sizes that were found leave an input empty; give others in `verdict.sizes`";
+            profile.obstacles.push(Refusal::new(None, RefusalKind::Invalid, reason));
+        }
         profile.points[point] = sizes;
         profile.too_large = too_large;
         profile.obstacles.extend(refusals.into_iter().map(|Refusal { node, kind, reason, .. }| {
