@@ -442,7 +442,8 @@ def convolution(
     kernel = (weights(layer.kernel) if kernel is None else kernel).reshape(
         groups, -1, x.shape[1] // groups, math.prod(window)
     )
-    seen = windows(layer, x.reshape(len(x), groups, x.shape[1] // groups, *x.shape[2:]), window, tuple(layer.dilation_nd), 0, 0)
+    grouped = x.reshape(len(x), groups, x.shape[1] // groups, *x.shape[2:])
+    seen = windows(layer, grouped, window, tuple(layer.dilation_nd), 0, 0)
     result = total(
         np.einsum("goi,ngi...->ngo...", kernel[..., place], part, optimize=True) for place, part in enumerate(seen)
     )
